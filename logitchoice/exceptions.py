@@ -1,0 +1,105 @@
+"""Errors, warnings, and the wording that they share."""
+
+import difflib
+import inspect
+import warnings
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+
+class LogitChoiceError(ValueError):
+    """Base of every error that the package raises about a model, its data or a request."""
+
+
+class FormulaError(LogitChoiceError):
+    """The formula, or an option that names part of the model, cannot be understood."""
+
+
+class DataError(LogitChoiceError):
+    """The data are malformed or ambiguous."""
+
+
+class IdentificationError(LogitChoiceError):
+    """The data cannot tell some parameters apart."""
+
+
+class SeparationError(LogitChoiceError):
+    """Some choices are predicted perfectly, so the maximum likelihood estimate is infinite.
+
+    Attributes
+    ----------
+    terms : list of str
+        The design columns that do the separating.
+    cases : list
+        The ids of the cases in which they rule an alternative out.
+    """
+
+    def __init__(self, message: str, terms: Sequence[str] = (), cases: Sequence[Any] = ()) -> None:
+        super().__init__(message)
+        self.terms = list(terms)
+        self.cases = list(cases)
+
+
+class LogitChoiceWarning(UserWarning):
+    """The call went on, but something about the data or the model deserves a look."""
+
+
+def warn(message: str, category: type[Warning] = LogitChoiceWarning) -> None:
+    """Warn at the user's line, however deep in the package the cause was found."""
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("logitchoice."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def shown(value: Any) -> str:
+    """A value as the user would type it."""
+    if isinstance(value, tuple):
+        return f"({', '.join(map(shown, value))})"
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        return str(int(value))
+    return repr(str(value)) if isinstance(value, str) else str(value)
+
+
+def listing(values: Iterable[Any], most: int = 5) -> str:
+    """The first few values, and how many more there are."""
+    values = list(values)
+    more = f" and {len(values) - most:,} more" if len(values) > most else ""
+    return ", ".join(map(shown, values[:most])) + more
+
+
+def counted(number: float, noun: str) -> str:
+    """``1 case``, ``2 cases``."""
+    return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"
+
+
+def unknown(what: str, name: Any, known: Iterable[Any]) -> str:
+    """A message about a name that does not exist, with the closest one that does."""
+    known = list(known)
+    folded = {str(option).casefold(): option for option in known}
+    close = difflib.get_close_matches(str(name).casefold(), folded, n=1)
+    hint = f" Did you mean {shown(folded[close[0]])}?" if close else ""
+    return f"Unknown {what} {shown(name)}.{hint} Choose from: {listing(known, 12) or 'nothing'}."
+
+
+def require_option(option: str, value: Any, allowed: Collection[Any]) -> None:
+    """Refuse an option value that is not one of those allowed."""
+    if not (isinstance(value, str | None) and value in allowed):
+        raise LogitChoiceError(unknown(option, value, allowed))
+
+
+def require_count(option: str, value: Any, least: int = 1) -> int:
+    """Refuse an option value that is not a whole number."""
+    try:
+        valid = not isinstance(value, bool | str) and int(value) == value and value >= least
+    except (TypeError, ValueError, OverflowError):
+        valid = False
+    if not valid:
+        raise LogitChoiceError(f"{option} must be a whole number of at least {least}, not {shown(value)}.")
+    return int(value)
+
+
+def require_alpha(alpha: float) -> None:
+    """Refuse a significance level outside (0, 1)."""
+    if not 0 < alpha < 1:
+        raise LogitChoiceError(f"alpha must lie between 0 and 1 (0.05 gives 95% intervals), not {alpha}.")

@@ -1,0 +1,32 @@
+"""Berkson's generalised least squares on log share ratios, written as a kernel with a quadratic objective.
+
+Weighting the ratios by the inverse of their multinomial covariance is the same as taking the variance of
+``ln share - v`` under the observed shares, which needs no base alternative.
+"""
+
+import numpy as np
+
+from logitchoice._typing import Array
+from logitchoice.likelihoods.block import Block
+from logitchoice.likelihoods.kernel import Evaluation
+
+
+def _gaps(block: Block, params: Array) -> tuple[Array, Array]:
+    shares = block.outcome / block.trials
+    gaps = np.log(shares) - block.utilities(params)
+    return shares, gaps - (gaps * shares).sum(axis=0)
+
+
+class BerksonKernel:
+    """See `Kernel`."""
+
+    def evaluate(self, block: Block, params: Array) -> Evaluation:
+        shares, gaps = _gaps(block, params)
+        centred, weighted = block.centred(shares), gaps * shares * block.mass
+        return Evaluation(-0.5 * float(np.vdot(weighted, gaps)), centred.total(weighted), centred.covariance(shares))
+
+    def loglikes(self, block: Block, params: Array) -> Array:
+        return -0.5 * (block.outcome * _gaps(block, params)[1] ** 2).sum(axis=0)
+
+    def scores(self, block: Block, params: Array) -> Array:
+        return block.case_sums(block.outcome * _gaps(block, params)[1])

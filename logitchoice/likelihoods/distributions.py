@@ -1,0 +1,82 @@
+"""Mixing distributions. Each coefficient is ``link(m + s * shock(z))``, with ``z`` standard normal.
+
+A function here returns its value and its first ``order`` derivatives.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr
+
+from logitchoice._typing import Array
+
+Curve = Callable[[Array, int], tuple[Array, ...]]
+
+
+def normal_density(z: Array) -> Array:
+    return np.exp(-0.5 * z * z) / np.sqrt(2 * np.pi)
+
+
+def _uniform(z: Array, order: int) -> tuple[Array, ...]:
+    value = 2 * ndtr(z) - 1
+    return (value, 2 * normal_density(z)) if order else (value,)
+
+
+def _triangular(z: Array, order: int) -> tuple[Array, ...]:
+    tail = np.sqrt(2 * ndtr(-np.abs(z)))
+    value = np.copysign(1 - tail, z)
+    return (value, normal_density(z) / np.maximum(tail, 1e-150)) if order else (value,)
+
+
+def _exponential(index: Array, order: int) -> tuple[Array, ...]:
+    return (np.exp(np.minimum(index, 100.0)),) * (order + 1)
+
+
+def _negative_exponential(index: Array, order: int) -> tuple[Array, ...]:
+    return (-_exponential(index, 0)[0],) * (order + 1)
+
+
+def _positive_part(index: Array, order: int) -> tuple[Array, ...]:
+    return (np.maximum(index, 0), index > 0, np.zeros(1))[: order + 1]
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """One family of tastes.
+
+    Attributes
+    ----------
+    shock, link
+        None stands for the identity. A shock lies in [-1, 1].
+    sign
+        Nonzero where every coefficient has that sign and ``m`` is in logs.
+    kinked
+        Whether the slope of the link jumps from 0 to 1 at zero.
+    """
+
+    shock: Curve | None = None
+    link: Curve | None = None
+    sign: int = 0
+    kinked: bool = False
+
+    def taste(self, mean: float, spread: float, z: Array) -> Array:
+        """The coefficient at standard normal values, in which it is monotone."""
+        index = mean + spread * (self.shock(z, 0)[0] if self.shock else z)
+        return self.link(index, 0)[0] if self.link else index
+
+    def avoids_zero(self, mean: float, spread: float) -> bool:
+        """Whether the reciprocal of the coefficient has a mean."""
+        if self.sign or spread == 0:
+            return bool(self.taste(mean, spread, np.zeros(1))[0])
+        return self.shock is not None and abs(mean) > spread
+
+
+DISTRIBUTIONS = {
+    "normal": Distribution(),
+    "lognormal": Distribution(link=_exponential, sign=1),
+    "neg_lognormal": Distribution(link=_negative_exponential, sign=-1),
+    "censored_normal": Distribution(link=_positive_part, kinked=True),
+    "uniform": Distribution(shock=_uniform),
+    "triangular": Distribution(shock=_triangular),
+}

@@ -1,0 +1,79 @@
+"""The logit kernel: binary, multinomial and conditional logit, on single choices or counts."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.special import gammaln
+
+from logitchoice._typing import Array
+from logitchoice.likelihoods.block import Block, softmax
+from logitchoice.likelihoods.kernel import Evaluation
+
+
+def log_combinations(block: Block) -> Array | float:
+    """The multinomial coefficient of grouped cases, in logs."""
+    if block.trials is None:
+        return 0.0
+    return gammaln(block.trials + 1) - gammaln(block.outcome + 1).sum(axis=0)
+
+
+def case_loglikes(block: Block, log_probabilities: Array) -> Array:
+    return (block.outcome * log_probabilities).sum(axis=0) + log_combinations(block)
+
+
+def residuals(block: Block, probabilities: Array) -> Array:
+    """Observed less expected counts, (J, n)."""
+    return block.outcome - (probabilities if block.trials is None else probabilities * block.trials)
+
+
+def equal_shares_information(block: Block) -> Array:
+    """The information where every alternative is equally likely. It has the rank of the design within cases."""
+    shares = np.full(block.shape, 1 / block.shape[0])
+    return block.centred(shares).covariance(shares)
+
+
+class LogitKernel:
+    """See `Kernel`."""
+
+    def evaluate(self, block: Block, params: Array) -> Evaluation:
+        utilities = block.utilities(params)
+        probabilities, _ = softmax(utilities)
+        observed = block.outcome * block.weights
+        value = np.vdot(observed, utilities)
+        if block.trials is not None:
+            value += block.weights @ log_combinations(block)
+        observed -= probabilities * block.mass
+        centred = block.centred(probabilities)
+        return Evaluation(float(value), centred.total(observed), centred.covariance(probabilities))
+
+    def loglikes(self, block: Block, params: Array) -> Array:
+        utilities = block.utilities(params)
+        softmax(utilities)
+        return case_loglikes(block, utilities)
+
+    def scores(self, block: Block, params: Array) -> Array:
+        probabilities, _ = softmax(block.utilities(params))
+        return block.case_sums(residuals(block, probabilities))
+
+
+class LogitResponse:
+    """Probabilities at each of R coefficient vectors, and their derivatives. See `population.Response`."""
+
+    def __init__(self, block: Block, coefs: Array) -> None:
+        self.block = block
+        self.log_probabilities = block.utilities(coefs)
+        self.probabilities, self.logsum = softmax(self.log_probabilities)
+
+    @cached_property
+    def logsum_gradient(self) -> Array:
+        return self.block.case_sums(self.probabilities)
+
+    def log_derivatives(self, directions: Array) -> Array:
+        changes = self.block.predictor(directions)
+        changes -= np.einsum("rdjn,rjn->rdn", changes, self.probabilities)[:, :, None, :]
+        return changes
+
+    def share_jacobian(self, slot_weights: Array) -> Array:
+        shares = self.probabilities * slot_weights
+        moved = self.block.by_alternative(shares) @ self.logsum_gradient.swapaxes(1, 2)
+        return self.block.alternative_sums(shares) - moved

@@ -1,0 +1,153 @@
+"""Every model's predictions in one form: a weighted average, over coefficient vectors, of a choice kernel.
+
+Plain and nested logit have one vector, latent class models one per class, and mixed logit one per node. All that is
+computed from a fit works from the methods of `Population`.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from logitchoice._typing import Array
+from logitchoice.likelihoods.block import DOUBLES_PER_BLOCK, Block
+from logitchoice.likelihoods.logit import LogitResponse
+from logitchoice.parallel import add, total
+
+
+class Response(Protocol):
+    """A choice kernel on one block, at (R, K) coefficients."""
+
+    probabilities: Array  # (R, J, n)
+    log_probabilities: Array  # (R, J, n)
+    logsum: Array  # (R, n)
+
+    @property
+    def logsum_gradient(self) -> Array:
+        """(R, K, n)."""
+
+    def log_derivatives(self, directions: Array) -> Array:
+        """The change in each log-probability along (R, D, K) directions, as (R, D, J, n)."""
+
+    def share_jacobian(self, slot_weights: Array) -> Array:
+        """The derivatives of ``sum_n c_j P_j`` for (J, n) weights, by alternative, as (R, A, K)."""
+
+
+Membership = Callable[[Block], tuple[Array, Array]]
+
+
+@dataclass(frozen=True)
+class Population:
+    """Coefficient vectors, and how they and their weights depend on the model's parameters.
+
+    Attributes
+    ----------
+    coefs : (R, K)
+    jacobian : (R, K, P), or None where the one coefficient vector is the parameters.
+    membership
+        Gives each case's weights (R, n) and the gradients of their logs (R, P, n). None for equal weights.
+    """
+
+    coefs: Array
+    jacobian: Array | None = None
+    membership: Membership | None = None
+    kernel: Callable[[Block, Array], Response] = LogitResponse
+
+    @property
+    def n_params(self) -> int:
+        return (self.coefs if self.jacobian is None else self.jacobian).shape[-1]
+
+    def _runs(self, block: Block, copies: int = 1) -> Iterator[tuple[slice, Response, Array, Array | None]]:
+        """Cache-sized runs of the vectors, each with its response, weights and weight gradients."""
+        count, (slots, n) = len(self.coefs), block.shape
+        weights, gradients = self.membership(block) if self.membership else (np.full((count, 1), 1 / count), None)
+        step = max(DOUBLES_PER_BLOCK // (slots * n * copies), 1)
+        for run in (slice(start, start + step) for start in range(0, count, step)):
+            yield run, self.kernel(block, self.coefs[run]), weights[run], None if gradients is None else gradients[run]
+
+    def _average(self, values: Array, weights: Array) -> Array:
+        if len(self.coefs) == 1:
+            return values[0]
+        return (
+            np.tensordot(weights[:, 0], values, 1)
+            if weights.shape[1] == 1
+            else np.einsum("r...n,rn->...n", values, weights)
+        )
+
+    def _chained(self, run: slice, derivatives: Array) -> Array:
+        """(R, M, K) derivatives in the coefficients, summed to (M, P) in the parameters."""
+        return (
+            derivatives[0] if self.jacobian is None else np.tensordot(derivatives, self.jacobian[run], ((0, 2), (0, 1)))
+        )
+
+    def probabilities(self, block: Block) -> Array:
+        """(J, n)."""
+        return total(self._average(response.probabilities, weights) for _, response, weights, _ in self._runs(block))
+
+    def log_probabilities(self, block: Block) -> Array:
+        """(J, n), finite even where the probability underflows."""
+        if len(self.coefs) == 1:
+            return self.kernel(block, self.coefs).log_probabilities[0]
+        return np.log(np.maximum(self.probabilities(block), np.finfo(float).tiny))
+
+    def utilities(self, block: Block) -> Array:
+        """The expected systematic utility, (J, n)."""
+        if self.membership is None:
+            return block.utilities(self.coefs.mean(axis=0))
+        return self._average(block.utilities(self.coefs), self.membership(block)[0])
+
+    def shares(self, block: Block, slot_weights: Array) -> tuple[Array, Array]:
+        """``sum_n c_j P_j`` by alternative, (A,), and its Jacobian (A, P)."""
+        parts = []
+        for run, response, weights, gradients in self._runs(block):
+            equal = weights.shape[1] == 1
+            scaled = slot_weights * weights[0, 0] if equal else slot_weights * weights[:, None, :]
+            shares = block.by_alternative(response.probabilities * scaled)
+            jacobian = self._chained(run, response.share_jacobian(scaled))
+            if gradients is not None:
+                jacobian += (shares @ gradients.swapaxes(1, 2)).sum(axis=0)
+            parts.append((shares.sum(axis=(0, 2)), jacobian))
+        return total(parts)
+
+    def log_odds(self, block: Block, root: Array) -> tuple[Array, Array]:
+        """Each slot's log-odds and their delta-method standard error, (J, n), under the covariance ``root @ root.T``."""
+        sums = None
+        for run, response, weights, gradients in self._runs(block, copies=root.shape[1]):
+            directions = root[None] if self.jacobian is None else self.jacobian[run] @ root
+            logs, shares = (
+                response.log_derivatives(directions.swapaxes(1, 2)),
+                response.probabilities * weights[:, None, :],
+            )
+            if gradients is not None:
+                logs += (root.T @ gradients)[:, :, None, :]
+            sums = add(sums, (shares.sum(axis=0), np.einsum("rdjn,rjn->djn", logs, shares)))
+        assert sums is not None
+        probabilities, changes = sums
+        # Near one, a probability and its change are known accurately only through those of the other slots.
+        likely = probabilities > 0.5
+        rest = np.where(likely, (probabilities * ~likely).sum(axis=0), 1 - probabilities)
+        changes = np.where(likely, -np.einsum("djn,jn->dn", changes, 1.0 - likely)[:, None, :], changes)
+        changes /= np.maximum(probabilities * rest, np.finfo(float).tiny)
+        return np.log(probabilities) - np.log(rest), np.sqrt(np.einsum("djn,djn->jn", changes, changes))
+
+    def logsums(self, block: Block) -> Array:
+        """The expected maximum utility, (n,)."""
+        return total(self._average(response.logsum, weights) for _, response, weights, _ in self._runs(block))
+
+    def surplus(self, block: Block, case_weights: Array, price: Array) -> tuple[tuple[Array, Array], int]:
+        """``sum_n c logsum / -(price' b)``, (1,), with its Jacobian (1, P); and how often the divisor is not positive.
+
+        ``price`` is each case's slope, (K, n).
+        """
+        parts = []
+        for run, response, weights, gradients in self._runs(block):
+            money = -1 / (self.coefs[run] @ price)
+            scaled = money * weights * case_weights
+            values = response.logsum * scaled
+            derivatives = (response.logsum_gradient @ scaled[:, :, None])[:, :, 0] + (values * money) @ price.T
+            jacobian = self._chained(run, derivatives[:, None, :])
+            if gradients is not None:
+                jacobian += np.einsum("rpn,rn->p", gradients, values)
+            parts.append(((values.sum().reshape(1), jacobian), np.count_nonzero(~((money > 0) & (money < np.inf)))))
+        return total(parts)

@@ -1,0 +1,99 @@
+"""Importance sampling around each unit's posterior."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy import stats
+
+from logitchoice._typing import Array
+from logitchoice.likelihoods.draws import Draws, cell_centres
+from logitchoice.likelihoods.mixing import Mixing
+from logitchoice.likelihoods.panel import Panel, pairs
+
+_TAIL_DEGREES = 12
+_WIDENING = 1.12
+_MODE_STEPS = 30
+_MODE_TOLERANCE = 0.1
+_LONGEST_MODE_STEP = 2.0
+
+
+@cache
+def _heavy_tailed() -> Array:
+    """Student's t quantiles at the cell centres, and the log density at each, over the normal constant."""
+    density = stats.t(_TAIL_DEGREES, scale=_WIDENING)
+    lower = density.ppf(cell_centres()[: len(cell_centres()) // 2])
+    quantiles = np.concatenate([lower, -lower[::-1]])
+    return np.stack([quantiles, density.logpdf(quantiles) + 0.5 * np.log(2 * np.pi)])
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """For each unit, nodes ``centre + root @ t``, with independent Student's t coordinates.
+
+    Their tails are heavier than the prior's in every direction, so the weights stay bounded wherever the posterior lies.
+    As the parameters leave ``anchor``, the centre follows the posterior mode to first order. Were it to stand still, the
+    derivatives of a long panel would be small differences of large, noisy terms.
+    """
+
+    anchor: Array  # (P,)
+    centre: Array  # (n, Q)
+    drift: Array  # (n, Q, P)
+    root: Array  # (n, Q, Q), lower triangular
+
+    def __getitem__(self, units: slice | Array) -> "Proposal":
+        return Proposal(self.anchor, self.centre[units], self.drift[units], self.root[units])
+
+    def moved_to(self, params: Array) -> "Proposal":
+        return Proposal(params, self.centre + self.drift @ (params - self.anchor), self.drift, self.root)
+
+    def nodes(self, draws: Draws, ranks: Array, half: int, run: slice) -> tuple[Array, Array]:
+        """(Q, n, R) nodes, and the log of prior over proposal at each, (n, R)."""
+        quantiles, log_density = _heavy_tailed()
+        cells = draws.cells(ranks, half, run)
+        nodes = np.empty(cells.shape)
+        np.matmul(self.root, quantiles.take(cells).swapaxes(0, 1), out=nodes.swapaxes(0, 1))
+        nodes += self.centre.T[:, :, None]
+        log_volume = np.log(self.root.diagonal(0, 1, 2)).sum(axis=1, keepdims=True)
+        return nodes, log_volume - log_density.take(cells).sum(axis=0) - 0.5 * np.einsum("qnr,qnr->nr", nodes, nodes)
+
+
+def _log_posterior(mixing: Mixing, panel: Panel, params: Array, point: Array) -> tuple[Array, Array, Array]:
+    """Its value (n,) at one point per unit, and there the score (n, K) and Gauss-Newton information of the index."""
+    multipliers = mixing.multipliers(point.T[:, :, None])
+    loglike, score, information = mixing.in_index(panel, params, multipliers, 2, curvature=False)
+    value = loglike[:, 0] - 0.5 * (point * point).sum(axis=1)
+    return value, score[:, :, 0].T, information[:, :, 0].T[:, pairs(mixing.size)[2]]
+
+
+def laplace(mixing: Mixing, panel: Panel, params: Array, start: Array | None = None) -> Proposal:
+    """Centre on each unit's posterior mode, found by damped Newton steps on all the units at once."""
+    identity, spreads = np.eye(mixing.dimensions), mixing.loadings(params)[:, 1:]
+    point = np.zeros((len(panel), mixing.dimensions)) if start is None else np.clip(start, -6, 6)
+    value, score, information = _log_posterior(mixing, panel, params, point)
+    damping = np.ones(len(panel))
+    for steps_left in reversed(range(_MODE_STEPS)):
+        slopes = spreads.T * mixing.shock_slopes(point.T).T[:, :, None]
+        pulled = slopes @ information
+        curvature = np.nan_to_num(pulled @ slopes.swapaxes(1, 2), posinf=0, neginf=0)
+        # Rounding in an enormous curvature must not make it indefinite.
+        curvature += identity * (1 + 1e-10 * curvature.diagonal(0, 1, 2).max(axis=1)[:, None, None])
+        gradient = (slopes @ score[:, :, None])[:, :, 0] - point
+        step = np.linalg.solve(curvature, gradient[:, :, None])[:, :, 0]
+        moving = np.flatnonzero(damping * (step * gradient).sum(axis=1) > _MODE_TOLERANCE)
+        if not len(moving) or not steps_left:
+            break
+        step = step[moving]
+        step *= (damping[moving] * np.minimum(1, _LONGEST_MODE_STEP / np.abs(step).max(axis=1)))[:, None]
+        trial = _log_posterior(mixing, panel[moving], params, point[moving] + step)
+        better = trial[0] > value[moving]
+        accepted = moving[better]
+        point[accepted] += step[better]
+        value[accepted], score[accepted], information[accepted] = (part[better] for part in trial)
+        damping[moving] = np.where(better, np.minimum(1, 2 * damping[moving]), damping[moving] / 4)
+    covariance = np.linalg.inv(curvature)
+    moved, multiplier = mixing.cells
+    pull = mixing.shift_loadings(score) - pulled[:, :, moved] * mixing.multipliers(point.T).T[:, None, multiplier]
+    drift = np.nan_to_num(covariance @ pull, posinf=0, neginf=0) * mixing.shiftable[:, None]
+    point += np.where(damping[:, None] == 1, step, 0) if steps_left else 0
+    return Proposal(params, point, drift, np.linalg.cholesky(covariance))

@@ -1,0 +1,216 @@
+"""Where work runs: threads over blocks, and partitions over machines."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cache, reduce
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
+
+SECONDS_BEFORE_PROGRESS = 3.0
+DEFAULT_THREADS = min(os.cpu_count() or 1, 8)
+
+
+class Progress:
+    """A bar over the blocks of the current pass, which appears only once a fit has run for a few seconds."""
+
+    def __init__(self) -> None:
+        self.started = time.monotonic()
+        self.passes = 0
+        self.stage = "Fitting"
+        self.bar: Any = None
+
+    def advance(self, done: int, total: int) -> None:
+        self.passes += done == 1
+        if self.bar is None and time.monotonic() - self.started >= SECONDS_BEFORE_PROGRESS:
+            from tqdm import tqdm
+
+            self.bar = tqdm(total=total, leave=False, miniters=0, bar_format="{desc} {percentage:3.0f}%|{bar:30}|")
+        if self.bar is not None:
+            elapsed = time.monotonic() - self.started
+            self.bar.total = total
+            self.bar.set_description_str(f"{self.stage}, pass {self.passes}, {elapsed:.0f} s", refresh=False)
+            self.bar.update(done - self.bar.n)
+
+    def close(self) -> None:
+        if self.bar is not None:
+            self.bar.close()
+
+
+_threads: ContextVar[int | None] = ContextVar("threads", default=None)
+_progress: ContextVar[Progress | None] = ContextVar("progress", default=None)
+
+
+class _SingleThreadedBlas:
+    """Holds BLAS to one thread until its last user leaves, so that fits in several threads restore it correctly."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.users = 0
+        self.limit: Any = None
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.users:
+                self.limit = _controller().limit(limits=1, user_api="blas")
+            self.users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.users -= 1
+            if not self.users:
+                self.limit.restore_original_limits()
+
+
+_controller = cache(ThreadpoolController)
+_single_threaded_blas = _SingleThreadedBlas()
+
+
+@contextmanager
+def running(n_jobs: int | None, show_progress: bool = False) -> Iterator[None]:
+    """Set the thread count and the progress bar for the work inside."""
+    progress = Progress() if show_progress else None
+    threads_token, progress_token = _threads.set(n_jobs), _progress.set(progress)
+    try:
+        with _single_threaded_blas:
+            yield
+    finally:
+        _threads.reset(threads_token)
+        _progress.reset(progress_token)
+        if progress:
+            progress.close()
+
+
+def announce(stage: str) -> None:
+    """Name the current stage of a fit on its progress bar."""
+    if progress := _progress.get():
+        progress.stage = stage
+
+
+def tracked(results: Iterable[T], total: int) -> Iterator[T]:
+    """Pass results through, moving the progress bar."""
+    progress = _progress.get()
+    for done, result in enumerate(results, 1):
+        if progress:
+            progress.advance(done, total)
+        yield result
+
+
+def thread_map(function: Callable[[Any], T], items: Sequence[Any], threaded: bool = True) -> Iterator[T]:
+    """Apply a function on a pool of threads, yielding in the order of the items."""
+
+    def quietly(item: Any) -> T:
+        # Trial steps overflow by design; callers test the results for finiteness.
+        with np.errstate(all="ignore"):
+            return function(item)
+
+    threads = min(_threads.get() or DEFAULT_THREADS, len(items)) if threaded else 1
+    with _single_threaded_blas:
+        if threads <= 1:
+            yield from tracked(map(quietly, items), len(items))
+            return
+        # A pool per call, since one that is kept would hang in a forked process.
+        pool = ThreadPoolExecutor(threads)
+        try:
+            yield from tracked(pool.map(quietly, items), len(items))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+
+def add(left: Any, right: Any) -> Any:
+    """Add numbers, arrays, or tuples and dictionaries of them. None adds nothing."""
+    if left is None or right is None:
+        return right if left is None else left
+    if isinstance(left, dict):
+        return {**left, **{key: add(left.get(key), value) for key, value in right.items()}}
+    if isinstance(left, tuple):
+        return getattr(type(left), "_make", tuple)(map(add, left, right))
+    return left + right
+
+
+def total(values: Iterable[Any]) -> Any:
+    """Add in order, so that the sum does not depend on which thread finished first."""
+    return reduce(add, values, None)
+
+
+class Partitions(Protocol):
+    """Pieces of a data set, each of which holds whole units. They may live on other machines."""
+
+    def gather(self, function: Callable[[Any], T]) -> list[T]:
+        """Apply a function to each piece and bring the results here."""
+
+    def transform(self, function: Callable[[Any], Any]) -> "Partitions":
+        """Apply a function to each piece and leave the results where they are."""
+
+    def fold(self, function: Callable[[T, Any], T], state: T, finish: Callable[[T], T]) -> T:
+        """Pass a state through the pieces in turn, and bring it here once finished."""
+
+
+@dataclass(frozen=True)
+class InMemory:
+    """A data set in one piece."""
+
+    piece: Any
+
+    def gather(self, function: Callable[[Any], T]) -> list[T]:
+        return [function(self.piece)]
+
+    def transform(self, function: Callable[[Any], Any]) -> "InMemory":
+        return InMemory(function(self.piece))
+
+    def fold(self, function: Callable[[T, Any], T], state: T, finish: Callable[[T], T]) -> T:
+        return finish(function(state, self.piece))
+
+
+@dataclass(frozen=True)
+class Viewed:
+    """Partitions seen through a function that is too cheap for its results to be worth keeping."""
+
+    source: Partitions
+    view: Callable[[Any], Any]
+
+    def gather(self, function: Callable[[Any], T]) -> list[T]:
+        view = self.view
+        return self.source.gather(lambda piece: function(view(piece)))
+
+    def transform(self, function: Callable[[Any], Any]) -> Partitions:
+        view = self.view
+        return self.source.transform(lambda piece: function(view(piece)))
+
+    def fold(self, function: Callable[[T, Any], T], state: T, finish: Callable[[T], T]) -> T:
+        view = self.view
+        return self.source.fold(lambda state, piece: function(state, view(piece)), state, finish)
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """Every block of a data set, or every ``stride``-th one. Each piece has a list named ``blocks``."""
+
+    pieces: Partitions
+    stride: int = 1
+
+    def sum(self, function: Callable[[Any], Any]) -> Any:
+        stride = self.stride
+        return total(self.pieces.gather(lambda piece: total(thread_map(function, piece.blocks[::stride]))))
+
+    def map(self, function: Callable[[Any], T]) -> list[T]:
+        stride = self.stride
+        lists = self.pieces.gather(lambda piece: list(thread_map(function, piece.blocks[::stride])))
+        return [result for results in lists for result in results]
+
+    def transform(self, function: Callable[[Any], Any]) -> "Blocks":
+        return Blocks(self.pieces.transform(lambda piece: piece.with_blocks(list(thread_map(function, piece.blocks)))))
+
+    def thinned(self, stride: int) -> "Blocks":
+        """A part of the data on which to start, or all of it where there is too little to thin."""
+        count = sum(self.pieces.gather(lambda piece: len(piece.blocks)))
+        return Blocks(self.pieces, stride) if count >= stride else self

@@ -1,0 +1,357 @@
+"""Which rows form which case: the one place where choice data are checked, sorted and dropped."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from logitchoice._typing import Array
+from logitchoice.design import outcome as outcomes
+from logitchoice.design.columns import Column, Table, plain_label, positions_of
+from logitchoice.design.factors import Factor
+from logitchoice.design.specification import AGGREGATE, BINARY, LONG, Roles, named
+from logitchoice.exceptions import DataError, counted, listing, shown
+
+MISSING, ZERO_WEIGHT, ONE_ALTERNATIVE = "missing values", "zero weight", "one alternative"
+_SHARE_ROUNDING = 0.02
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What is read from the data. For prediction there is no ``outcome``, and uninformative cases stay."""
+
+    roles: Roles
+    row_variables: Sequence[Any]
+    case_variables: Sequence[Any]
+    outcome: Sequence[Factor] = ()
+    event: Any = None
+    missing: str = "drop"
+
+    @property
+    def outcome_columns(self) -> list[Any]:
+        return [name for factor in self.outcome for name in factor.columns]
+
+    @property
+    def columns(self) -> list[Any]:
+        return list(
+            dict.fromkeys([*self.outcome_columns, *self.row_variables, *self.case_variables, *self.roles.columns])
+        )
+
+
+@dataclass(frozen=True)
+class Cases:
+    """The cases in order of id, and their rows in order of alternative. One-row cases keep the input's order."""
+
+    table: Table
+    roles: Roles
+    rows: Array  # positions in the input
+    sizes: Array
+    alts: Array | None = None  # for each of ``rows``, a code into ``alt_labels``
+    alt_labels: list[Any] = field(default_factory=list)
+    counts: Array | None = None  # long data: for each input row; grouped binary data: (2, input rows)
+    outcome_levels: tuple[Any, ...] = ()
+    unavailable: Array | None = None  # positions in the input
+    dropped: dict[str, int] = field(default_factory=dict)
+    missing_by_column: dict[Any, int] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @property
+    def starts(self) -> Array:
+        return np.cumsum(self.sizes) - self.sizes
+
+    @property
+    def outside(self) -> Array | None:
+        """Which of ``rows`` are the no-choice option."""
+        if self.alts is None or self.roles.outside not in self.alt_labels:
+            return None
+        return self.alts == self.alt_labels.index(self.roles.outside)
+
+    @property
+    def first(self) -> Array:
+        """For each case, the input row that speaks for it: never the outside option's, if there is another."""
+        if not self.roles.long:
+            return self.rows
+        starts, outside = self.starts, self.outside
+        return self.rows[starts if outside is None else starts + (outside[starts] & (self.sizes > 1))]
+
+    def view(self, rows: Array) -> Table:
+        """The table at these rows, without the cost of picking them where they are all the rows in order."""
+        return (
+            self.table
+            if rows is self.rows and len(rows) == len(self.table) and not self.roles.long
+            else self.table.take(rows)
+        )
+
+    def per_case(self, values: Array, reduce: np.ufunc = np.add) -> Array:
+        return reduce.reduceat(values, self.starts) if self.roles.long and len(self) else values
+
+    def without(self, unwanted: Array, reason: str) -> "Cases":
+        if not unwanted.any():
+            return self
+        rows = np.repeat(~unwanted, self.sizes)
+        alts, dropped = None if self.alts is None else self.alts[rows], {**self.dropped, reason: int(unwanted.sum())}
+        return replace(self, rows=self.rows[rows], sizes=self.sizes[~unwanted], alts=alts, dropped=dropped)
+
+    def refuse(self, faulty: Array, problem: str, remedy: str) -> None:
+        if faulty.any():
+            ids = case_ids(self.table.frame, self.roles, self.first[faulty])
+            raise DataError(f"{problem} in {counted(len(ids), 'case')}: {listing(ids)}. {remedy}")
+
+    def varies(self, name: Any, skip_outside: bool = False) -> Array:
+        """The cases within which a column is not constant."""
+        values = self.table.whole(name).values
+        differs = values[self.rows] != np.repeat(values[self.first], self.sizes)
+        if skip_outside and (outside := self.outside) is not None:
+            differs &= ~outside
+        return self.per_case(differs, np.logical_or)
+
+    def amounts(self, name: Any, role: str) -> Array | None:
+        return None if name is None else outcomes.amounts(name, self.view(self.first)[name], role)
+
+    def units(self) -> Array | None:
+        """Each case's panel, numbered in order of id."""
+        return None if self.roles.panel is None else self.view(self.first)[self.roles.panel].factorized()[0]
+
+
+def case_ids(frame: pd.DataFrame, roles: Roles, rows: Array) -> list[Any]:
+    """How the user knows the cases of these rows: by id in long data, and otherwise by index label."""
+    if not roles.long:
+        return frame.index[rows].tolist()
+    columns = [map(plain_label, frame[key].iloc[rows].tolist()) for key in roles.keys]
+    return list(columns[0] if len(columns) == 1 else zip(*columns, strict=True))
+
+
+def _any(masks: dict[Any, Array], size: int) -> Array:
+    return np.logical_or.reduce(list(masks.values())) if masks else np.zeros(size, bool)
+
+
+def _empty_rows(table: Table, columns: Sequence[Any], source: pd.DataFrame) -> Array:
+    """Rows with nothing in them, as spreadsheets leave."""
+    missing = table.missing(columns)
+    if len(missing) < len(columns) or not columns:
+        return np.zeros(len(table), bool)
+    empty = np.logical_and.reduce(list(missing.values()))
+    cells = source.iloc[np.flatnonzero(empty)].astype(object)
+    blank = cells.map(lambda cell: isinstance(cell, str) and not cell.strip())
+    empty[empty] = (cells.isna() | blank).all(axis=1).to_numpy(bool)
+    return empty
+
+
+def _present(table: Table, columns: Sequence[Any], live: Array) -> Array | None:
+    """The live rows that have all of these columns, or None for every row."""
+    present = live & ~_any(table.missing(columns), len(table))
+    return None if present.all() else np.flatnonzero(present)
+
+
+def _spread(values: Array, rows: Array | None, size: int) -> Array:
+    if rows is None:
+        return values
+    spread = np.zeros((*values.shape[:-1], size), values.dtype)
+    spread[..., rows] = values
+    return spread
+
+
+def _read_counts(table: Table, needs: Needs, live: Array) -> tuple[Array | None, tuple[Any, ...]]:
+    """The outcome as numbers, where it is not a label for each case; and the two values of a chosen flag."""
+    roles, names = needs.roles, [factor.code for factor in needs.outcome]
+    grouped = len(names) == 2 or roles.trials is not None
+    if not names or not (roles.long or grouped):
+        return None, ()
+    rows = _present(table, [*needs.outcome_columns, *named(roles.trials)], live)
+    present, pair = table.take(rows), ()
+    if not len(present):
+        return np.zeros(len(table) if roles.long else (2, len(table))), ()
+    columns = [outcomes.outcome_column(factor, present) for factor in needs.outcome]
+    if roles.layout == LONG:
+        advice = (
+            f"It flags the chosen row of each case. If it holds the chosen label, write I({names[0]} == "
+            f"{roles.alt or 'alt'}); if it holds counts or shares, use AggregateLogit."
+        )
+        pair = outcomes.binary_pair(names[0], columns[0].levels(), needs.event, advice)
+        counts = outcomes.label_codes(names[0], columns[0], pair) == 1
+    elif roles.trials is not None:
+        counts = outcomes.shares(names[0], columns[0])
+        if roles.layout == BINARY:
+            counts = np.stack([1 - counts, counts]) * outcomes.amounts(roles.trials, present[roles.trials], "trials")
+    else:
+        counts = np.stack([outcomes.amounts(n, c, "a count") for n, c in zip(names, columns, strict=True)])[::-1]
+        counts = counts[0] if roles.long else counts
+    return _spread(counts, rows, len(table)), pair
+
+
+def _unavailable(table: Table, roles: Roles, live: Array) -> Array:
+    if roles.available is None:
+        return np.zeros(len(table), bool)
+    rows = _present(table, [roles.available], live)
+    return _spread(~outcomes.flags(roles.available, table.take(rows)[roles.available], "available"), rows, len(table))
+
+
+def _refuse_missing_ids(table: Table, roles: Roles, live: Array) -> None:
+    for name, mask in table.missing(named(*roles.case, roles.alt, roles.panel)).items():
+        if (lacking := mask & live).any():
+            raise DataError(
+                f"The id {shown(name)} is missing in {counted(lacking.sum(), 'row')}, at index "
+                f"{listing(table.frame.index[lacking])}. Fill it in, or drop those rows."
+            )
+
+
+def _case_codes(table: Table, keys: Sequence[Any]) -> Array:
+    codes = table[keys[0]].factorized()[0]
+    for key in keys[1:]:
+        inner, labels = table[key].factorized()
+        codes = Column("number", codes * len(labels) + inner).factorized()[0]
+    return codes
+
+
+def _sorted_cases(table: Table, roles: Roles, live: Array) -> Cases:
+    rows = np.flatnonzero(live)
+    if not roles.long:
+        return Cases(table, roles, rows, np.broadcast_to(1, len(rows)))
+    view = table if len(rows) == len(table) else table.take(rows)
+    key = _case_codes(view, roles.keys)
+    sizes, alts, labels = np.bincount(key), None, []
+    if roles.alt is not None:
+        alts, index = view[roles.alt].factorized()
+        labels = [plain_label(label) for label in index.tolist()]
+        key = key * len(labels) + alts
+    if (key[1:] < key[:-1]).any():
+        order = np.argsort(key, kind="stable" if alts is None else None)
+        key, rows, alts = key[order], rows[order], None if alts is None else alts[order]
+    cases = Cases(table, roles, rows, sizes, alts, labels)
+    if alts is not None and (repeated := key[1:] == key[:-1]).any():
+        cases.refuse(
+            cases.per_case(np.append(repeated, False), np.logical_or),
+            f"An alternative ({shown(labels[alts[repeated.argmax()]])}, for one) appears twice",
+            "Drop the duplicate rows. If case numbers restart for each person, name the person in panel=.",
+        )
+    return cases
+
+
+def _drop_incomplete(cases: Cases, needs: Needs) -> Cases:
+    outside, attributes = cases.outside, {*needs.row_variables, *needs.case_variables, *needs.roles.offset_columns}
+    lacking = {}
+    for name, mask in cases.table.missing(needs.columns).items():
+        mask = mask[cases.rows]
+        if outside is not None and name in attributes and name not in needs.outcome_columns:
+            mask &= ~(outside & np.repeat((cases.sizes > 1) | (name not in needs.case_variables), cases.sizes))
+        if mask.any():
+            lacking[name] = cases.per_case(mask, np.logical_or)
+    incomplete = _any(lacking, len(cases))
+    if needs.missing == "raise":
+        cases.refuse(incomplete, f"{listing(lacking)} has missing values", "Fill them in, or use missing='drop'.")
+    by_column = {name: int(mask.sum()) for name, mask in lacking.items()}
+    return replace(cases.without(incomplete, MISSING), missing_by_column=by_column)
+
+
+def _check_constancy(cases: Cases, needs: Needs) -> None:
+    roles = needs.roles
+    constant = {"weights": roles.weights, "freq_weights": roles.freq_weights, "trials": roles.trials}
+    for role, name in constant.items() if roles.long else ():
+        if name is not None:
+            cases.refuse(
+                cases.varies(name), f"{shown(name)} ({role}) varies", "Give every row of a case the same value."
+            )
+    for name in needs.case_variables if roles.long else ():
+        remedy = (
+            "Part 2 of a formula, and membership, are for traits of the chooser. An attribute of the alternatives "
+            "goes in part 1, or in part 3 for one coefficient each."
+        )
+        cases.refuse(cases.varies(name, skip_outside=True), f"{shown(name)} varies between alternatives", remedy)
+    for role in ("weights", "freq_weights"):
+        if constant[role] is not None:
+            cases.amounts(constant[role], role)
+            refuse_varying_in_unit(cases, constant[role], role)
+
+
+def refuse_varying_in_unit(cases: Cases, name: Any, role: str) -> None:
+    if (units := cases.units()) is None or not len(units):
+        return
+    values = cases.table.whole(name).values[cases.first]
+    one_each = np.empty(units.max() + 1, values.dtype)
+    one_each[units] = values
+    if (differs := values != one_each[units]).any():
+        people = cases.table.frame[cases.roles.panel].iloc[cases.first[differs]].unique()
+        raise DataError(
+            f"{shown(name)} ({role}) varies within {shown(cases.roles.panel)} {listing(people)}. "
+            "It must have one value for each unit of the panel."
+        )
+
+
+def _check_single_choice(cases: Cases) -> None:
+    assert cases.counts is not None
+    chosen = cases.per_case(cases.counts[cases.rows].astype(np.int32))
+    cases.refuse(chosen == 0, "No row is chosen", "Drop those cases, or add a no-choice row and name it in outside=.")
+    cases.refuse(
+        chosen > 1,
+        "Several rows are chosen",
+        "A case is one choice. If case numbers restart for each person, name the person in panel=. Several ones per "
+        "group is the fixed-effects logit, which statsmodels' ConditionalLogit fits.",
+    )
+
+
+def _shares_to_counts(cases: Cases) -> Cases:
+    assert cases.counts is not None
+    totals, name = cases.per_case(cases.counts[cases.rows]), cases.roles.trials
+    trials = cases.amounts(name, "trials")
+    if trials is None:
+        if (
+            len(cases)
+            and (cases.counts % 1).any()
+            and min(np.abs(totals / t - 1).max() for t in (1, 100)) < _SHARE_ROUNDING
+        ):
+            raise DataError(
+                "The outcome holds shares, whose precision depends on the size of each group. Give shares between 0 "
+                "and 1 with trials=, the column of group sizes; or give counts."
+            )
+        return cases
+    remedy = "If the rest chose none of these, add a row for that and name it in outside=."
+    cases.refuse((np.abs(totals - 1) > _SHARE_ROUNDING) & (trials > 0), "The shares do not add up to one", remedy)
+    counts = np.zeros(len(cases.table))
+    counts[cases.rows] = cases.counts[cases.rows] * np.repeat(trials / np.where(totals, totals, 1), cases.sizes)
+    return replace(cases, counts=counts)
+
+
+def _drop_uninformative(cases: Cases) -> Cases:
+    roles = cases.roles
+    if roles.layout == AGGREGATE:
+        cases = _shares_to_counts(cases)
+    weightless = np.zeros(len(cases), bool)
+    for name in named(roles.weights, roles.freq_weights):
+        weightless |= cases.amounts(name, "weights") == 0
+    if cases.counts is not None and roles.layout != LONG:
+        weightless |= cases.per_case(np.atleast_2d(cases.counts).sum(axis=0)[cases.rows]) == 0
+    cases = cases.without(weightless, ZERO_WEIGHT)
+    if roles.layout == LONG:
+        _check_single_choice(cases)
+    return cases.without(cases.sizes == 1, ONE_ALTERNATIVE) if roles.long else cases
+
+
+def select_cases(source: pd.DataFrame, needs: Needs, kept: Sequence[Any] = ()) -> Cases:
+    """Check the data, and find the cases to use. Their table holds the columns needed and those ``kept``, no others."""
+    roles = needs.roles
+    table = Table(source[list(dict.fromkeys([*needs.columns, *kept]))])
+    live = ~_empty_rows(table, needs.columns, source)
+    unavailable = _unavailable(table, roles, live)
+    counts, levels = _read_counts(table, needs, live)
+    if roles.long and counts is not None and (wrong := unavailable & (counts > 0)).any():
+        ids = case_ids(table.frame, roles, np.flatnonzero(wrong))
+        raise DataError(
+            f"The chosen alternative is marked unavailable in {counted(len(ids), 'case')}: {listing(ids)}. "
+            f"Correct {shown(roles.available)}, or drop those cases."
+        )
+    live &= ~unavailable
+    _refuse_missing_ids(table, roles, live)
+    cases = replace(_sorted_cases(table, roles, live), counts=counts, outcome_levels=levels)
+    cases = _drop_incomplete(replace(cases, unavailable=np.flatnonzero(unavailable)), needs)
+    _check_constancy(cases, needs)
+    return _drop_uninformative(cases) if needs.outcome else cases
+
+
+def alternative_codes(cases: Cases, alternatives: Sequence[Any]) -> Array:
+    """For each of the cases' rows, its position among the model's alternatives, or -1."""
+    assert cases.alts is not None
+    return positions_of(cases.alt_labels, alternatives)[cases.alts]

@@ -1,0 +1,115 @@
+"""What a model remembers of its data's shape: enough to turn any new frame into model input."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from logitchoice.design.cases import Needs
+from logitchoice.design.encoder import Encoder
+from logitchoice.design.factors import Factor
+from logitchoice.design.specification import BINARY, CASE_PARTS, ROW_PARTS, Roles
+from logitchoice.likelihoods.block import Structure
+
+
+class Coefficient(NamedTuple):
+    """Where a utility coefficient comes from, so that no code has to parse its name."""
+
+    name: str
+    part: str
+    index_in_part: int
+    column: str
+    term: str
+    alternative: int | None
+    constant: bool
+
+
+@dataclass(frozen=True)
+class Design:
+    """The encoders of the formula's parts, the alternatives, and the roles of the other columns.
+
+    Attributes
+    ----------
+    alternatives
+        Their labels; for a binary outcome, the non-event and then the event. Empty where they are unlabelled.
+    outcome_levels
+        In long data, the values that mean not chosen and chosen.
+    outside_constant
+        Whether the outside option has a generic column of its own, the last, because the formula has no constants.
+    case_level
+        The data columns that describe the chooser, and not the alternatives.
+    """
+
+    formula: str | None
+    roles: Roles
+    outcome: tuple[Factor, ...]
+    outcome_levels: tuple[Any, ...]
+    alternatives: tuple[Any, ...]
+    base: int
+    parts: Mapping[str, Encoder]
+    outside_constant: bool
+    case_level: tuple[Any, ...]
+    constant_columns: tuple[str, ...]
+
+    @property
+    def outcome_name(self) -> str:
+        return " + ".join(factor.code for factor in self.outcome)
+
+    @property
+    def grouped(self) -> bool:
+        return len(self.outcome) == 2 or self.roles.trials is not None or self.roles.layout == "aggregate"
+
+    @cached_property
+    def structure(self) -> Structure:
+        generic, individual, specific = (
+            len(self.parts[part].columns) for part in ("generic", "individual", "specific")
+        )
+        outside = None if self.roles.outside is None else self.alternatives.index(self.roles.outside)
+        return Structure(
+            len(self.alternatives), generic + self.outside_constant, individual, specific, self.base, outside
+        )
+
+    @cached_property
+    def coefficients(self) -> list[Coefficient]:
+        structure, constants = self.structure, set(self.constant_columns)
+        found = [
+            Coefficient(column.name, "generic", index, column.name, column.term, None, column.name in constants)
+            for index, column in enumerate(self.parts["generic"].columns)
+        ]
+        if self.outside_constant:
+            name = f"Intercept:{self.roles.outside}"
+            found.append(Coefficient(name, "generic", len(found), name, "Intercept", None, True))
+        for alt, feature in zip(*(cells.tolist() for cells in structure.cells), strict=True):
+            individual = feature < structure.n_individual
+            part, index = ("individual", feature) if individual else ("specific", feature - structure.n_individual)
+            column = self.parts[part].columns[index]
+            name = column.name if self.roles.layout == BINARY else f"{column.name}:{self.alternatives[alt]}"
+            found.append(Coefficient(name, part, index, column.name, column.term, alt, column.name in constants))
+        return found
+
+    @property
+    def has_constants(self) -> bool:
+        """Whether the model can fit every alternative's share exactly."""
+        return bool(self.constant_columns) or (self.outside_constant and len(self.alternatives) == 2)
+
+    def variables(self, *parts: str) -> list[Any]:
+        """The data columns that these parts read, or that all of them do."""
+        return list(dict.fromkeys(name for part in parts or self.parts for name in self.parts[part].variables))
+
+    def factors_using(self, variable: Any) -> list[Factor]:
+        return [
+            factor for part in self.parts.values() for factor in part.factors.values() if variable in factor.columns
+        ]
+
+    def needs(self, columns: Any, *, outcome: bool, weights: bool) -> Needs:
+        """What to read from new data that have these columns."""
+        roles = self.roles if outcome else replace(self.roles, trials=None)
+        if not weights:
+            roles = replace(roles, weights=None, freq_weights=None)
+        # Without the panel, cases whose numbers restart would run together; a repeated alternative reveals that.
+        if roles.panel not in columns and (roles.alt is not None or not roles.long):
+            roles = replace(roles, panel=None)
+        event = self.outcome_levels[1] if self.outcome_levels else None
+        return Needs(
+            roles, self.variables(*ROW_PARTS), self.variables(*CASE_PARTS), self.outcome if outcome else (), event
+        )

@@ -1,0 +1,138 @@
+"""Data on a Dask cluster. Blocks stay on the workers; only sums, levels and ids come back."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from logitchoice.design.columns import require_columns
+from logitchoice.design.design import Design
+from logitchoice.design.learning import Census, estimation_sample, learn
+from logitchoice.design.sample import Sample, require_pointwise
+from logitchoice.design.sources import CaseLabels, unit_labels
+from logitchoice.design.specification import Roles, Specification
+from logitchoice.exceptions import DataError
+from logitchoice.parallel import Partitions, running, tracked
+
+T = TypeVar("T")
+
+
+def _bytes_held(value: Any) -> int:
+    if isinstance(value, np.ndarray):
+        return value.nbytes
+    if isinstance(value, pd.DataFrame):
+        return int(value.memory_usage().sum())
+    if isinstance(value, list):
+        return sum(map(_bytes_held, value[:10_000]))
+    return sum(map(_bytes_held, vars(value).values())) if hasattr(value, "__dataclass_fields__") else 0
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """Tells Dask its size, so that workers know what to spill to disk."""
+
+    content: Any
+
+    def __sizeof__(self) -> int:
+        return _bytes_held(self.content)
+
+
+def _apply(function: Callable[..., T], *arguments: Any) -> T:
+    # The worker has threads of its own, one for each task.
+    with running(n_jobs=1):
+        return function(*(argument.content if isinstance(argument, _Piece) else argument for argument in arguments))
+
+
+def _keep(function: Callable[..., Any], *arguments: Any) -> _Piece:
+    return _Piece(_apply(function, *arguments))
+
+
+@cache
+def _dask() -> Any:
+    import dask
+
+    return dask
+
+
+def _task(runner: Callable[..., Any], function: Callable[..., Any], *arguments: Any) -> Any:
+    return _dask().delayed(partial(runner, function), name="logitchoice", pure=False, traverse=False)(*arguments)
+
+
+@dataclass(frozen=True)
+class DaskPartitions:
+    """See `Partitions`. A piece that is lost with its worker is computed again from the source."""
+
+    pieces: Sequence[Any]
+
+    def gather(self, function: Callable[[Any], T]) -> list[T]:
+        results = _dask().compute(*(_task(_apply, function, piece) for piece in self.pieces), optimize_graph=False)
+        return list(tracked(results, len(results)))
+
+    def transform(self, function: Callable[..., Any], *each: Sequence[Any]) -> "DaskPartitions":
+        tasks = (_task(_keep, function, *arguments) for arguments in zip(self.pieces, *each, strict=True))
+        return DaskPartitions(_dask().persist(*tasks, optimize_graph=False))
+
+    def fold(self, function: Callable[[T, Any], T], state: T, finish: Callable[[T], T]) -> T:
+        for piece in self.pieces:
+            state = _task(_apply, function, state, piece)
+        return _task(_apply, finish, state).compute()
+
+
+def whole_units(data: Any, roles: Roles, columns: Sequence[Any], ranked: bool = False) -> Any:
+    """The columns wanted, shuffled so that each unit lies in one partition; if ``ranked``, in order of id."""
+    require_columns(data._meta, columns)
+    data, keys = data[list(dict.fromkeys(columns))], list(roles.case if roles.panel is None else [roles.panel])
+    if not keys or data.npartitions == 1:
+        return data
+    return data.sort_values(keys[0]) if ranked else data.shuffle(on=keys)
+
+
+def _ranked(samples: Any) -> Partitions:
+    counts = samples.gather(lambda sample: sample.n_units)
+    return samples.transform(
+        lambda sample, rank: replace(sample, first_rank=rank), (np.cumsum(counts) - counts).tolist()
+    )
+
+
+def _labels(what: str, name: Any, sample: Sample) -> Any:
+    return unit_labels(what, sample.table.whole(name), sample)
+
+
+@dataclass
+class DaskSource:
+    """See `Source`."""
+
+    data: Any
+    ranked: bool = False
+
+    def _frames(self, roles: Roles, columns: Sequence[Any]) -> DaskPartitions:
+        return DaskPartitions(whole_units(self.data, roles, columns, self.ranked).to_delayed())
+
+    def learn(self, specification: Specification, ranked: bool) -> tuple[Design, Partitions, Census]:
+        self.ranked = ranked
+        design, samples, census = learn(specification, self._frames(specification.roles, specification.columns))
+        require_pointwise(design)
+        return design, _ranked(samples) if ranked else samples, census
+
+    def with_labels(
+        self, design: Design, census: Census, samples: Partitions, wanted: Mapping[str, Any]
+    ) -> tuple[Partitions, dict[str, CaseLabels]]:
+        if any(np.ndim(name) for name in wanted.values()):
+            raise DataError("With a Dask DataFrame, groups and strata must name columns.")
+        used, names = design.needs(self.data.columns, outcome=True, weights=True).columns, list(wanted.values())
+        if not set(names) <= set(used):
+            build = partial(estimation_sample, design, census, kept=names)
+            samples = self._frames(design.roles, [*used, *names]).transform(build)
+            samples = _ranked(samples) if self.ranked else samples
+        return samples, {what: partial(_labels, what, name) for what, name in wanted.items()}
+
+
+def map_cases(data: Any, design: Design, function: Callable[[pd.DataFrame], Any]) -> Any:
+    """A lazy collection of a function's values on frames of whole cases, with the rows' own index labels."""
+    needs = design.needs(data.columns, outcome=False, weights=False)
+    roles = needs.roles if needs.roles.long else replace(needs.roles, panel=None)
+    frames = whole_units(data, roles, needs.columns or list(data.columns[:1]))
+    return frames.map_partitions(partial(_apply, function), meta=function(frames._meta))

@@ -1,0 +1,163 @@
+"""One part of a formula as design columns. patsy chooses and names the columns; they are filled in here."""
+
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import patsy
+import patsy.builtins
+
+from logitchoice import limits
+from logitchoice._typing import Array
+from logitchoice.design.columns import Table
+from logitchoice.design.factors import Factor, learn_factor
+from logitchoice.design.formula import Term
+from logitchoice.exceptions import FormulaError, IdentificationError, listing
+from logitchoice.parallel import Partitions, thread_map
+
+_ROWS_WORTH_THREADS = 100_000
+
+
+@dataclass(frozen=True)
+class DesignColumn:
+    """A product of pieces, one per factor: a column of a numeric factor, one level's dummy, or a value per level."""
+
+    name: str
+    term: str
+    pieces: tuple[tuple[str, int | tuple[float, ...]], ...]
+
+
+@dataclass(frozen=True)
+class Encoder:
+    factors: Mapping[str, Factor]
+    columns: tuple[DesignColumn, ...]
+
+    @property
+    def variables(self) -> list[Any]:
+        """The data columns that it reads."""
+        return list(dict.fromkeys(name for factor in self.factors.values() for name in factor.columns))
+
+    def factors_of(self, column: DesignColumn) -> list[Factor]:
+        return [self.factors[code] for code, _ in column.pieces]
+
+    def using(self, variable: Any) -> list[int]:
+        """The design columns that depend on a data column."""
+        codes = {code for code, factor in self.factors.items() if variable in factor.columns}
+        return [i for i, column in enumerate(self.columns) if any(code in codes for code, _ in column.pieces)]
+
+    def encode(self, table: Table, which: Sequence[int] | None = None, held: Table | None = None) -> Array:
+        """The design, or some of its columns, as (K, rows). Categorical factors are read from ``held``, if given."""
+        columns = self.columns if which is None else [self.columns[i] for i in which]
+        matrix = np.empty((len(columns), len(table)))
+        if not len(table):
+            return matrix
+        categorical = table if held is None else held
+        shared = {}
+        for code in {code for column in columns for code, _ in column.pieces} - set(categorical.blends):
+            factor = self.factors[code]
+            # Plain numeric columns are read as they are needed, so that no second copy of the data builds up.
+            if factor.levels is not None or not factor.bare:
+                shared[code] = factor.values(table if factor.levels is None else categorical)
+
+        def piece(code: str, pick: int | tuple[float, ...]) -> Array:
+            factor = self.factors[code]
+            if code in categorical.blends:
+                shares = categorical.blends[code]
+                return shares[:, pick] if isinstance(pick, int) else shares @ np.array(pick)
+            if factor.levels is None:
+                return (shared[code] if code in shared else factor.values(table))[pick]
+            return shared[code] == pick if isinstance(pick, int) else np.array(pick)[shared[code]]
+
+        def fill(index: int) -> None:
+            pieces = columns[index].pieces
+            matrix[index] = piece(*pieces[0]) if pieces else 1
+            for code, pick in pieces[1:]:
+                matrix[index] *= piece(code, pick)
+
+        list(thread_map(fill, range(len(columns)), threaded=len(table) >= _ROWS_WORTH_THREADS))
+        return matrix
+
+    def constant_terms(self) -> list[str]:
+        """The terms whose columns add up to one in every row: the intercept, or a full set of dummies."""
+        found = []
+        for term, group in itertools.groupby(self.columns, lambda column: column.term):
+            columns = list(group)
+            levels = [factor.levels for factor in self.factors_of(columns[0])]
+            dummies = all(isinstance(pick, int) for column in columns for _, pick in column.pieces)
+            if dummies and all(levels) and len(columns) == np.prod([len(each or ()) for each in levels]):
+                found.append(term)
+        return found
+
+
+class _Outline:
+    """Stands in for a learned factor, so that patsy can choose contrasts without seeing any data."""
+
+    origin = None
+
+    def __init__(self, factor: Factor, contrast: Any) -> None:
+        self.factor, self.contrast = factor, contrast
+
+    def name(self) -> str:
+        return self.factor.code
+
+    def memorize_passes_needed(self, state: Any, environment: Any) -> int:
+        return 0
+
+    def eval(self, state: Any, data: Any) -> Any:
+        if self.factor.levels is None:
+            return np.zeros((1, self.factor.width))
+        return patsy.builtins.C([], self.contrast, list(self.factor.levels))
+
+
+def _pick(contrast: Any, index: int) -> int | tuple[float, ...]:
+    if contrast is None:
+        return index
+    values = contrast.matrix[:, index]
+    return int(values.argmax()) if np.count_nonzero(values) == 1 == values.max() else tuple(values.tolist())
+
+
+def _design_columns(info: Any) -> Iterable[DesignColumn]:
+    names = iter(info.column_names)
+    for term, subterms in info.term_codings.items():
+        for subterm in subterms:
+            choices = []
+            for outline in subterm.factors:
+                contrast = subterm.contrast_matrices.get(outline)
+                width = outline.factor.width if contrast is None else contrast.matrix.shape[1]
+                choices.append([(outline.name(), _pick(contrast, index)) for index in range(width)])
+            # patsy's leftmost factor varies fastest.
+            for pieces in itertools.product(*reversed(choices)):
+                yield DesignColumn(next(names), term.name(), pieces[::-1])
+
+
+def _check_sizes(terms: Sequence[Term], factors: Mapping[str, Factor]) -> None:
+    for term in terms:
+        size = np.prod([float(factors[code].width or len(factors[code].levels or ())) for code in term])
+        limits.within(size, limits.PARAMETERS, f"Columns of the term {':'.join(term)}", "Use fewer levels.")
+    for factor in factors.values():
+        if factor.levels is not None and len(factor.levels) < 2:
+            raise IdentificationError(
+                f"{factor.code} takes the one value {listing(factor.levels)} in the cases used, so it has no effect to "
+                "estimate. Drop it from the formula."
+            )
+
+
+def learn_encoder(terms: Sequence[Term], found: Mapping[str, Factor], tables: Partitions, constant: bool) -> Encoder:
+    """Learn a part from the data. Without ``constant`` it is coded as if it had an intercept, which is left out."""
+    codes = list(dict.fromkeys(code for term in terms for code in term))
+    if not codes:
+        return Encoder({}, (DesignColumn("Intercept", "Intercept", ()),) if constant and terms else ())
+    outlines = {code: _Outline(*learn_factor(found[code], tables)) for code in codes}
+    factors = {code: outline.factor for code, outline in outlines.items()}
+    _check_sizes(terms, factors)
+    terms = terms if constant else [(), *filter(None, terms)]
+    described = [patsy.Term([outlines[code] for code in term]) for term in terms]
+    try:
+        (info,) = patsy.design_matrix_builders([described], lambda: iter([{}]), patsy.EvalEnvironment([]))
+        columns = tuple(column for column in _design_columns(info) if constant or column.pieces)
+    except Exception as error:
+        asking = [code for code, outline in outlines.items() if outline.contrast is not None] or codes
+        raise FormulaError(f"Cannot code {', '.join(asking)}: {getattr(error, 'message', error)}.") from None
+    return Encoder(factors, columns)

@@ -1,0 +1,200 @@
+"""Learning a design from the estimation data, which may come in several partitions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from logitchoice import limits
+from logitchoice.design import outcome as outcomes
+from logitchoice.design.cases import MISSING, Cases, Needs, refuse_varying_in_unit, select_cases
+from logitchoice.design.columns import Table, local_levels, merge_levels, plain_label, refuse_near_twins
+from logitchoice.design.design import Design
+from logitchoice.design.encoder import Encoder, learn_encoder
+from logitchoice.design.sample import Sample, build_sample
+from logitchoice.design.specification import BINARY, CASE_PARTS, PARTS, ROW_PARTS, Specification
+from logitchoice.exceptions import DataError, FormulaError, counted, shown, unknown, warn
+from logitchoice.parallel import Partitions, Viewed, total
+
+_CASES_THAT_USUALLY_TELL = 200
+
+
+@dataclass(frozen=True)
+class Census:
+    """Counts that describe the estimation data. Frequency weights count as repeats."""
+
+    n_cases: float
+    n_units: float
+    n_rows: float
+    mean_weight: float
+    dropped: dict[str, int]
+
+
+def _count(cases: Cases) -> dict[str, Any]:
+    repeats = cases.amounts(cases.roles.freq_weights, "freq_weights")
+    sampling, units = cases.amounts(cases.roles.weights, "weights"), cases.units()
+    n_cases = len(cases) if repeats is None else repeats.sum()
+    return {
+        "cases": n_cases,
+        "units": n_cases if units is None else (np.bincount(units, repeats) / np.bincount(units)).sum(),
+        "rows": len(cases.rows) if repeats is None else repeats @ cases.sizes,
+        "sampling": n_cases if sampling is None else sampling.sum() if repeats is None else sampling @ repeats,
+        "dropped": cases.dropped,
+        "missing": cases.missing_by_column,
+    }
+
+
+def _report_dropped(counts: dict[str, Any], specification: Specification) -> None:
+    by_column = ", ".join(f"{name}: {count:,}" for name, count in counts["missing"].items())
+    if not counts["cases"]:
+        reasons = [f"{count:,} with {reason}" for reason, count in counts["dropped"].items()] or [
+            "the data have no rows"
+        ]
+        detail = f" Missing values by column: {by_column}." if by_column else ""
+        raise DataError(f"No case is left to fit: {', '.join(reasons)}.{detail}")
+    if by_column:
+        advice = " If those alternatives were not on offer, mark them with available= to keep their cases."
+        warn(
+            f"Dropped {counted(counts['dropped'][MISSING], 'case')} with missing values ({by_column})."
+            + (advice if specification.roles.long else "")
+        )
+
+
+def _local_alternatives(specification: Specification, cases: Cases) -> tuple[list[Any], Any]:
+    if not len(cases):
+        return [], None
+    if not cases.roles.long:
+        return local_levels(outcomes.outcome_column(specification.outcome[0], cases.view(cases.rows)))
+    return local_levels(cases.table.take(cases.rows)[cases.roles.alt])
+
+
+def _alternatives(specification: Specification, cases: Partitions, n_cases: float) -> tuple[Any, ...]:
+    roles, name = specification.roles, specification.outcome[0].code
+    if roles.long and roles.alt is None:
+        return ()
+    if not roles.long and (len(specification.outcome) == 2 or roles.trials is not None):
+        return (0, 1)
+    levels = merge_levels(cases.gather(partial(_local_alternatives, specification)))
+    if roles.long:
+        refuse_near_twins([level for level in levels if isinstance(level, str)], f"The column {shown(roles.alt)}")
+        return tuple(map(plain_label, levels))
+    if roles.layout == BINARY:
+        advice = (
+            "For several outcomes use MNL; for shares, add trials=; for counts, write 'successes + failures ~ ...'."
+        )
+        return outcomes.binary_pair(name, levels, specification.event, advice)
+    return outcomes.multinomial_levels(name, levels, n_cases)
+
+
+def _position(option: str, label: Any, alternatives: tuple[Any, ...]) -> int:
+    if np.ndim(label) or label not in alternatives:
+        raise FormulaError(unknown(option, label, alternatives))
+    return alternatives.index(label)
+
+
+def _part_table(part: str, cases: Cases) -> Table:
+    if part in CASE_PARTS:
+        return cases.view(cases.first)
+    outside = cases.outside
+    rows = cases.rows if outside is None else cases.rows[~outside]
+    return cases.table if len(rows) == len(cases.table) else cases.table.take(rows)
+
+
+def _varying(names: list[Any], cases: Cases) -> set[Any]:
+    """Those of the columns that differ between the alternatives of some case."""
+    sizes = cases.sizes[:_CASES_THAT_USUALLY_TELL]
+    rows = slice(sizes.sum())
+    head = replace(cases, sizes=sizes, rows=cases.rows[rows], alts=None if cases.alts is None else cases.alts[rows])
+    return {name for name in names if any(some.varies(name, skip_outside=True).any() for some in (head, cases))}
+
+
+def _extremes(name: Any, cases: Cases) -> set[Any]:
+    """One value if a column is constant, and otherwise two."""
+    values = cases.table.whole(name).values
+    if not len(cases):
+        return set()
+    head = values[cases.rows[:_CASES_THAT_USUALLY_TELL]]
+    values = head if head.min() != head.max() else values[cases.rows]
+    return {values.min(), values.max()}
+
+
+def _constant_columns(parts: dict[str, Encoder], specification: Specification, cases: Partitions) -> tuple[str, ...]:
+    """The design columns that serve as the alternatives' constants, if they make a full set."""
+    individual, generic = parts["individual"], parts["generic"]
+    if terms := individual.constant_terms():
+        return tuple(column.name for column in individual.columns if column.term == terms[0])
+    for column in individual.columns:
+        (factor, *others) = individual.factors_of(column)
+        if factor.bare and factor.width and not others:
+            values = set().union(*cases.gather(partial(_extremes, factor.columns[0])))
+            if len(values) == 1 and values != {0}:
+                return (column.name,)
+    of_alt = [
+        f.code for f in generic.factors.values() if f.levels and f.columns == (specification.roles.alt,) and f.bare
+    ]
+    return tuple(column.name for column in generic.columns if column.term in of_alt)
+
+
+def _check_parameters(design: Design) -> None:
+    structure = design.structure
+    size = (
+        structure.n_generic + (structure.n_alts - 1) * structure.n_individual + structure.n_alts * structure.n_specific
+    )
+    remedy = "Use fewer terms or levels. If the alternatives' labels are ids, use a one-part formula."
+    limits.within(size, limits.PARAMETERS, "Parameters", remedy)
+    if not size:
+        raise FormulaError("The formula leaves nothing to estimate. For constants alone in long data, write '0 | 1'.")
+
+
+def learn(specification: Specification, frames: Partitions) -> tuple[Design, Partitions, Census]:
+    """The design, the estimation data as `Sample` pieces, and their counts."""
+    roles, variables = specification.roles, specification.variables
+    needs = Needs(
+        roles,
+        variables(*ROW_PARTS),
+        variables(*CASE_PARTS),
+        specification.outcome,
+        specification.event,
+        specification.missing,
+    )
+    cases = frames.transform(partial(select_cases, needs=needs))
+    counts = total(cases.gather(_count))
+    _report_dropped(counts, specification)
+    for name in variables("membership"):
+        cases.gather(partial(refuse_varying_in_unit, name=name, role="membership"))
+    alternatives = _alternatives(specification, cases, counts["cases"])
+    if roles.outside is not None:
+        roles = replace(roles, outside=alternatives[_position("outside", roles.outside, alternatives)])
+    parts = {}
+    for part in PARTS:
+        tables = Viewed(cases, partial(_part_table, part))
+        parts[part] = learn_encoder(
+            specification.terms[part], specification.factors, tables, constant=part in CASE_PARTS
+        )
+    constants = _constant_columns(parts, specification, cases)
+    varying = set().union(*cases.gather(partial(_varying, variables(*ROW_PARTS))))
+    design = Design(
+        specification.formula,
+        roles,
+        specification.outcome,
+        max(cases.gather(lambda piece: piece.outcome_levels), key=len),
+        alternatives,
+        0 if specification.base is None else _position("base", specification.base, alternatives),
+        parts,
+        roles.outside is not None and not set(constants) & {column.name for column in parts["individual"].columns},
+        tuple(name for name in variables(*PARTS) if name not in varying),
+        constants,
+    )
+    _check_parameters(design)
+    sizes = (float(counts[name]) for name in ("cases", "units", "rows"))
+    census = Census(*sizes, float(counts["sampling"] / counts["cases"]), counts["dropped"])
+    return design, cases.transform(partial(build_sample, design, outcome=True, mean_weight=census.mean_weight)), census
+
+
+def estimation_sample(design: Design, census: Census, frame: pd.DataFrame, kept: Sequence[Any] = ()) -> Sample:
+    """The estimation data again, under a design that is already learned, with further columns ``kept``."""
+    cases = select_cases(frame, design.needs(frame.columns, outcome=True, weights=True), kept)
+    return build_sample(design, cases, outcome=True, mean_weight=census.mean_weight)

@@ -1,0 +1,93 @@
+"""Where the estimation data live: in this process, or on a Dask cluster."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from logitchoice._typing import Array
+from logitchoice.design.columns import Column, read_column, require_columns
+from logitchoice.design.design import Design
+from logitchoice.design.factors import aligned
+from logitchoice.design.learning import Census, learn
+from logitchoice.design.sample import Sample
+from logitchoice.design.specification import Specification
+from logitchoice.exceptions import DataError
+from logitchoice.parallel import InMemory, Partitions
+
+CaseLabels = Callable[[Sample], tuple[Array, pd.Index]]  # a sample to its cases' codes, and the labels of the codes
+
+
+class Source(Protocol):
+    """The user's table, from which further columns can be read after the model is built."""
+
+    def learn(self, specification: Specification, ranked: bool) -> tuple[Design, Partitions, Census]:
+        """See `learning.learn`. With ``ranked``, each sample knows how many units have lower ids than its own."""
+
+    def with_labels(
+        self, design: Design, census: Census, samples: Partitions, wanted: Mapping[str, Any]
+    ) -> tuple[Partitions, dict[str, CaseLabels]]:
+        """Samples from which each of the wanted columns can be read for each case, and how to read it."""
+
+
+def is_dask(data: Any) -> bool:
+    return hasattr(data, "__dask_graph__")
+
+
+def unit_labels(what: str, column: Column, sample: Sample) -> tuple[Array, pd.Index]:
+    """A column's codes for each case, if it keeps each unit of a panel whole."""
+    codes, labels = sample.case_labels(column, what)
+    if sample.units is not None:
+        of_unit = np.empty(sample.n_units, codes.dtype)
+        of_unit[sample.units] = codes
+        if (split := codes != of_unit[sample.units]).any():
+            people = sample.unit_index()[np.unique(sample.units[split])].tolist()
+            raise DataError(
+                f"{what} splits {sample.roles.panel} {', '.join(map(str, people[:5]))} between clusters. "
+                "Cluster on the panel, or on something that contains it."
+            )
+    return codes, labels
+
+
+@dataclass(frozen=True)
+class LocalSource:
+    """A frame, and the rows of it that ``subset`` picked."""
+
+    frame: pd.DataFrame
+    rows: Array | None = None
+
+    def learn(self, specification: Specification, ranked: bool) -> tuple[Design, Partitions, Census]:
+        return learn(specification, InMemory(self.frame if self.rows is None else self.frame.iloc[self.rows]))
+
+    def _column(self, what: str, values: Any, sample: Sample) -> Column:
+        if np.ndim(values) == 0:
+            require_columns(self.frame, [values], f" ({what} names it.)")
+            return read_column(self.frame[values], values).take(self.rows)
+        if np.ndim(values) > 1:
+            raise DataError(f"{what} must be one column: two-way clustering is not supported.")
+        if len(values) == len(self.frame) or (isinstance(values, pd.Series) and len(values) > len(self.frame)):
+            return read_column(pd.Series(aligned(values, self.frame, what)), what).take(self.rows)
+        if len(values) == len(sample.index):
+            return read_column(pd.Series(aligned(values, sample.table.frame, what)), what)
+        # One value for each case that was used: unambiguous only where the cases come in order.
+        if len(values) == len(sample.first) and (np.diff(sample.first) > 0).all():
+            if not sample.roles.long:
+                values = aligned(values, sample.table.frame.iloc[sample.first], what)
+            case_of_row = np.zeros(len(sample.index), np.intp)
+            case_of_row[sample.rows] = np.repeat(np.arange(len(sample.first)), sample.sizes)
+            return read_column(pd.Series(values), what).take(case_of_row)
+        raise DataError(f"{what} must name a column, or give one value for each of the {len(self.frame):,} rows.")
+
+    def with_labels(
+        self, design: Design, census: Census, samples: Partitions, wanted: Mapping[str, Any]
+    ) -> tuple[Partitions, dict[str, CaseLabels]]:
+        (sample,) = samples.gather(lambda piece: piece)
+        found = {what: unit_labels(what, self._column(what, values, sample), sample) for what, values in wanted.items()}
+        return samples, {what: partial(_constant, labels) for what, labels in found.items()}
+
+
+def _constant(value: Any, _: Sample) -> Any:
+    return value

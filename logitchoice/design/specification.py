@@ -1,0 +1,180 @@
+"""What the user asked for: the formula and options, resolved against the names in the data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from logitchoice._typing import Array
+from logitchoice.design.columns import require_columns
+from logitchoice.design.factors import Factor, aligned, find_factor
+from logitchoice.design.formula import Formula, Term, parse, parse_terms
+from logitchoice.exceptions import DataError, FormulaError, require_option, shown
+
+BINARY, MULTINOMIAL, LONG, AGGREGATE = "binary", "multinomial", "long", "aggregate"
+PARTS = ("generic", "individual", "specific", "membership")
+ROW_PARTS = ("generic", "specific")
+CASE_PARTS = ("individual", "membership")
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The layout of the data, and the columns that are not regressors."""
+
+    layout: str
+    case: tuple[Any, ...] = ()
+    alt: Any = None
+    panel: Any = None
+    available: Any = None
+    weights: Any = None
+    freq_weights: Any = None
+    trials: Any = None
+    offsets: tuple[tuple[Any, Any], ...] = ()  # (alternative, column); the alternative is None but in an MNL
+    outside: Any = None
+
+    @property
+    def long(self) -> bool:
+        return self.layout in (LONG, AGGREGATE)
+
+    @property
+    def keys(self) -> list[Any]:
+        """The columns that together identify a case."""
+        return list(dict.fromkeys(named(self.panel, *self.case))) if self.long else []
+
+    @property
+    def offset_columns(self) -> list[Any]:
+        return [column for _, column in self.offsets]
+
+    @property
+    def columns(self) -> list[Any]:
+        others = named(self.alt, self.panel, self.available, self.weights, self.freq_weights, self.trials)
+        return [*self.case, *others, *self.offset_columns]
+
+
+def named(*columns: Any) -> list[Any]:
+    return [column for column in columns if column is not None]
+
+
+@dataclass(frozen=True)
+class Specification:
+    formula: str | None
+    roles: Roles
+    outcome: tuple[Factor, ...]
+    terms: Mapping[str, tuple[Term, ...]]
+    factors: Mapping[str, Factor]
+    base: Any = None
+    event: Any = None
+    missing: str = "drop"
+
+    def variables(self, *parts: str) -> list[Any]:
+        codes = (code for part in parts for term in self.terms[part] for code in term)
+        return list(dict.fromkeys(name for code in codes for name in self.factors[code].columns))
+
+    @property
+    def columns(self) -> list[Any]:
+        outcome = [name for factor in self.outcome for name in factor.columns]
+        return list(dict.fromkeys([*outcome, *self.variables(*PARTS), *self.roles.columns]))
+
+
+def _column_for(option: str, value: Any, frame: pd.DataFrame) -> Any:
+    """The column that an option names. Values given directly are added to the frame, our own copy."""
+    if value is None:
+        return None
+    if np.ndim(value) == 0:
+        advice = " It is in the index: use data.reset_index()." if value in frame.index.names else ""
+        require_columns(frame, [value], f" ({option}= names it.){advice}")
+        return value
+    name = option
+    while name in frame.columns:
+        name += "_"
+    frame[name] = aligned(value, frame, option)
+    return name
+
+
+def _roles(layout: str, options: Mapping[str, Any], frame: pd.DataFrame) -> Roles:
+    case, offset = options.get("case"), options.get("offset")
+    several = isinstance(case, list | tuple) and (len(case) != len(frame) or all(key in frame.columns for key in case))
+    keys = named(*(_column_for("case", key, frame) for key in (case if several and case else [case])))
+    offsets = offset if isinstance(offset, Mapping) and layout == MULTINOMIAL else {None: offset}
+    single = ("alt", "panel", "available", "weights", "freq_weights", "trials")
+    roles = Roles(
+        layout,
+        case=tuple(keys),
+        offsets=tuple(
+            (alt, _column_for("offset", value, frame)) for alt, value in offsets.items() if value is not None
+        ),
+        outside=options.get("outside"),
+        **{option: _column_for(option, options.get(option), frame) for option in single},
+    )
+    if roles.long and not roles.case:
+        raise DataError("Long data need case=, the column that says which rows form one choice situation.")
+    return roles
+
+
+def _assign_parts(formula: Formula, roles: Roles, membership: str | None) -> dict[str, tuple[Term, ...]]:
+    if not roles.long and len(formula.parts) > 1:
+        raise FormulaError(
+            "'|' separates the parts of a formula for long data, as in ConditionalLogit; this model takes one part. "
+            "For a logical or, write I(a | b)."
+        )
+    if len(formula.parts) > 3:
+        raise FormulaError("A formula has at most three parts: generic | individual | alternative-specific.")
+    terms: dict[str, tuple[Term, ...]] = dict.fromkeys(PARTS, ())
+    terms.update(zip(PARTS if roles.long else ["individual"], formula.parts, strict=False))
+    if membership is not None:
+        if not isinstance(membership, str):
+            raise FormulaError("membership must be a string of terms, such as 'age + income'.")
+        terms["membership"] = parse_terms(membership)
+    return terms
+
+
+def _check_options(specification: Specification) -> None:
+    roles, terms = specification.roles, specification.terms
+    require_option("missing", specification.missing, ("drop", "raise"))
+    labelled = terms["individual"] or any(terms["specific"]) or named(roles.outside, specification.base)
+    if roles.long and roles.alt is None and labelled:
+        raise FormulaError(
+            "Constants, parts 2 and 3, base= and outside= need alt=, the column that labels alternatives."
+        )
+    outcomes = len(specification.outcome)
+    if outcomes > (2 if roles.layout == BINARY and roles.trials is None else 1):
+        raise FormulaError(
+            "The outcome must be one column. Only Logit takes two, 'successes + failures', and then without trials=."
+        )
+    if specification.event is not None and (outcomes > 1 or roles.trials is not None):
+        raise FormulaError(f"event={shown(specification.event)} has no meaning for counts or shares.")
+
+
+def specify(
+    formula: str | Formula, frame: pd.DataFrame, layout: str, namespace: Mapping[str, Any], options: Mapping[str, Any]
+) -> Specification:
+    """Resolve a formula and its options. Arrays among them become columns of ``frame``, which must be our own copy."""
+    parsed = formula if isinstance(formula, Formula) else parse(formula)
+    roles = _roles(layout, options, frame)
+    terms = _assign_parts(parsed, roles, options.get("membership"))
+    codes = dict.fromkeys(code for part in terms.values() for term in part for code in term)
+    specification = Specification(
+        formula if isinstance(formula, str) else None,
+        roles,
+        tuple(find_factor(code, frame, namespace) for code in parsed.outcome),
+        terms,
+        {code: find_factor(code, frame, namespace) for code in codes},
+        options.get("base"),
+        options.get("event"),
+        options.get("missing", "drop"),
+    )
+    _check_options(specification)
+    require_columns(frame, specification.columns)
+    return specification
+
+
+def subset_rows(frame: pd.DataFrame, subset: Any) -> Array:
+    """The positions of the rows that a boolean mask, or a list of index labels, picks out."""
+    if np.ndim(subset) == 1 and pd.api.types.infer_dtype(subset) == "boolean":
+        mask = pd.Series(aligned(subset, frame, "subset")).astype("boolean")
+        return np.flatnonzero(mask.to_numpy(bool, na_value=False))
+    if np.ndim(subset) != 1 or not pd.Index(subset).isin(frame.index).all():
+        raise DataError("subset must be a boolean mask with a value for each row, or labels from the data's index.")
+    return frame.index.get_indexer_for(subset)

@@ -1,0 +1,59 @@
+"""What a formula can call without importing it: patsy's built-ins, with faster or plainer versions of a few."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import patsy
+import patsy.builtins
+
+from logitchoice._typing import Array
+
+
+@dataclass(frozen=True)
+class Categorised:
+    """What ``C()`` returns."""
+
+    data: Any
+    contrast: Any = None
+    levels: Any = None
+
+
+class Standardize:
+    """patsy's ``standardize``, vectorised."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.mean: Any = 0.0
+        self.squares: Any = 0.0
+
+    def memorize_chunk(self, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0) -> None:
+        values = np.asarray(x, float)
+        mean, count = values.mean(axis=0), self.count + len(values)
+        gap = mean - self.mean
+        self.squares = self.squares + ((values - mean) ** 2).sum(axis=0) + gap**2 * self.count * len(values) / count
+        self.mean, self.count = self.mean + gap * len(values) / count, count
+
+    def memorize_finish(self) -> None:
+        """Nothing is left to do: the moments are kept up to date."""
+
+    def transform(self, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0) -> Array:
+        values = np.asarray(x, float) - (self.mean if center else 0)
+        return values / np.sqrt(self.squares / (self.count - ddof)) if rescale else values
+
+
+class Center(Standardize):
+    """patsy's ``center``."""
+
+    def transform(self, x: Any, center: bool = True, rescale: bool = False, ddof: int = 0) -> Array:
+        return super().transform(x, rescale=False)
+
+
+BUILTINS: dict[str, Any] = {
+    **{name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__},
+    "np": np,
+    "C": Categorised,
+    "center": patsy.stateful_transform(Center),
+    "standardize": patsy.stateful_transform(Standardize),
+    "scale": patsy.stateful_transform(Standardize),
+}

@@ -1,0 +1,1 @@
+"""Maximisation, covariances, and the rank and separation checks."""

@@ -1,0 +1,45 @@
+"""Finding the best of a latent class likelihood's many optima: all starts share each pass over the data."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from logitchoice._typing import Array
+from logitchoice.estimation.layout import Layout
+from logitchoice.estimation.newton import Optimum, Search, maximise_together
+from logitchoice.likelihoods.kernel import Evaluation
+from logitchoice.likelihoods.latent import LatentKernel
+from logitchoice.parallel import Blocks, announce
+
+_EM_STEPS = 6
+_SCREENING_TOLERANCE = 1e-3
+
+
+def scattered_starts(kernel: LatentKernel, pooled: Array, metric: Array, count: int, seed: int) -> Array:
+    """(S, P) starts: the one-class fit, moved at random by about a unit of utility, with equal shares."""
+    rng = np.random.default_rng(seed)
+    noise = rng.standard_normal((count, kernel.n_classes, kernel.size))
+    values, vectors = np.linalg.eigh(metric / np.sqrt(np.outer(np.diag(metric), np.diag(metric))))
+    whitener = vectors / np.sqrt(np.maximum(values, 1e-6)) @ vectors.T / np.sqrt(np.diag(metric))
+    reach = rng.uniform(0.3, 1.5, (count, 1, 1)) / np.sqrt(kernel.size)
+    coefs = pooled * rng.lognormal(0, 0.3, (count, kernel.n_classes, 1)) + reach * noise @ whitener
+    return np.hstack([coefs.reshape(count, -1), np.zeros((count, (kernel.n_classes - 1) * kernel.n_traits))])
+
+
+def screen_starts(kernel: LatentKernel, panels: Blocks, layout: Layout, starts: Array, search: Search) -> list[Optimum]:
+    """Take each start to its optimum, by EM steps and then Newton's, closely enough to rank them. The best is first."""
+
+    def objective(exact: bool, points: Array) -> list[Evaluation]:
+        stacked = panels.sum(partial(kernel.evaluate_many, params=layout.full(points), exact=exact))
+        return [layout.restrict(Evaluation(*each)) for each in zip(*stacked, strict=True)]
+
+    announce(f"Searching from {len(starts)} starts")
+    search = replace(search, tolerance=_SCREENING_TOLERANCE, most_halvings=10)
+    em = maximise_together(
+        partial(objective, False), list(starts), replace(search, maxiter=min(_EM_STEPS, search.maxiter))
+    )
+    optima = maximise_together(
+        partial(objective, True), [o.params for o in em], replace(search, maxiter=min(60, search.maxiter))
+    )
+    return sorted(optima, key=lambda optimum: -np.nan_to_num(optimum.evaluation.value, nan=-np.inf))

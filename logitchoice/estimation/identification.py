@@ -1,0 +1,192 @@
+"""Whether the data can tell the coefficients apart, and a well-conditioned basis in which to estimate them.
+
+Both are read from the information at equal shares, which ignores whatever cancels within a case. A design that is plainly
+of full rank on a part of the data is used as it is. Otherwise nearly dependent columns, such as a year and its square,
+are replaced by their residuals, found by QR so that no precision is lost, and the rank is tested on those.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import linalg
+
+from logitchoice._typing import Array
+from logitchoice.estimation.newton import cholesky
+from logitchoice.likelihoods.block import Block, Structure
+from logitchoice.likelihoods.logit import equal_shares_information
+from logitchoice.parallel import Blocks
+
+COARSE_STRIDE = 16
+
+_WELL_CONDITIONED = (
+    1e-5  # Each of these is a share of a column's variation that the columns before it leave unexplained.
+)
+_WORTH_ROTATING = 1e-2
+_DEPENDENT = 1e-11
+_ROUNDING = 2e-13  # relative to the size of the values
+_MOST_REPORTED = 20
+
+
+class Dependent(Exception):
+    """Sets of coefficients, the smallest first, within each of which one column is a combination of the others."""
+
+    def __init__(self, sets: list[list[int]]) -> None:
+        self.sets = sets
+
+
+@dataclass(frozen=True)
+class Conditioned:
+    """Blocks to estimate on, the map from their coefficients to the user's, and the information per choice."""
+
+    blocks: Blocks
+    to_user: Array | None
+    metric: Array
+
+
+def _mean_information(blocks: Blocks) -> Array:
+    information, mass = blocks.sum(lambda block: (equal_shares_information(block), block.mass.sum()))
+    return information / mass
+
+
+def _is_well_conditioned(information: Array, noise: Array) -> bool:
+    factor = cholesky(information)
+    return factor is not None and bool(
+        (np.diag(factor) ** 2 > _WELL_CONDITIONED * np.diag(information) + noise**2).all()
+    )
+
+
+def _differenced(block: Block) -> Array:
+    return block.generic - block.generic[:, :1]
+
+
+def _slot_features(block: Block) -> Array:
+    if not len(block.specific):
+        return block.individual
+    traits = np.broadcast_to(block.individual[:, None, :], (len(block.individual), *block.shape))
+    return np.concatenate([traits, block.specific])
+
+
+def _triangle(columns: Array) -> Array:
+    """The R of a QR decomposition of (K, ...) columns."""
+    size = len(columns)
+    return np.linalg.qr(columns.reshape(size, -1).T, mode="r") if size else np.empty((0, 0))
+
+
+def _rotation(triangles: list[Array], rows: int, sizes: Array, rotatable: Array) -> Array:
+    """``T`` such that ``X T`` has each nearly dependent column replaced by its residual on those before it."""
+    rotation = np.eye(len(sizes))
+    if not len(sizes):
+        return rotation
+    columns = np.linalg.qr(np.concatenate(triangles), mode="r") / np.sqrt(rows)
+    basis, combinations = np.zeros_like(columns), np.zeros_like(rotation)
+    for index in np.flatnonzero(rotatable):
+        residual, combination = columns[:, index].copy(), rotation[:, index].copy()
+        for _ in range(2):  # Gram-Schmidt is accurate when done twice.
+            shares = basis.T @ residual
+            residual -= basis @ shares
+            combination -= combinations @ shares
+        norm = np.linalg.norm(residual)
+        if norm > _ROUNDING * np.abs(combination) @ sizes:
+            basis[:, index], combinations[:, index] = residual / norm, combination / norm
+            if norm**2 < _WORTH_ROTATING * columns[:, index] @ columns[:, index]:
+                rotation[:, index] = combination
+    return rotation
+
+
+def _rotated(block: Block, generic: Array, features: Array) -> Block:
+    traits = len(block.individual)
+    specific = (
+        np.tensordot(features[:, traits:], _slot_features(block), (0, 0)) if len(block.specific) else block.specific
+    )
+    return replace(
+        block,
+        generic=np.tensordot(generic, _differenced(block), (0, 0)),
+        individual=features[:traits, :traits].T @ block.individual,
+        specific=specific,
+    )
+
+
+def _to_user(structure: Structure, generic: Array, features: Array) -> Array:
+    tables = structure.table(np.eye(structure.size)) @ features.T
+    if structure.n_features:
+        tables[..., : structure.n_individual] -= tables[:, [structure.base], : structure.n_individual]
+    matrix = np.zeros((structure.size, structure.size))
+    matrix[: len(generic), : len(generic)] = generic
+    matrix[len(generic) :] = tables[(slice(None), *structure.cells)].T
+    return matrix
+
+
+def _rotate(blocks: Blocks, structure: Structure, sizes: Array, rotatable: Array) -> tuple[Blocks, Array]:
+    def decompose(block: Block) -> list[tuple[Array, int]]:
+        return [
+            (_triangle(part), int(np.prod(part.shape[1:]))) for part in (_differenced(block), _slot_features(block))
+        ]
+
+    cut, feature_of = structure.n_generic, structure.cells[1]
+    feature_sizes, held = np.zeros(structure.n_features), np.zeros(structure.n_features, bool)
+    feature_sizes[feature_of], held[feature_of[~rotatable[cut:]]] = sizes[cut:], True
+    parts = zip(
+        zip(*blocks.map(decompose), strict=True), (sizes[:cut], feature_sizes), (rotatable[:cut], ~held), strict=True
+    )
+    generic, features = (
+        _rotation([triangle for triangle, _ in found], sum(rows for _, rows in found), *rest) for found, *rest in parts
+    )
+    return blocks.transform(lambda block: _rotated(block, generic, features)), _to_user(structure, generic, features)
+
+
+def null_vectors(information: Array, noise: Array) -> list[Array]:
+    """For each column that those before it explain, the combination of columns that vanishes."""
+    size = len(information)
+    factor, kept, vectors = np.zeros((size, size)), [], []
+    for index in range(size):
+        count, variation = len(kept), information[index, index]
+        lower = factor[:count, :count]
+        row = linalg.solve_triangular(lower, information[kept, index], lower=True) if count else np.zeros(0)
+        left = variation - row @ row
+        if left > _DEPENDENT * variation + noise[index] ** 2:
+            factor[count, :count], factor[count, count] = row, np.sqrt(left)
+            kept.append(index)
+            continue
+        vectors.append(np.eye(1, size, index)[0])
+        if count and variation > noise[index] ** 2:
+            vectors[-1][kept] = -linalg.solve_triangular(lower, row, lower=True, trans="T")
+        if len(vectors) == _MOST_REPORTED:
+            break
+    return vectors
+
+
+def smallest_sets(vectors: list[Array]) -> list[list[int]]:
+    """The supports of scaled null vectors, each made as small as eliminating with another can make it."""
+
+    def support(vector: Array) -> Array:
+        return np.flatnonzero(np.abs(vector) > 1e-7 * np.abs(vector).max())
+
+    sets = []
+    for vector in vectors:
+        for other in (other for other in vectors if other is not vector):
+            for shared in np.intersect1d(support(vector), support(other))[:_MOST_REPORTED]:
+                reduced = vector - other * vector[shared] / other[shared]
+                if np.abs(reduced).max() > 1e-6 * np.abs(vector).max() and len(support(reduced)) < len(support(vector)):
+                    vector = reduced
+        sets.append(support(vector).tolist())
+    return sorted(sets, key=len)
+
+
+def condition(blocks: Blocks, structure: Structure, sizes: Array, free: Array, rotatable: Array) -> Conditioned:
+    """Test the rank of the free coefficients; raise `Dependent` if it is short.
+
+    ``sizes`` is the root mean square of each coefficient's column, which sets the level of rounding error in it.
+    """
+    chosen, noise = np.ix_(free, free), _ROUNDING * sizes
+    coarse = blocks.thinned(COARSE_STRIDE)
+    for part in (coarse,) if coarse is blocks else (coarse, blocks):
+        metric = _mean_information(part)
+        if _is_well_conditioned(metric[chosen], 1e6 * noise[free]) and (part is blocks or np.diag(metric).all()):
+            return Conditioned(blocks, None, metric)
+    spread = np.sqrt(np.diag(metric))
+    blocks, to_user = _rotate(blocks, structure, sizes, rotatable & free)
+    metric = _mean_information(blocks)
+    if vectors := null_vectors(metric[chosen], noise[free]):
+        scale = np.where(spread > 0, spread, 1)
+        raise Dependent(smallest_sets([to_user[:, free] @ vector * scale for vector in vectors]))
+    return Conditioned(blocks, to_user, metric)

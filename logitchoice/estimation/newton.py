@@ -1,0 +1,162 @@
+"""Newton's method with step control, and a stopping rule that does not depend on units."""
+
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from logitchoice._typing import Array
+from logitchoice.likelihoods.kernel import Evaluation
+
+EXACT = 1e-14  # The decrement per choice at which utilities are settled to about 1e-7.
+
+_SUFFICIENT_RISE = 0.1
+_ROUNDING = 1e-11
+_SHORTEST_STEP = 1e-10
+_SETTLED_LENGTH = 0.05
+
+
+@dataclass(frozen=True)
+class Search:
+    """How to search.
+
+    Attributes
+    ----------
+    metric
+        ``step' metric step`` is the mean squared change that a step makes in utility.
+    mass
+        The weighted number of choices, so that ``mass * metric`` is an information matrix.
+    tolerance
+        Stop once the Newton decrement ``g' H^-1 g``, the squared step in standard errors, is below this.
+    radius
+        The longest first step in the metric. It doubles whenever a step of that length succeeds.
+    """
+
+    metric: Array
+    mass: float
+    tolerance: float
+    maxiter: int
+    radius: float = 10.0
+    most_halvings: int = 40
+
+    def length(self, step: Array) -> float:
+        return float(np.sqrt(abs(step @ self.metric @ step)))
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """Where a search ended. ``converged`` means a tiny decrement and a negative definite Hessian."""
+
+    params: Array
+    evaluation: Evaluation
+    converged: bool
+    iterations: int
+    decrement: float
+
+
+def cholesky(matrix: Array) -> Array | None:
+    """The lower factor, or None unless the matrix is finite and positive definite."""
+    try:
+        factor = np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
+        return None
+    return factor if np.isfinite(factor).all() else None
+
+
+def inverse_root(information: Array) -> Array:
+    """``R`` with ``R R'`` the inverse of the information; NaN where there is none."""
+    if (factor := cholesky(information)) is None:
+        return np.full(information.shape, np.nan)
+    return np.linalg.inv(factor).T if len(factor) else factor
+
+
+def curvatures(information: Array, search: Search) -> tuple[Array, Array]:
+    """The information's eigenvalues relative to that of the metric, rising, and their directions."""
+    whitener = inverse_root(search.mass * (search.metric + 1e-13 * np.diag(np.diag(search.metric))))
+    values, vectors = np.linalg.eigh(whitener.T @ information @ whitener)
+    return values, whitener @ vectors
+
+
+def is_flat(information: Array, search: Search, threshold: float) -> bool:
+    """Whether some direction has less than this share of the metric's information."""
+    return cholesky(information - threshold * search.mass * search.metric) is None
+
+
+def _direction(evaluation: Evaluation, search: Search) -> tuple[Array, bool]:
+    if not len(evaluation.score):
+        return evaluation.score, True
+    if (factor := cholesky(evaluation.information)) is not None:
+        step = linalg.cho_solve((factor, True), evaluation.score, check_finite=False)
+        if np.isfinite(step).all():
+            return step, True
+    # Where the likelihood is not concave, the absolute eigenvalues still point uphill.
+    values, vectors = curvatures(evaluation.information, search)
+    return vectors @ (vectors.T @ evaluation.score / np.maximum(np.abs(values), 1e-10)), False
+
+
+def _is_finite(evaluation: Evaluation) -> bool:
+    return bool(np.isfinite(evaluation.value + evaluation.score.sum() + evaluation.information.sum()))
+
+
+def _is_better(trial: Evaluation, current: Evaluation, step: Array) -> bool:
+    if not _is_finite(trial):
+        return False
+    slope, rise = current.score @ step, trial.value - current.value
+    rounding = _ROUNDING * (1 + abs(current.value))
+    # A rise too small to see in the value is judged by the slope on the far side.
+    return (
+        rise >= _SUFFICIENT_RISE * slope
+        if slope > 100 * rounding
+        else rise > -100 * rounding and trial.score @ step > -0.5 * slope
+    )
+
+
+def _steps(params: Array, search: Search) -> Generator[Array, Evaluation, Optimum]:
+    """Yields points to evaluate, so that several searches can share each pass over the data."""
+    current, radius = (yield params), search.radius
+    if not _is_finite(current):
+        return Optimum(params, current, False, 0, np.inf)
+    for iteration in range(search.maxiter + 1):
+        step, concave = _direction(current, search)
+        decrement, length = float(current.score @ step), search.length(step)
+        # Estimates on their way to infinity have a tiny decrement too, but their steps stay long.
+        settled = length <= _SETTLED_LENGTH * max(1, 10 * np.sqrt(search.tolerance))
+        if decrement <= search.tolerance and settled and concave:
+            final = current._replace(value=current.value + decrement / 2, score=current.score * 0)
+            return Optimum(params + step, final, True, iteration, decrement)
+        if iteration == search.maxiter or decrement <= min(search.tolerance, EXACT * search.mass):
+            break
+        step = step * min(1, radius / max(length, _SHORTEST_STEP))
+        for halvings in range(search.most_halvings + 1):
+            trial = yield params + step
+            if _is_better(trial, current, step):
+                radius *= 2 if length > radius and not halvings else 1
+                params, current = params + step, trial
+                break
+            step = step / 2
+        else:
+            break
+    return Optimum(params, current, False, iteration, decrement)
+
+
+def maximise_together(
+    objective: Callable[[Array], Sequence[Evaluation]], starts: Sequence[Array], search: Search
+) -> list[Optimum]:
+    """Search from several starts in step. The objective takes (S, P) points."""
+    searches = {index: _steps(start, search) for index, start in enumerate(starts)}
+    points, optima = {index: next(steps) for index, steps in searches.items()}, {}
+    while points:
+        evaluations = objective(np.array(list(points.values())))
+        with np.errstate(all="ignore"):
+            for index, evaluation in zip(list(points), evaluations, strict=True):
+                try:
+                    points[index] = searches[index].send(evaluation)
+                except StopIteration as finished:
+                    optima[index] = finished.value
+                    del points[index]
+    return [optima[index] for index in searches]
+
+
+def maximise(objective: Callable[[Array], Evaluation], start: Array, search: Search) -> Optimum:
+    return maximise_together(lambda points: [objective(points[0])], [start], search)[0]

@@ -1,0 +1,58 @@
+"""The likelihoods that a fit is compared with: equal shares, and constants only."""
+
+from functools import partial
+
+import numpy as np
+
+from logitchoice._typing import Array
+from logitchoice.likelihoods.block import Block, softmax
+from logitchoice.likelihoods.logit import log_combinations
+from logitchoice.parallel import Blocks
+
+_NEVER = -1e4  # The constant of an alternative that nobody chose.
+
+
+def alternative_totals(block: Block, values: Array) -> Array:
+    """(J, n) values summed by alternative, in time linear in the rows however many alternatives there are."""
+    if block.alts is None:
+        return values.sum(axis=1)
+    return np.bincount(block.alts.reshape(-1), values.reshape(-1), block.structure.n_alts)
+
+
+def chosen_totals(blocks: Blocks) -> Array:
+    return blocks.sum(lambda block: alternative_totals(block, block.outcome * block.weights))
+
+
+def _combinations(block: Block) -> float:
+    return 0.0 if block.trials is None else block.weights @ log_combinations(block)
+
+
+def equal_shares_loglike(blocks: Blocks) -> float:
+    return float(blocks.sum(lambda block: _combinations(block) - block.mass.sum() * np.log(block.shape[0])))
+
+
+def _constants_only(constants: Array, block: Block) -> tuple[float, Array]:
+    utilities = constants[block.slot_alts] + (0 if block.offset is None else block.offset)
+    probabilities, _ = softmax(utilities)
+    value = np.vdot(block.outcome * block.weights, utilities) + _combinations(block)
+    return value, alternative_totals(block, probabilities * block.mass)
+
+
+def constants_only_loglike(blocks: Blocks) -> float:
+    """Quasi-Newton from the log shares, which are the answer where all sets are full and there is no offset.
+
+    It forms no Hessian, so thousands of alternatives cost no more than their rows.
+    """
+    from scipy.optimize import minimize
+
+    chosen = chosen_totals(blocks)
+    seen, scale = chosen > 0, chosen[chosen > 0] ** -0.5
+
+    def objective(point: Array) -> tuple[float, Array]:
+        constants = np.full(len(chosen), _NEVER)
+        constants[seen] = np.log(chosen[seen]) + point * scale
+        value, expected = blocks.sum(partial(_constants_only, constants))
+        return -value, (expected - chosen)[seen] * scale
+
+    options = {"gtol": 1e-7, "ftol": 1e-15, "maxcor": 30, "maxiter": 500}
+    return -float(minimize(objective, np.zeros(seen.sum()), jac=True, method="L-BFGS-B", options=options).fun)

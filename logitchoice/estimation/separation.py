@@ -1,0 +1,150 @@
+"""The exact test for separation, by linear programming.
+
+The maximum is at infinity if and only if some direction lowers no chosen alternative against any rival, and raises at
+least one. That is one constraint per case and rival, of which only a few bind, so the program is solved on a growing
+pool: each round is one cheap pass that adds the constraints that the last answer breaks most.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from logitchoice._typing import Array
+from logitchoice.estimation.layout import Layout
+from logitchoice.likelihoods.block import Block
+from logitchoice.parallel import Blocks
+
+_FEASIBLE = 1e-9
+_STRICT = 1e-7
+_ADDED_PER_ROUND = 400
+_MOST_PRUNED = 8
+
+
+def _slot_indicator(slots: Array, block: Block) -> Array:
+    return (np.arange(block.shape[0])[:, None] == slots).astype(float)
+
+
+def _chosen(block: Block) -> Array:
+    return _slot_indicator(block.outcome.argmax(axis=0), block)
+
+
+def ruled_out(block: Block, direction: Array) -> Array:
+    """(J, n): the slots that fall behind the chosen one along a direction."""
+    change = block.centred(_chosen(block)).predictor(direction)
+    return (change * _chosen(block)).sum(axis=0) - change > _STRICT
+
+
+def _log_sizes(block: Block) -> tuple[Array, Array]:
+    chosen = _chosen(block)
+    rows = np.abs(block.case_sums(chosen - np.roll(chosen, 1, axis=0)))
+    return np.log(np.where(rows > 0, rows, 1)).sum(axis=1), np.count_nonzero(rows, axis=1)
+
+
+def _remaining_gain(direction: Array, block: Block) -> tuple[Array, int]:
+    """The sum of the constraints that a direction leaves at zero, and how many it makes strict."""
+    chosen, strict = _chosen(block), ruled_out(block, direction)
+    return block.centred(chosen).total(chosen * (~strict).sum(axis=0) - ~strict), int(strict.sum())
+
+
+def _most_broken(direction: Array, count: int, block: Block) -> Array:
+    change = block.centred(_chosen(block)).predictor(direction)
+    weakest = np.where(block.outcome > 0, change, np.inf)
+    deficit = change.max(axis=0) - weakest.min(axis=0)
+    worst = np.argsort(-deficit)[: min(count, np.count_nonzero(deficit > 0))]
+    if not len(worst):
+        return np.empty((0, len(direction)))
+    cases = block.take(worst)
+    slots = _slot_indicator(weakest[:, worst].argmin(axis=0), cases) - _slot_indicator(
+        change[:, worst].argmax(axis=0), cases
+    )
+    return cases.case_sums(slots).T
+
+
+@dataclass
+class _Program:
+    """Directions are in units of ``scale``, so that one extreme value does not make the other rows look like zeros."""
+
+    blocks: Blocks
+    layout: Layout
+    scale: Array
+    pool: Array
+
+    def _best(self, gain: Array, excluded: Array) -> Array:
+        from scipy.optimize import linprog
+
+        free, to_user = self.layout.free, self.layout.directions(np.diag(self.scale[self.layout.free]))
+        zeros = to_user[excluded] / np.abs(to_user[excluded]).max(axis=1, keepdims=True, initial=1e-300)
+        direction = np.zeros(len(free))
+        while True:
+            answer = linprog(
+                -(gain * self.scale)[free],
+                A_ub=-self.pool,
+                b_ub=np.zeros(len(self.pool)),
+                A_eq=zeros,
+                b_eq=np.zeros(len(zeros)),
+                bounds=(-1, 1),
+                options={"primal_feasibility_tolerance": 1e-10},
+            )
+            if answer.x is None or np.abs(answer.x).max() < 0.5:
+                return np.zeros(len(free))
+            direction[free] = answer.x * self.scale[free]
+            rows = (np.concatenate(self.blocks.map(partial(_most_broken, direction, _ADDED_PER_ROUND))) * self.scale)[
+                :, free
+            ]
+            rows /= np.abs(rows).max(axis=1, keepdims=True, initial=1e-300)
+            slack = rows @ answer.x
+            broken = np.argsort(slack)[: min(_ADDED_PER_ROUND, np.count_nonzero(slack < -_FEASIBLE))]
+            if not len(broken):
+                return direction
+            if (self.pool @ answer.x < -_FEASIBLE).any():
+                return np.zeros(len(free))
+            self.pool = np.concatenate([self.pool, np.unique(rows[broken], axis=0)])
+
+    def widest(self, excluded: Array, enough: float = np.inf) -> tuple[Array, int]:
+        """A direction that makes every constraint strict that can be, without the excluded parameters; and how many."""
+        direction = np.zeros(len(self.scale))
+        gain, count = self.blocks.sum(partial(_remaining_gain, direction))
+        while count < enough:
+            trial = direction + self._best(gain, excluded & self.layout.free)
+            gain, reached = self.blocks.sum(partial(_remaining_gain, trial))
+            if reached <= count:
+                break
+            direction, count = trial, reached
+        return direction, count
+
+
+def find_separation(blocks: Blocks, layout: Layout, metric: Array, groups: Array) -> tuple[Array, Array] | None:
+    """A separating direction in the kernel's coefficients, and the user's parameters that it moves; or None.
+
+    It uses few of the ``groups``, which number the coefficients by design column; those below zero cost nothing.
+    """
+    logs, counts = blocks.sum(_log_sizes)
+    with np.errstate(all="ignore"):
+        scale = np.where(counts > 0, np.exp(-logs / counts), np.nan_to_num(np.diag(metric) ** -0.5, posinf=1))
+    program = _Program(blocks, layout, scale, np.empty((0, layout.free.sum())))
+    direction, count = program.widest(np.zeros(len(groups), bool))
+    if not count:
+        return None
+
+    def sizes(direction: Array) -> Array:
+        ranges = np.abs(layout.directions(np.diag(scale[layout.free]))).max(axis=1, initial=1e-300)
+        return np.abs(layout.directions(direction[layout.free, None])[:, 0]) / ranges
+
+    def using(allowed: list[int]) -> Array | None:
+        trial, reached = program.widest((groups >= 0) & ~np.isin(groups, allowed), count)
+        return trial if reached >= count else None
+
+    ranked = list(
+        dict.fromkeys(
+            groups[i] for i in np.argsort(-sizes(direction)) if groups[i] >= 0 and sizes(direction)[i] > _STRICT
+        )
+    )
+    for length in (length for length in (0, 1, 2, 4, _MOST_PRUNED) if length < len(ranked)):
+        if (trial := using(ranked[:length])) is not None:
+            direction, ranked = trial, ranked[:length]
+            break
+    for group in ranked[::-1] if 1 < len(ranked) <= _MOST_PRUNED else ():
+        if (trial := using([other for other in ranked if other != group])) is not None:
+            direction, ranked = trial, [other for other in ranked if other != group]
+    return direction, np.flatnonzero(sizes(direction) > _STRICT)

@@ -1,0 +1,133 @@
+"""Putting into words what the estimation layer found: names, causes and remedies."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from logitchoice._typing import Array
+from logitchoice.design.design import Coefficient, Design
+from logitchoice.design.sample import Sample
+from logitchoice.design.specification import BINARY
+from logitchoice.estimation.layout import Layout
+from logitchoice.estimation.newton import Optimum, Search, curvatures
+from logitchoice.estimation.null import chosen_totals
+from logitchoice.estimation.separation import ruled_out
+from logitchoice.exceptions import IdentificationError, SeparationError, counted, listing, shown
+from logitchoice.parallel import Blocks
+
+_SETS_SHOWN = 3
+
+
+def _formula_moving(design: Design, term: str) -> str:
+    """The formula, with a term moved from the generic part to the individual one."""
+    generic, individual, specific = (
+        list(dict.fromkeys(column.term for column in design.parts[part].columns))
+        for part in ("generic", "individual", "specific")
+    )
+    second = [name for name in individual if name != "Intercept"] + [term]
+    parts = [" + ".join(name for name in generic if name != term) or "0", " + ".join(second), " + ".join(specific)]
+    return f"{design.outcome_name} ~ {' | '.join(filter(None, parts))}"
+
+
+def _describe_set(design: Design, members: Sequence[Coefficient]) -> str:
+    columns = list(dict.fromkeys(member.column for member in members))
+    first = members[0]
+    if len(members) == 1 and first.part == "generic":
+        advice = f"move it to the second part: {_formula_moving(design, first.term)!r}" if design.formula else "drop it"
+        return (
+            f"{shown(first.name)} does not vary between the alternatives of any case, so it cancels. If it describes the "
+            f"chooser, {advice}."
+        )
+    if len(members) == 1:
+        whole = len(design.alternatives) == 2 or first.part == "individual" and not design.roles.long
+        return (
+            f"{shown(first.column if whole else first.name)} is zero in every case that it could affect. Drop it, merge the "
+            f"empty level with another, or hold it with fixed={{{shown(first.name)}: 0}}."
+        )
+    if (
+        design.roles.long
+        and any(m.constant and m.part == "individual" for m in members)
+        and any(m.part == "generic" for m in members)
+    ):
+        attributes = [member.name for member in members if not member.constant]
+        if attributes:
+            return (
+                f"{listing(attributes, 10)} is collinear with the constants {listing((m.name for m in members if m.constant), 10)}: "
+                "it varies only by alternative. Drop it, or the constants."
+            )
+    within = " within cases" if design.roles.long else ""
+    names = columns if len(columns) > 1 and not design.roles.long else [member.name for member in members]
+    return f"{listing(names, 12)} are collinear{within}: each is a combination of the others. Drop one of them."
+
+
+def dependence_error(
+    design: Design, sets: Sequence[Sequence[int]], n_free: int, n_comparisons: float
+) -> IdentificationError:
+    found = list(dict.fromkeys(_describe_set(design, [design.coefficients[i] for i in members]) for members in sets))
+    more = f" There are {len(found) - _SETS_SHOWN} or more other such sets." if len(found) > _SETS_SHOWN else ""
+    too_few = f"There are more parameters ({n_free}) than the data have comparisons ({n_comparisons:,.0f}). " * (
+        n_free > n_comparisons
+    )
+    return IdentificationError(f"The model is not identified. {too_few}{' '.join(found[:_SETS_SHOWN])}{more}")
+
+
+def _separated_ids(direction: Array, sample: Sample) -> list[object]:
+    cases = [block.cases[ruled_out(block, direction).any(axis=0)] for block in sample.blocks]
+    return sample.ids(np.sort(np.concatenate(cases))) if cases else []
+
+
+def separation_error(
+    design: Design, blocks: Blocks, direction: Array, moved: Array, offer_firth: bool
+) -> SeparationError:
+    cases = [case for ids in blocks.pieces.gather(partial(_separated_ids, direction)) for case in ids]
+    members = [design.coefficients[position] for position in moved]
+    terms = list(dict.fromkeys(member.column for member in members if not member.constant))
+    firth = ", or use fit(penalty='firth'), which gives finite estimates" if offer_firth else ""
+    never = (
+        [design.alternatives[alt] for alt in np.flatnonzero(chosen_totals(blocks) == 0)] if design.has_constants else []
+    )
+    constants = [member.name for member in members if member.constant]
+    found = f"{counted(len(cases), 'case')} ({listing(cases)})"
+    if never and constants:
+        what = "outcome" if design.roles.layout == BINARY else "alternative"
+        message = f"The {what} {listing(never)} is never chosen, so the constants have no finite estimate. Drop it from the data{firth}."
+        return SeparationError(
+            message + (f" {listing(terms)} also separates." if terms else ""), [*constants, *terms], cases
+        )
+    names = terms or constants
+    which = [member.name for member in members if not member.constant]
+    detail = f" (through {listing(which)})" if terms and which != terms else ""
+    return SeparationError(
+        f"Separation: {listing(names, 10)}{detail} perfectly rules out an alternative in {found}, so the maximum "
+        f"likelihood estimate is infinite. Drop or coarsen those terms, or drop those cases{firth}.",
+        names,
+        cases,
+    )
+
+
+def flat_parameters(optimum: Optimum, search: Search, layout: Layout) -> Array:
+    """The parameters in the direction where the likelihood is flat or not concave, the largest first; if there is one."""
+    if not np.isfinite(optimum.evaluation.information).all() or not len(optimum.params):
+        return np.zeros(0, int)
+    values, vectors = curvatures(optimum.evaluation.information, search)
+    if values[0] > 1e-4:
+        return np.zeros(0, int)
+    sizes = np.abs(vectors[:, 0]) * np.sqrt(np.diag(search.metric))
+    order = np.argsort(-sizes)[: np.count_nonzero(sizes > 0.25 * sizes.max())]
+    return np.flatnonzero(layout.free)[order]
+
+
+def failure_message(optimum: Optimum, search: Search, layout: Layout, names: Sequence[str]) -> str:
+    if not np.isfinite(optimum.decrement):
+        return "The likelihood cannot be evaluated at the starting values. Try others."
+    if len(flat := flat_parameters(optimum, search, layout)) and (
+        optimum.iterations < search.maxiter or optimum.iterations > 30
+    ):
+        return (
+            f"The likelihood has no clear maximum in {listing(names[position] for position in flat)}: the estimates are "
+            "diverging, or the data cannot tell them apart. Simplify the model, or hold one with fixed=."
+        )
+    if optimum.iterations >= search.maxiter:
+        return f"The search stopped at maxiter={search.maxiter}. Raise it."
+    return "No step raised the likelihood any further, short of a maximum. Try other start_params, or n_starts."

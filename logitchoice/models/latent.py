@@ -1,0 +1,230 @@
+"""Latent class logit."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import block_diag
+
+from logitchoice import limits
+from logitchoice._typing import Array
+from logitchoice.design.sample import Sample
+from logitchoice.estimation.classes import scattered_starts, screen_starts
+from logitchoice.estimation.covariance import Covariance
+from logitchoice.estimation.identification import Dependent, condition
+from logitchoice.estimation.layout import Layout, Solution
+from logitchoice.estimation.newton import Optimum, Search
+from logitchoice.estimation.search import FitOptions, Likelihood, checked, climb
+from logitchoice.exceptions import FormulaError, IdentificationError, listing, require_count, warn
+from logitchoice.likelihoods.block import Block, Structure
+from logitchoice.likelihoods.latent import LatentKernel
+from logitchoice.likelihoods.panel import Panel
+from logitchoice.likelihoods.population import Population
+from logitchoice.models import diagnostics
+from logitchoice.models.conditional import ConditionalLogit
+from logitchoice.models.panels import case_units, panels, personal_utilities
+from logitchoice.models.parameters import Parameter, utility_parameters
+from logitchoice.models.pooled import column_sizes, fit_pooled
+from logitchoice.parallel import Blocks
+from logitchoice.results.latent import LatentClassResults
+
+_STARTS_PER_FURTHER_CLASS = 24
+_SAME_OPTIMUM = 0.005  # in log-likelihood
+
+
+def _as_binary_traits(block: Block) -> Block:
+    """The membership variables, as the design of a binary logit whose rank can be tested."""
+    none = np.empty((0, 2, block.shape[1]))
+    return replace(
+        block,
+        structure=Structure(2, 0, len(block.membership), 0),
+        generic=none,
+        specific=none,
+        individual=block.membership,
+        alts=None,
+    )
+
+
+def _membership(kernel: LatentKernel, params: Array, block: Block) -> tuple[Array, Array]:
+    priors = np.exp(kernel.log_priors(block.membership.T, params)).T
+    gradients = np.zeros((kernel.n_classes, len(params), block.shape[1]))
+    apart = (np.eye(kernel.n_classes)[:, 1:, None] - priors[1:])[:, :, None, :] * block.membership
+    gradients[:, kernel.n_classes * kernel.size :] = apart.reshape(kernel.n_classes, -1, block.shape[1])
+    return priors, gradients
+
+
+def _class_shares(kernel: LatentKernel, blocks: Blocks, params: Array) -> Array:
+    sums = blocks.sum(lambda panel: panel.weights @ np.exp(kernel.log_priors(panel.membership, params)))
+    return sums / sums.sum()
+
+
+class LatentClassLogit(ConditionalLogit):
+    """Latent class logit: each person belongs to one of a few classes, each with its own coefficients.
+
+    Classes are ordered by falling share. ``fit`` searches from many seeded starts.
+
+    Parameters
+    ----------
+    endog, exog
+        As in `ConditionalLogit`, whose options all apply.
+    n_classes : int
+    membership : str, optional
+        Person-level terms that explain the class, as in ``"age + income"``.
+    panel : column, optional
+        Ids of people, each of whom stays in one class.
+    fixed : dict, optional
+        ``"cost"`` holds it in every class. ``"class2.cost"`` holds it in one, and the classes then keep their order.
+    seed : int
+    """
+
+    _data_options = (*ConditionalLogit._data_options, "membership")
+    _model_options = ("fixed", "n_classes", "seed")
+    _is_plain_logit = False
+    _has_heterogeneity = True
+
+    def _data_defaults(self, options: dict[str, Any]) -> dict[str, Any]:
+        return {**options, "membership": options.get("membership") or "1"}
+
+    def _describe_parameters(
+        self, n_classes: int = 2, seed: int = 0, **_: Any
+    ) -> tuple[list[Parameter], dict[str, Any]]:
+        self.n_classes = self._n_segments = require_count("n_classes", n_classes)
+        limits.within(self.n_classes, limits.CLASSES, "Classes", "Use fewer.", FormulaError)
+        self.seed, traits = require_count("seed", seed, 0), self._design.parts["membership"].columns
+        self._classes = pd.Index([f"class{number + 1}" for number in range(self.n_classes)], name="class")
+        self._kernel = LatentKernel(self.n_classes, self._design.structure.size, len(traits))
+        coefs = utility_parameters(self._design)
+        parameters = [each.prefixed(f"{name}.", section=name, group=name) for name in self._classes for each in coefs]
+        for name in self._classes[1:]:
+            heading = "Membership, against class1"
+            parameters += [
+                Parameter(c.name, c.term, c.name).prefixed(f"membership.{name}.", section=heading, group=heading)
+                for c in traits
+            ]
+        return parameters, {"n_classes": self.n_classes, "seed": self.seed}
+
+    def _read_fixed(self, fixed: Any) -> dict[str, float]:
+        if hasattr(fixed, "items"):
+            common = {coefficient.name for coefficient in self._design.coefficients}
+            fixed = {
+                each: value
+                for name, value in fixed.items()
+                for each in (self._classes + f".{name}" if name in common else [name])
+            }
+        return super()._read_fixed(fixed)
+
+    @cached_property
+    def _panels(self) -> Blocks:
+        return panels(self._blocks)
+
+    def _likelihood(self, params: Array) -> Likelihood:
+        return Likelihood(self._kernel, self._panels)
+
+    def _population(self, params: Array) -> Population:
+        kernel = self._kernel
+        jacobian = kernel.split(np.eye(len(params)))[0].transpose(1, 2, 0)
+        return Population(kernel.split(params)[0], jacobian, partial(_membership, kernel, params))
+
+    def _unit_traits(self, sample: Sample) -> Array:
+        traits, units = np.empty((sample.n_units, self._kernel.n_traits)), case_units(sample)
+        for block in sample.blocks:
+            traits[units[block.cases]] = block.membership.T
+        return traits
+
+    def _simulator(self, params: Array, sample: Sample, rng: np.random.Generator) -> Callable[[Block], Array]:
+        log_priors = self._kernel.log_priors(self._unit_traits(sample), params)
+        classes = (log_priors + rng.gumbel(size=log_priors.shape)).argmax(axis=1)
+        return personal_utilities(sample, self._kernel.split(params)[0][classes])
+
+    def _results(self, solution: Solution, covariance: Covariance, priors: Any = None) -> LatentClassResults:
+        return LatentClassResults(self, solution, covariance, priors)
+
+    # Fitting.
+
+    def _conditioned_traits(self, free: Array) -> tuple[Array, Array]:
+        """The membership variables' rotation, and their metric."""
+        columns, structure = self._design.parts["membership"].columns, Structure(2, 0, self._kernel.n_traits, 0)
+        if not columns:
+            return np.empty((0, 0)), np.empty((0, 0))
+        try:
+            found = condition(
+                self._blocks.transform(_as_binary_traits), structure, column_sizes(self)["membership"], free, free
+            )
+        except Dependent as dependent:
+            names = listing(columns[position].name for position in dependent.sets[0])
+            raise IdentificationError(f"In membership, {names} are collinear. Drop one of them.") from None
+        return np.eye(len(columns)) if found.to_user is None else found.to_user, found.metric
+
+    def _ordered(self, blocks: Blocks, params: Array) -> Array:
+        """The classes by falling share, unless fixed values tell them apart."""
+        order = np.argsort(-_class_shares(self._kernel, blocks, params), kind="stable")
+        coefs, membership = (part[order] for part in self._kernel.split(params))
+        ordered = np.r_[coefs.reshape(-1), (membership - membership[0])[1:].reshape(-1)]
+        return ordered if (ordered == self._held)[~self._free].all() else params
+
+    def _solve(self, options: FitOptions) -> Solution:
+        kernel, classes = self._kernel, self.n_classes
+        if classes > self._census.n_units:
+            raise IdentificationError(f"There are more classes ({classes}) than people. Use fewer classes.")
+        free, held = (kernel.split(values)[0] for values in (self._free * 1.0, self._held))
+        pooled = fit_pooled(self, free.all(axis=0), held.mean(axis=0), free.all(axis=0), FitOptions())
+        rotation, traits = self._conditioned_traits(kernel.split(self._free * 1.0)[1][1:].all(axis=0))
+        layout = pooled.extended(self, classes, *[rotation] * (classes - 1))
+        blocks = panels(pooled.blocks).transform(partial(_rotated_traits, rotation))
+        metric = layout.block(block_diag(*[pooled.metric] * classes, *[traits] * (classes - 1)))
+        search = replace(pooled.search, metric=metric, radius=2.0, maxiter=options.maxiter)
+        count = options.n_starts or (
+            1 if options.start_params is not None else max(_STARTS_PER_FURTHER_CLASS * (classes - 1), 1)
+        )
+        starts = scattered_starts(kernel, pooled.coefs, pooled.metric, count, self.seed)[:, layout.free]
+        if options.start_params is not None:
+            starts[0] = layout.from_user(options.start_params)
+        screened = screen_starts(kernel, blocks, layout, starts, search)
+        start = self._ordered(blocks, layout.full(screened[0].params))[layout.free]
+        optimum = checked(
+            climb(layout.objective(Likelihood(kernel, blocks).evaluate), start, search, options.method), search
+        )
+        solution, shares = (
+            self._solution(optimum, search, layout),
+            _class_shares(kernel, blocks, layout.full(optimum.params)),
+        )
+        reached = max(
+            sum(found.evaluation.value > screened[0].evaluation.value - _SAME_OPTIMUM for found in screened), 1
+        )
+        retvals = {
+            **solution.retvals,
+            "iterations": optimum.iterations + screened[0].iterations,
+            "n_starts": count,
+            "n_best": int(reached),
+        }
+        if not optimum.converged:
+            retvals["message"] = self._class_failure(optimum, search, layout, shares) or retvals["message"]
+        elif reached == 1 and count > 1:
+            warn(f"Only one of {count} starts reached the best optimum, so a better one may exist. Raise n_starts.")
+        return replace(solution, retvals=retvals, extras={"class_shares": shares})
+
+    def _class_failure(self, optimum: Optimum, search: Search, layout: Layout, shares: Array) -> str:
+        if not len(flat := diagnostics.flat_parameters(optimum, search, layout)) or search.maxiter < 30:
+            return ""
+        coefs, names = (
+            self._kernel.split(layout.full(optimum.params))[0],
+            listing(self._names[position] for position in flat),
+        )
+        if shares.min() * self._census.n_units < 0.5:
+            return f"{self._classes[shares.argmin()]} is empty: its share is {shares.min():.2g}. Use fewer classes."
+        for later, earlier in zip(*np.tril_indices(self.n_classes, -1), strict=True):
+            if np.allclose(coefs[later], coefs[earlier], rtol=1e-3, atol=0):
+                return f"{self._classes[later]} is in effect empty: it has the coefficients of {self._classes[earlier]}. Use fewer classes."
+        if flat[0] >= coefs.size:
+            return f"Membership is separated: {names} diverge, because some traits decide the class for certain. Drop them."
+        return (
+            f"{self._classes[flat[0] // self._kernel.size]} is separated: {names} diverge, because its members' choices are "
+            "predicted perfectly. Use fewer classes, or hold those coefficients with fixed=."
+        )
+
+
+def _rotated_traits(rotation: Array, panel: Panel) -> Panel:
+    return replace(panel, membership=panel.membership @ rotation)

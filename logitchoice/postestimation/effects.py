@@ -1,0 +1,271 @@
+"""Shares, marginal effects, elasticities and diversion ratios.
+
+Each is a weighted sum of probabilities, or a difference of two such sums on data that differ in one column. A model
+supplies those sums with their exact Jacobian in the parameters, and so gets all of these, with standard errors.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from logitchoice import limits
+from logitchoice._typing import Array
+from logitchoice.design.specification import BINARY
+from logitchoice.estimation.null import alternative_totals
+from logitchoice.exceptions import DataError, LogitChoiceError, require_option, shown
+from logitchoice.likelihoods.block import Block
+from logitchoice.likelihoods.population import Population
+from logitchoice.parallel import thread_map, total
+from logitchoice.postestimation.derived import Derived
+from logitchoice.postestimation.editing import Edits, View, edited, with_value
+from logitchoice.postestimation.prediction import row_values
+from logitchoice.postestimation.scenarios import Averaging, Sums, alternative_index, mean, ratio
+from logitchoice.postestimation.typical import typical_view
+from logitchoice.postestimation.variables import Move, moves
+
+if TYPE_CHECKING:
+    from logitchoice.results.base import ChoiceResults
+
+METHODS = {"dydx": "dy/dx", "eyex": "d(ln y)/d(ln x)", "dyex": "dy/d(ln x)", "eydx": "d(ln y)/dx"}
+WHOLE_CASE = "all"
+_PLACES = {
+    "overall": "averaged over cases",
+    "mean": "at the means",
+    "median": "at the medians",
+    "zero": "at zero",
+    "all": "for each case",
+}
+
+
+def _present(averaging: Averaging) -> Array:
+    """The alternatives to report. One that is withdrawn stays, with a share of zero, unless new ones replace it."""
+    sample = averaging.sample
+    if len(sample.alternatives) == len(averaging.design.alternatives):
+        return np.arange(len(sample.alternatives))
+    return np.flatnonzero(total(alternative_totals(block, np.ones(block.shape)) for block in sample.blocks))
+
+
+def _shares(results: "ChoiceResults", data: Any, by: Any, at: Any) -> tuple[Averaging, pd.Index, list[Sums]]:
+    averaging, population = Averaging.of(results, data, by, at), results._population
+    index, kept = alternative_index(averaging.sample), _present(averaging)
+    cells = averaging.sums(lambda view: (population.shares(view.block, view.block.mass), view.block.mass.sum()))
+    return averaging, index[kept], [mean((values[kept], jacobian[kept]), mass) for (values, jacobian), mass in cells]
+
+
+def shares(results: "ChoiceResults", data: Any, baseline: Any, by: Any, at: Any) -> Derived:
+    averaging, index, cells = _shares(results, data, by, at)
+    if baseline is None:
+        return averaging.derived("Predicted shares", cells, index)
+    before, old_index, old_cells = _shares(results, baseline, by, at)
+    if averaging.cells is not None and not averaging.cells.equals(before.cells):
+        raise DataError("The data and the baseline do not have the same groups, so their shares cannot be compared.")
+    union = old_index.append(index.difference(old_index, sort=False))
+    new, old = (1.0 * (each.get_indexer(union)[:, None] == np.arange(len(each))) for each in (index, old_index))
+    changes = [(new @ a[0] - old @ b[0], new @ a[1] - old @ b[1]) for a, b in zip(cells, old_cells, strict=True)]
+    return averaging.derived("Change in predicted shares", changes, union)
+
+
+def own_shares(results: "ChoiceResults", variable: Any, values: list[Any], data: Any, by: Any) -> Derived:
+    """Shares at each value of a column. An attribute is set for one alternative at a time, whose share is then given."""
+    averaging, population = Averaging.of(results, data, by, {variable: values}), results._population
+    if not averaging.design.roles.long or variable in averaging.design.case_level:
+        return shares(results, data, None, by, {variable: values})
+    index = alternative_index(averaging.sample)
+
+    def of_view(setting: Mapping[Any, Any], view: View) -> tuple[Sums, float]:
+        block, edits = (
+            view.block,
+            view.edits(with_value(view.design, view.table, variable, setting[variable]), variable),
+        )
+        each = (
+            population.shares(edited(block, edits, block.slot_alts == alt), block.mass) for alt in range(len(index))
+        )
+        own_values, own_jacobian = zip(
+            *((found[alt], jacobian[alt]) for alt, (found, jacobian) in enumerate(each)), strict=True
+        )
+        outside = np.arange(len(index)) == block.structure.outside
+        return (np.where(outside, np.nan, own_values), np.array(own_jacobian)), block.mass.sum()
+
+    cells = averaging.each_cell(lambda views, setting: mean(*total(thread_map(partial(of_view, setting), views))))
+    return averaging.derived("Predicted shares", cells, index)
+
+
+def _two_sides(view: View, move: Move, method: str) -> tuple[Edits, Edits, Array]:
+    """The design above and below, and what to multiply the difference by in each row."""
+    if move.levels is not None:
+        lower, upper = (
+            view.edits(move.table_at(view.design, view.table, level), move.variable) for level in move.levels
+        )
+        return upper, lower, np.ones(view.block.rows.shape)
+    upper, lower, distance = view.nudged(move.variable, move.spread)
+    factor = 1 / np.where(distance > 0, distance, np.inf)
+    return upper, lower, factor * view.numbers(move.variable).reshape(factor.shape) if method.endswith("ex") else factor
+
+
+def _weighted(population: Population, block: Block, weights: Array, logs: bool) -> Sums:
+    if not logs:
+        return population.shares(block, weights)
+    log_probabilities = population.log_probabilities(block)
+    jacobian = population.shares(block, weights * np.exp(-np.maximum(log_probabilities, -650)))[1]
+    return alternative_totals(block, log_probabilities * weights), jacobian
+
+
+def _effect(population: Population, method: str, view: View, move: Move) -> tuple[Sums, Array]:
+    """Summed effects on each alternative (A,), or of each alternative's attribute (A, A); and the weight behind each.
+
+    An effect on a log-probability exists only in the cases that offer the alternatives concerned.
+    """
+    block, logs = view.block, method.startswith("ey")
+    upper, lower, factor = _two_sides(view, move, method)
+
+    def difference(slots: Array | bool, weights: Array) -> Sums:
+        high, low = (_weighted(population, edited(block, edits, slots), weights, logs) for edits in (upper, lower))
+        return high[0] - low[0], high[1] - low[1]
+
+    offered = block.by_alternative(np.ones(block.shape)) if logs else None
+    if move.case_level:
+        sums = difference(True, factor[0] * block.mass)
+        return sums, np.array(block.mass.sum()) if offered is None else offered @ block.mass
+    count = block.structure.n_alts
+    values, jacobian = np.zeros((count, count)), np.zeros((count, count, population.n_params))
+    for alt in np.unique(block.slot_alts[:, : 1 if block.alts is None else None]):
+        if alt != block.structure.outside:
+            slots = block.slot_alts == alt
+            values[:, alt], jacobian[:, alt] = difference(slots, (factor * slots).sum(axis=0) * block.mass)
+    return (values, jacobian), np.array(block.mass.sum()) if offered is None else (offered * block.mass) @ offered.T
+
+
+def _check_size(averaging: Averaging, wanted: list[Move]) -> None:
+    count = len(alternative_index(averaging.sample))
+    estimates = sum(count if move.case_level else count**2 for move in wanted) * (
+        1 if averaging.cells is None else len(averaging.cells)
+    )
+    what, remedy = "Estimates times parameters", "Ask for fewer variables or groups at a time."
+    limits.within(estimates * len(averaging.results.params), limits.DERIVED_CELLS, what, remedy, LogitChoiceError)
+
+
+def _laid_out(
+    averaging: Averaging, wanted: list[Move], cells: list[list[Sums]], title: str, notes: list[str]
+) -> Derived:
+    kept = _present(averaging)
+    alternatives = alternative_index(averaging.sample)[kept]
+    labels = pd.Index([move.label for move in wanted], name="variable")
+    if all(move.case_level for move in wanted):
+        binary = averaging.design.roles.layout == BINARY
+        picked = [tuple(np.stack(part)[:, 1 if binary else kept] for part in zip(*cell, strict=True)) for cell in cells]
+        return averaging.derived(title, picked, labels, None if binary else alternatives, notes)  # type: ignore[arg-type]
+    columns = alternatives.rename("changed")
+    if any(move.case_level for move in wanted):
+        columns = columns.append(pd.Index([WHOLE_CASE], name="changed"))
+    tables = []
+    for cell in cells:
+        values = np.full((len(wanted), len(kept), len(columns)), np.nan)
+        jacobian = np.zeros((*values.shape, len(averaging.results.params)))
+        for number, (move, sums) in enumerate(zip(wanted, cell, strict=True)):
+            target, source = (-1, kept) if move.case_level else (slice(len(kept)), np.ix_(kept, kept))
+            values[number, :, target], jacobian[number, :, target] = sums[0][source], sums[1][source]
+        tables.append((values, jacobian))
+    rows = alternatives.rename("share of")
+    return averaging.derived(
+        title, tables, rows if len(wanted) == 1 else pd.MultiIndex.from_product([labels, rows]), columns, notes
+    )
+
+
+def _for_each_case(averaging: Averaging, wanted: list[Move], method: str, title: str) -> Derived:
+    sample, population = averaging.sample, averaging.results._population
+    if sample.roles.long or averaging.cells is not None:
+        raise LogitChoiceError("at='all' is for Logit and MNL, without by. In long data, use by= with the case's id.")
+    respond = population.log_probabilities if method.startswith("ey") else population.probabilities
+
+    def of_block(block: Block) -> Array:
+        sides = (_two_sides(View.of(averaging.design, block, sample.table), move, method) for move in wanted)
+        return np.stack(
+            [(respond(edited(block, up)) - respond(edited(block, down))) * factor for up, down, factor in sides]
+        )
+
+    values, columns = row_values(sample, of_block), pd.Index([move.label for move in wanted], name="variable")
+    if sample.roles.layout == BINARY:
+        values = values[:, 1]
+    else:
+        columns = pd.MultiIndex.from_product([columns, alternative_index(sample)])
+    flat = np.moveaxis(values, -1, 0).reshape(-1)
+    return Derived(title, flat, np.full((len(flat), 1), np.nan), sample.index, columns, ["No standard errors."])
+
+
+def marginal_effects(
+    results: "ChoiceResults", at: Any, method: str, variables: Any, dummy: bool, data: Any, by: Any
+) -> Derived:
+    require_option("method", method, METHODS)
+    place = "overall" if isinstance(at, Mapping) else at
+    require_option("at", place, _PLACES)
+    averaging = Averaging.of(results, data, by, at if isinstance(at, Mapping) else None)
+    wanted = moves(averaging.design, averaging.sample, variables, dummy)
+    _check_size(averaging, wanted)
+    title, effect = (
+        f"Marginal effects: {METHODS[method]}, {_PLACES[place]}",
+        partial(_effect, results._population, method),
+    )
+    if place == "all":
+        return _for_each_case(averaging, wanted, method, title)
+
+    def of_cell(views: list[View], setting: Mapping[Any, Any]) -> list[Sums]:
+        if place != "overall":
+            views = [typical_view(averaging.design, views, averaging.sample.alternatives, setting, place)]
+        sums = total(thread_map(lambda view: tuple(map(partial(effect, view.at(setting)), wanted)), views))
+        return [mean(*each) for each in sums]
+
+    contrasts = [f"{m.label}: from {m.levels[0]} to {m.levels[1]}" for m in wanted if m.levels and "[" not in m.label]
+    bases = {m.variable: f"{m.variable}: from {m.levels[0]}" for m in wanted if m.levels and "[" in m.label}
+    notes = [f"Discrete changes. {'; '.join([*contrasts, *bases.values()])}."] if contrasts or bases else []
+    return _laid_out(averaging, wanted, averaging.each_cell(of_cell), title, notes)
+
+
+def _numeric_move(averaging: Averaging, variable: Any, what: str) -> Move:
+    if np.ndim(variable):
+        raise LogitChoiceError(f"{what} are for one variable at a time.")
+    move, *others = moves(averaging.design, averaging.sample, variable)
+    if move.levels is not None or others:
+        raise LogitChoiceError(f"{what} need a quantity, and {shown(variable)} enters as a factor. Use get_margeff.")
+    _check_size(averaging, [move])
+    return move
+
+
+def elasticities(results: "ChoiceResults", variable: Any, average: str, data: Any, by: Any, at: Any) -> Derived:
+    require_option("average", average, ("probability", "simple"))
+    averaging, population = Averaging.of(results, data, by, at), results._population
+    move = _numeric_move(averaging, variable, "Elasticities")
+    if average == "simple":
+        cells = [mean(*sums) for sums in averaging.sums(lambda view: _effect(population, "eyex", view, move))]
+    else:
+        sums = averaging.sums(
+            lambda v: (_effect(population, "dyex", v, move)[0], population.shares(v.block, v.block.mass))
+        )
+        cells = [
+            ratio(top, share if move.case_level else (share[0][:, None], share[1][:, None])) for top, share in sums
+        ]
+    note = "Means over cases." if average == "simple" else "Elasticities of the aggregate shares."
+    found = _laid_out(averaging, [move], [[cell] for cell in cells], f"Elasticities to {variable}", [note])
+    if move.case_level and averaging.cells is None and found.columns is not None:
+        return replace(found, rows=found.columns, columns=None)
+    return found
+
+
+def diversion_ratios(results: "ChoiceResults", variable: Any, data: Any, by: Any, at: Any) -> Derived:
+    averaging = Averaging.of(results, data, by, at)
+    move = _numeric_move(averaging, variable, "Diversion ratios")
+    if move.case_level:
+        raise LogitChoiceError(
+            f"Diversion needs an attribute of the alternatives, and {shown(variable)} describes the chooser."
+        )
+    cells = []
+    for (values, jacobian), _ in averaging.sums(lambda view: _effect(results._population, "dydx", view, move)):
+        own = np.diag_indices(len(values))
+        values, jacobian = ratio((-values, -jacobian), (values[own][None], jacobian[own][None]))
+        values[own] = np.nan
+        cells.append([(values, jacobian)])
+    note = "Of the share that the changed alternative loses, the part that each other one gains."
+    return _laid_out(averaging, [move], cells, f"Diversion ratios for {variable}", [note])

@@ -1,0 +1,147 @@
+"""How well predictions match outcomes: residuals, margins, hit tables and hold-out measures."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import xlogy
+
+from logitchoice._typing import Array
+from logitchoice.design.sample import Sample
+from logitchoice.design.specification import BINARY
+from logitchoice.estimation.null import alternative_totals
+from logitchoice.exceptions import LogitChoiceError
+from logitchoice.likelihoods.block import Block
+from logitchoice.likelihoods.logit import log_combinations, residuals
+from logitchoice.likelihoods.population import Population
+from logitchoice.parallel import thread_map, total
+from logitchoice.postestimation.prediction import best, case_values, labelled, row_values
+from logitchoice.postestimation.scenarios import alternative_index
+from logitchoice.report import numbers
+from logitchoice.report.summary import Displayed, frame_grid
+from logitchoice.report.tables import Document, facts_grid
+
+
+def _trials(block: Block) -> Array | float:
+    return 1.0 if block.trials is None else block.trials
+
+
+def _saturated(block: Block) -> Array:
+    return xlogy(block.outcome.astype(float), block.outcome / _trials(block)).sum(axis=0)
+
+
+def saturated_loglike(block: Block) -> float:
+    return 0.0 if block.trials is None else float(block.weights @ (_saturated(block) + log_combinations(block)))
+
+
+def _pearson(population: Population, block: Block) -> Array:
+    probabilities = population.probabilities(block)
+    return residuals(block, probabilities) / np.sqrt(np.maximum(probabilities * _trials(block), np.finfo(float).tiny))
+
+
+def pearson_statistic(population: Population, block: Block) -> float:
+    return float((_pearson(population, block) ** 2).sum(axis=0) @ block.weights)
+
+
+def response_residuals(sample: Sample, population: Population) -> pd.Series | pd.DataFrame:
+    return labelled(sample, row_values(sample, lambda b: residuals(b, population.probabilities(b)) / _trials(b)))
+
+
+def pearson_residuals(sample: Sample, population: Population) -> pd.Series | pd.DataFrame:
+    values = row_values(sample, lambda block: _pearson(population, block))
+    if sample.roles.layout == BINARY:
+        values[1] = np.copysign(np.hypot(*values), values[1] - values[0])
+    return labelled(sample, values)
+
+
+def deviance_residuals(sample: Sample, population: Population) -> pd.Series:
+    def of_block(block: Block) -> Array:
+        logs = population.log_probabilities(block)
+        size = np.sqrt(2 * np.maximum(_saturated(block) - (block.outcome * logs).sum(axis=0), 0))
+        return np.copysign(size, residuals(block, np.exp(logs))[1]) if sample.roles.layout == BINARY else size
+
+    return case_values(sample, of_block, "resid_dev")
+
+
+def margins(utilities: Array, chosen: Array) -> Array:
+    """The chosen slot's utility less its best rival's, for (J, n) utilities and flags."""
+    return (utilities * chosen).sum(axis=0) - np.where(chosen, -np.inf, utilities).max(axis=0)
+
+
+def classification_margins(sample: Sample, population: Population) -> pd.Series:
+    if sample.blocks[0].trials is not None:
+        raise LogitChoiceError(
+            "A margin belongs to one choice, and these data are counts. Use predict(which='utility')."
+        )
+    return case_values(sample, lambda block: margins(population.log_probabilities(block), block.outcome), "margin")
+
+
+def pred_table(sample: Sample, population: Population, threshold: float | None) -> pd.DataFrame:
+    if threshold is not None and (sample.roles.layout != BINARY or not 0 <= threshold <= 1):
+        raise LogitChoiceError("threshold is a probability, and applies to Logit only.")
+    index = alternative_index(sample)
+
+    def of_block(block: Block) -> Array:
+        probabilities = population.probabilities(block)
+        if threshold is not None:
+            probabilities[0] = threshold
+        return block.by_alternative(block.outcome * block.weights) @ block.by_alternative(best(probabilities)).T
+
+    counts = total(thread_map(of_block, sample.blocks))
+    counts = counts.astype(int) if (counts == np.rint(counts)).all() else counts
+    return pd.DataFrame(counts, index.rename("observed"), index.rename("predicted"))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Performance(Displayed):
+    """How a fit does on some data. Each measure can also be read by name, as in ``performance["llf"]``.
+
+    Attributes
+    ----------
+    llf : float
+        The log-likelihood, by the model's own definition.
+    log_loss : float
+        Minus the log-likelihood per choice.
+    hit_rate : float
+        The share of choices that went to the most probable alternative. Ties share the credit.
+    nobs : float
+    shares : DataFrame or None
+        Observed and predicted shares, where alternatives have labels.
+    """
+
+    llf: float
+    log_loss: float
+    hit_rate: float
+    nobs: float
+    shares: pd.DataFrame | None
+
+    def keys(self) -> list[str]:
+        return [field.name for field in fields(self)]
+
+    def __getitem__(self, name: str) -> Any:
+        return vars(self)[name]
+
+    def _document(self) -> Document:
+        left = [("Cases:", numbers.count(self.nobs)), ("Hit rate:", numbers.significant(self.hit_rate))]
+        right = [("Log-likelihood:", numbers.statistic(self.llf, 3)), ("Log loss:", numbers.significant(self.log_loss))]
+        return Document(
+            "Predictive performance",
+            [facts_grid(left, right), *([] if self.shares is None else [frame_grid(self.shares)])],
+        )
+
+
+def performance(sample: Sample, population: Population, llf: float, with_shares: bool) -> Performance:
+    def of_block(block: Block) -> tuple[Any, ...]:
+        probabilities, observed = population.probabilities(block), block.outcome * block.weights
+        top = probabilities == probabilities.max(axis=0)
+        shares = (
+            [alternative_totals(block, part) for part in (observed, probabilities * block.mass)] if with_shares else 0
+        )
+        combinations = np.sum(block.weights * log_combinations(block))
+        return np.vdot(observed, top / top.sum(axis=0)), block.mass.sum(), combinations, np.transpose(shares)
+
+    hits, mass, combinations, shares = total(thread_map(of_block, sample.blocks))
+    table = pd.DataFrame(shares / mass, alternative_index(sample), ["observed", "predicted"]) if with_shares else None
+    nobs = len(sample.first) if sample.repeats is None else sample.repeats.sum()
+    return Performance(llf, float((combinations - llf) / mass), float(hits / mass), nobs, table)

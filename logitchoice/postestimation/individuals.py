@@ -1,0 +1,59 @@
+"""What a person's past choices say about their next ones."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from logitchoice._typing import Array
+from logitchoice.design.sample import Sample
+from logitchoice.exceptions import DataError, counted, listing, shown, warn
+from logitchoice.likelihoods.block import Block, softmax
+from logitchoice.likelihoods.population import Population
+from logitchoice.postestimation.prediction import row_values
+
+# For some of the estimation sample's units: each one's number, coefficient vectors (R, K) and their weights (R,).
+Posteriors = Callable[[Array], Iterable[tuple[int, Array, Array]]]
+
+
+def _known_units(history: Sample, sample: Sample) -> Array:
+    """For each case, the number of its person in the estimation data, or -1."""
+    if history.roles.panel is not None and sample.units is None:
+        raise DataError(
+            f"conditional=True needs the column {shown(history.roles.panel)}, to know whose cases these are."
+        )
+    people = sample.unit_index()
+    known = history.unit_index().get_indexer(people)
+    if len(known) and (known < 0).all():
+        raise DataError(f"None of these people is in the estimation data: {listing(people)}. Use conditional=False.")
+    if (known < 0).any():
+        warn(
+            f"{counted((known < 0).sum(), 'id')} not in the estimation data ({listing(people[known < 0])}): their "
+            "predictions are the population's."
+        )
+    return known if sample.units is None else known[sample.units]
+
+
+def conditional_values(
+    history: Sample, sample: Sample, population: Population, posteriors: Posteriors, utility: bool
+) -> Array:
+    """Probabilities, or utilities, for each input row, averaged over its person's posterior."""
+    units = _known_units(history, sample)
+    strangers = sample.with_blocks([block for block in sample.blocks if (units[block.cases] < 0).any()])
+    values = (
+        row_values(strangers, population.utilities) if utility else row_values(strangers, population.probabilities, 0.0)
+    )
+    cases: dict[int, list[tuple[Block, Array]]] = {}
+    for block in sample.blocks:
+        order = np.argsort(units[block.cases], kind="stable")
+        people, starts = np.unique(units[block.cases][order], return_index=True)
+        for person, members in zip(people.tolist(), np.split(order, starts[1:]), strict=True):
+            cases.setdefault(person, []).append((block, members))
+    for person, coefs, weights in posteriors(np.unique(units[units >= 0])):
+        for block, members in cases[person]:
+            own = block.take(members)
+            values[own.rows] = (
+                own.utilities(weights @ coefs)
+                if utility
+                else np.tensordot(weights, softmax(own.utilities(coefs))[0], 1)
+            )
+    return values

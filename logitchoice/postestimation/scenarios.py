@@ -1,0 +1,162 @@
+"""What averages share: the data to average over, ``at`` and ``by``, and laying out the answer."""
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from logitchoice import limits
+from logitchoice._typing import Array
+from logitchoice.design.cases import MISSING
+from logitchoice.design.columns import plain_label, read_column, require_columns
+from logitchoice.design.design import Design
+from logitchoice.design.factors import aligned
+from logitchoice.design.sample import Sample
+from logitchoice.exceptions import DataError, LogitChoiceError, counted, shown, unknown, warn
+from logitchoice.parallel import thread_map, total
+from logitchoice.postestimation.derived import Derived, stacked_index
+from logitchoice.postestimation.editing import View
+
+if TYPE_CHECKING:
+    from logitchoice.results.base import ChoiceResults
+
+Sums = tuple[Array, Array]  # values (...), and their Jacobian (..., P)
+
+
+def alternative_index(sample: Sample, name: str = "alternative") -> pd.Index:
+    if not sample.alternatives:
+        raise LogitChoiceError("This is reported by alternative, and these have no labels. Fit the model with alt=.")
+    limits.within(len(sample.alternatives), limits.PARAMETERS, "Alternatives to report on", "Are their labels ids?")
+    return pd.Index(sample.alternatives, name=name, tupleize_cols=False)
+
+
+def model_variables(design: Design) -> list[Any]:
+    """The data columns that utility depends on, other than the alternatives' labels and a column of ones."""
+    ones = set(design.constant_columns)
+    return [name for name in design.variables() if name != design.roles.alt and name not in ones]
+
+
+def require_variable(design: Design, name: Any) -> None:
+    if np.ndim(name) or name not in (known := [*model_variables(design), *design.roles.offset_columns]):
+        raise DataError(
+            f"{unknown('variable', name, model_variables(design) if np.ndim(name) else known)} Only a column that the formula uses has an effect."
+        )
+
+
+def settings(design: Design, at: Mapping[Any, Any] | None) -> tuple[list[dict[Any, Any]], pd.Index | None]:
+    """Each combination of the values in ``at``, and their labels if any column is given a list."""
+    if at is None:
+        return [{}], None
+    if not isinstance(at, Mapping):
+        raise LogitChoiceError(f"at must be a dictionary such as {{'age': [30, 60]}}, not {at!r}.")
+    lists = {name: list(values) if np.ndim(values) else [values] for name, values in at.items()}
+    for name, values in lists.items():
+        require_variable(design, name)
+        if not values:
+            raise DataError(f"at gives no value for {shown(name)}.")
+    combinations = [dict(zip(lists, values, strict=True)) for values in itertools.product(*lists.values())]
+    listed = [name for name in at if np.ndim(at[name])]
+    if not listed:
+        return combinations, None
+    index = pd.MultiIndex.from_tuples([tuple(each[name] for name in listed) for each in combinations], names=listed)
+    return combinations, index if len(listed) > 1 else index.get_level_values(0)
+
+
+def warn_of_incomplete(sample: Sample) -> None:
+    if not sample.blocks:
+        raise DataError("The data have no complete case to average over.")
+    if count := sample.dropped.get(MISSING):
+        warn(f"Left out {counted(count, 'case')} with missing values.")
+
+
+def _subgroups(sample: Sample, frame: pd.DataFrame, by: Any) -> tuple[Array, pd.Index]:
+    """Each case's group, and the groups' labels. ``frame`` has a row for each of the sample's input rows."""
+    several = isinstance(by, list | tuple) and len(by) != len(frame)
+    codes, labels = np.zeros(len(sample.first), np.intp), None
+    for key in by if several else [by]:
+        if np.ndim(key):
+            name, series = getattr(key, "name", None) or "group", pd.Series(aligned(key, frame, "by"))
+        else:
+            require_columns(frame, [key], " For a column that the model does not keep, pass data= too.")
+            name, series = key, frame[key]
+        inner, found = sample.case_labels(read_column(series, name), f"by={shown(name)}")
+        found = pd.Index(list(map(plain_label, found.tolist())), name=name, tupleize_cols=False)
+        present, codes = np.unique(codes * len(found) + inner, return_inverse=True)
+        labels = (found if labels is None else stacked_index(labels, found))[present]
+    assert labels is not None
+    return codes, labels
+
+
+@dataclass(frozen=True)
+class Averaging:
+    """A sample, cut into the cells that an answer is wanted for: each setting of ``at`` within each group."""
+
+    results: "ChoiceResults"
+    sample: Sample
+    settings: Sequence[Mapping[Any, Any]]
+    groups: Array | None
+    cells: pd.Index | None
+
+    @classmethod
+    def of(cls, results: "ChoiceResults", data: Any, by: Any = None, at: Any = None) -> "Averaging":
+        sample, frame = results._averaging_sample(data)
+        combinations, cells = settings(results.model._design, at)
+        groups = None
+        if by is not None:
+            groups, labels = _subgroups(sample, frame, by)
+            cells = labels if cells is None else stacked_index(labels, cells)
+        return cls(results, sample, combinations, groups, cells)
+
+    @property
+    def design(self) -> Design:
+        return self.results.model._design
+
+    def views(self, group: int) -> list[View]:
+        blocks = self.sample.blocks
+        if self.groups is not None:
+            members = ((block, np.flatnonzero(self.groups[block.cases] == group)) for block in blocks)
+            blocks = [block.take(cases) for block, cases in members if len(cases)]
+        return [View.of(self.design, block, self.sample.table) for block in blocks]
+
+    def each_cell(self, function: Callable[[list[View], Mapping[Any, Any]], Any]) -> list[Any]:
+        count = 1 if self.groups is None else self.groups.max() + 1
+        return [function(views, setting) for views in map(self.views, range(count)) for setting in self.settings]
+
+    def sums(self, function: Callable[[View], Any]) -> list[Any]:
+        """For each cell, the sum of a function over its blocks."""
+        return self.each_cell(lambda views, setting: total(thread_map(lambda view: function(view.at(setting)), views)))
+
+    def derived(
+        self,
+        title: str,
+        cells: Sequence[Sums],
+        rows: pd.Index,
+        columns: pd.Index | None = None,
+        notes: Sequence[str] = (),
+    ) -> Derived:
+        """The delta method, and the layout: cells become rows, or lead the rows of a table."""
+        values = np.concatenate([np.reshape(values, -1) for values, _ in cells])
+        jacobian = np.concatenate([jacobian.reshape(-1, jacobian.shape[-1]) for _, jacobian in cells])
+        if self.cells is not None:
+            rows, columns = (self.cells, rows) if columns is None else (stacked_index(self.cells, rows), columns)
+        return self.results._derived(title, values, jacobian @ self.results._root, rows, columns, notes)
+
+
+def ratio(numerator: Sums, denominator: Sums) -> Sums:
+    """The quotient rule. Denominators broadcast against numerators; where one is zero the answer is NaN."""
+    (top, of_top), (bottom, of_bottom) = numerator, denominator
+    bottom = np.where(bottom == 0, np.nan, bottom)
+    values = top / bottom
+    return values, (of_top - values[..., None] * of_bottom) / bottom[..., None]
+
+
+def mean(sums: Sums, weight: Array | float) -> Sums:
+    return ratio(sums, (np.asarray(weight, float), np.zeros(1)))
+
+
+def reweighted(sample: Sample, factors: Array) -> Sample:
+    """The sample with each case's weight multiplied."""
+    return sample.with_blocks([replace(block, weights=block.weights * factors[block.cases]) for block in sample.blocks])

@@ -1,0 +1,221 @@
+"""How utility coefficients are spread over people: not at all, in classes, or continuously."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, ndtri
+
+from logitchoice._typing import Array
+from logitchoice.estimation.covariance import numerical_root
+from logitchoice.exceptions import LogitChoiceError, shown, warn
+from logitchoice.likelihoods.distributions import normal_density
+from logitchoice.likelihoods.draws import population_nodes
+from logitchoice.likelihoods.mixing import Mixing
+from logitchoice.postestimation.willingness import Ratios
+
+QUANTILES = (0.05, 0.25, 0.75, 0.95)
+
+_LOG_NODES = 17
+_MEDIAN_WINDOW = 0.005  # The median's derivative is the mean derivative of the draws this close to it in rank.
+_LOG_NODES_PER_DRAW = 10
+_DRAWS_WITH_NODES = 2_000
+
+
+def quantile_name(quantile: float) -> str:
+    return "median" if quantile == 0.5 else f"{100 * quantile:g}%"
+
+
+def _description(values: Array, weights: Array, quantiles: Sequence[float]) -> dict[str, Array]:
+    """Of (R, M) values."""
+    order = np.argsort(values, axis=0)
+    ranked, cumulative = np.take_along_axis(values, order, 0), np.cumsum(weights[order], axis=0)
+    columns = np.arange(values.shape[1])
+    found = {
+        quantile_name(q): ranked[(cumulative < q).sum(axis=0).clip(max=len(values) - 1), columns] for q in quantiles
+    }
+    return {**found, "share_above_zero": weights @ (values > 0)}
+
+
+@dataclass(frozen=True)
+class SegmentTastes:
+    """A few coefficient vectors, linear in the parameters: one for everybody, or one for each class."""
+
+    params: Array
+    root: Array
+    coefs: Callable[[Array], Array]  # (..., P) to (..., segments, K)
+    shares: Array
+    segments: pd.Index | None = None
+    notes: Sequence[str] = ()
+
+    def _delta(self, function: Callable[[Array], Array]) -> tuple[Array, Array]:
+        def flat(params: Array) -> Array:
+            return function(self.coefs(params)).T.reshape(-1)
+
+        return flat(self.params), numerical_root(flat, self.params, self.root)
+
+    def typical_slopes(self, slopes: Array) -> tuple[Array, Array]:
+        """``a' b`` for each row of a matrix, and the root of their covariance."""
+        return self._delta(lambda coefs: coefs @ slopes.T)
+
+    def typical_ratios(self, ratios: Ratios) -> tuple[Array, Array]:
+        (top, of_top), (bottom, of_bottom) = self.typical_slopes(-ratios.attribute), self.typical_slopes(ratios.price)
+        if not bottom.all():
+            raise LogitChoiceError("The price coefficient is exactly zero, so willingness to pay is undefined.")
+        return top / bottom, (of_top - (top / bottom)[:, None] * of_bottom) / bottom[:, None]
+
+    def drawn_ratios(self, ratios: Ratios, count: int, seed: int) -> Array:
+        params = self.params + np.random.default_rng(seed).standard_normal((count, self.root.shape[1])) @ self.root.T
+        return ratios(self.coefs(params)).swapaxes(1, 2).reshape(count, -1)
+
+    def require_ratio_of_means(self, ratios: Ratios) -> None:
+        """Always so."""
+
+    def near_zero(self, price: Array) -> str | None:
+        """Why the reciprocal of ``price' b`` has no mean, if it has none."""
+        return None
+
+    def describe(self, ratios: Ratios, quantiles: Sequence[float], price: Any) -> pd.DataFrame:
+        values = ratios(self.coefs(self.params))
+        return pd.DataFrame({"mean": self.shares @ values, **_description(values, self.shares, quantiles)})
+
+
+@cache
+def _hermite_grid() -> tuple[Array, Array, Array]:
+    """A fine grid of standard normal values, its weights, and the orthonormal Hermite polynomials from degree one."""
+    grid = np.linspace(-20, 20, 8001)
+    weights = normal_density(grid) * (grid[1] - grid[0])
+    polynomials = [np.ones_like(grid), grid]
+    for degree in range(1, 80):
+        polynomials.append((grid * polynomials[-1] - np.sqrt(degree) * polynomials[-2]) / np.sqrt(degree + 1))
+    return grid, weights, np.array(polynomials[1:]) * weights
+
+
+@dataclass(frozen=True)
+class RandomTastes:
+    """Coefficients that follow a mixing distribution. What is typical is the population's median."""
+
+    params: Array
+    root: Array
+    mixing: Mixing
+    segments: None = None
+    notes: Sequence[str] = ("Medians over the population; distribution() gives the rest.",)
+
+    def _coefs(self, params: Array, nodes: Array) -> Array:
+        return self.mixing.coefficients(self.mixing.tastes(params, self.mixing.multipliers(nodes))[0]).T
+
+    def margins(self, params: Array) -> tuple[Array, Array]:
+        """Each random taste's ``m``, and its ``s``: the length of its row of spreads."""
+        loadings = self.mixing.loadings(params)[list(self.mixing.random)]
+        return loadings[:, 0], np.linalg.norm(loadings[:, 1:], axis=1)
+
+    def curves(self, params: Array, z: Array) -> Array:
+        """(Q, len(z)): each random taste at these values of its own standard normal."""
+        return np.array(
+            [d.taste(m, s, z) for d, m, s in zip(self.mixing.distributions, *self.margins(params), strict=True)]
+        )
+
+    def summaries(self, params: Array) -> Array:
+        """(Q, ...): mean, standard deviation, median, `QUANTILES` and the share above zero."""
+        grid, weights, _ = _hermite_grid()
+        curves, rows = self.curves(params, grid), []
+        for distribution, curve, m, s in zip(self.mixing.distributions, curves, *self.margins(params), strict=True):
+            mean = curve @ weights
+            quantiles = distribution.taste(m, s, ndtri([0.5, *QUANTILES]) * (distribution.sign or 1))
+            shocks = distribution.shock(grid, 0)[0] if distribution.shock else grid
+            above = (
+                distribution.sign > 0 if distribution.sign else ndtr(-np.interp(-m / s, shocks, grid)) if s else m > 0
+            )
+            rows.append([mean, np.sqrt((curve - mean) ** 2 @ weights) if s else 0.0, *quantiles, above])
+        return np.array(rows, float)
+
+    def covariance(self, params: Array) -> Array:
+        """Of the random tastes, by Mehler's expansion in the correlation of the normals behind them."""
+        grid, weights, polynomials = _hermite_grid()
+        curves, spreads = self.curves(params, grid), self.mixing.loadings(params)[list(self.mixing.random), 1:]
+        curves -= (curves @ weights)[:, None]
+        lengths = self.margins(params)[1]
+        directions = spreads / lengths.clip(1e-300)[:, None]
+        terms, powers = (
+            curves @ polynomials.T,
+            (directions @ directions.T)[:, :, None] ** np.arange(1, len(polynomials) + 1),
+        )
+        covariance = np.einsum("ad,bd,abd->ab", terms, terms, powers)
+        np.fill_diagonal(covariance, curves**2 @ weights * (lengths > 0))
+        return covariance
+
+    def typical_slopes(self, slopes: Array) -> tuple[Array, Array]:
+        def of(params: Array) -> Array:
+            return slopes @ self._coefs(params, np.zeros((self.mixing.dimensions, 1)))[0]
+
+        return of(self.params), numerical_root(of, self.params, self.root)
+
+    def typical_ratios(self, ratios: Ratios) -> tuple[Array, Array]:
+        nodes = population_nodes(self.mixing.dimensions, _LOG_NODES, 0)
+        values, reach = ratios(self._coefs(self.params, nodes)), int(_MEDIAN_WINDOW * nodes.shape[1])
+        middle = nodes.shape[1] // 2
+        near = np.argpartition(values, [middle - reach, middle + reach], axis=0)[middle - reach : middle + reach]
+        roots = []
+        for row, draws in enumerate(near.T):
+            one, around = Ratios(ratios.attribute[[row]], ratios.price[[row]]), nodes[:, draws]
+            around = np.hstack([around, -around]) if self._is_symmetric(one) else around
+            coefs, jacobian = self.mixing.coefficient_jacobian(self.params, around)
+            slopes = -(one.attribute + one(coefs) * one.price) / (coefs @ one.price.T)
+            roots.append(np.einsum("rk,rkp->p", slopes, jacobian) / len(coefs) @ self.root)
+        return np.median(values, axis=0), np.array(roots)
+
+    def _random_in(self, slopes: Array) -> list[int]:
+        """The random dimensions that some row of slopes depends on. A common scale cancels from every ratio."""
+        return [q for q, k in enumerate(self.mixing.random) if slopes[:, k].any() and k != self.mixing.price]
+
+    def _is_symmetric(self, ratios: Ratios) -> bool:
+        links = (self.mixing.distributions[q].link for q in self._random_in(ratios.attribute))
+        return not self._random_in(ratios.price) and not any(links)
+
+    def drawn_ratios(self, ratios: Ratios, count: int, seed: int) -> Array:
+        symmetric = self._is_symmetric(ratios)
+        count = count if symmetric else min(count, _DRAWS_WITH_NODES)
+        nodes = (
+            np.zeros((self.mixing.dimensions, 1))
+            if symmetric
+            else population_nodes(self.mixing.dimensions, _LOG_NODES_PER_DRAW, 0)
+        )
+        draws = self.params + np.random.default_rng(seed).standard_normal((count, self.root.shape[1])) @ self.root.T
+        return np.median([ratios(self._coefs(params, nodes)) for params in draws], axis=1)
+
+    def require_ratio_of_means(self, ratios: Ratios) -> None:
+        if not self._is_symmetric(ratios):
+            raise LogitChoiceError(
+                "Fieller's interval is for a ratio of two estimates, and this median is not one: the price coefficient "
+                "is random, or an attribute's is skewed. Use ci='krinsky-robb' or ci='delta'."
+            )
+
+    def near_zero(self, price: Array, cancels_scale: bool = False) -> str | None:
+        """Why the reciprocal of ``price' b`` has no mean, if it has none."""
+        mixing, (means, spreads) = self.mixing, self.margins(self.params)
+        involved = [
+            q for q, k in enumerate(mixing.random) if price[:, k].any() and not (cancels_scale and k == mixing.price)
+        ]
+        for q in involved:
+            if not mixing.distributions[q].avoids_zero(means[q], spreads[q]):
+                return f"is {mixing.families[q]}, and so comes arbitrarily close to zero for some people"
+        # Random terms that keep their sign can still cancel against each other, or against a fixed one.
+        extremes = np.hstack([6 * np.sign(population_nodes(mixing.dimensions, 8, 0)), np.zeros((mixing.dimensions, 1))])
+        slopes = self._coefs(self.params, extremes) @ price.T
+        if involved and (np.sign(slopes) != np.sign(slopes[-1])).any():
+            return "changes sign over people"
+        return None
+
+    def describe(self, ratios: Ratios, quantiles: Sequence[float], price: Any) -> pd.DataFrame:
+        values = ratios(self._coefs(self.params, population_nodes(self.mixing.dimensions, _LOG_NODES, 0)))
+        found = _description(values, np.full(len(values), 1 / len(values)), quantiles)
+        if reason := self.near_zero(ratios.price, cancels_scale=True):
+            warn(
+                f"Willingness to pay has no mean: the coefficient of {shown(price)} {reason}. Report quantiles, or use "
+                "a neg_lognormal price coefficient or wtp_space=."
+            )
+            return pd.DataFrame(found)
+        return pd.DataFrame({"mean": values.mean(axis=0), **found})

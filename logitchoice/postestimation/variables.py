@@ -1,0 +1,95 @@
+"""How each data column can be moved: by a small step, or from one level to another."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from logitchoice.design.columns import Table, plain_label
+from logitchoice.design.design import Design
+from logitchoice.design.factors import Factor
+from logitchoice.design.sample import Sample
+from logitchoice.exceptions import LogitChoiceError
+from logitchoice.postestimation.editing import with_value
+from logitchoice.postestimation.scenarios import model_variables, require_variable
+
+_VALUES_FOR_SPREAD = 20_000
+
+
+@dataclass(frozen=True)
+class Move:
+    """A derivative in a column, or a contrast between two of its levels, or of a factor made from it."""
+
+    label: str
+    variable: Any
+    case_level: bool
+    levels: tuple[Any, Any] | None = None  # from, to
+    factor: Factor | None = None  # such as I(age > 65), whose levels are not values of the column
+    spread: float = 1.0
+
+    def table_at(self, design: Design, table: Table, level: Any) -> Table:
+        if self.factor is None:
+            return with_value(design, table, self.variable, level)
+        shares = np.array([[level == each for each in self.factor.levels or ()]], float).repeat(len(table), axis=0)
+        return replace(table, blends={**table.blends, self.factor.code: shares})
+
+
+def _reference(design: Design, factor: Factor) -> int:
+    """The level that has no dummy, or else the first."""
+    columns = (column for part in design.parts.values() for column in part.columns)
+    coded = {
+        pick for column in columns for code, pick in column.pieces if code == factor.code and len(column.pieces) == 1
+    }
+    uncoded = [level for level in range(len(factor.levels or ())) if level not in coded]
+    return uncoded[0] if len(uncoded) == 1 else 0
+
+
+def _contrasts(move: Move, levels: Sequence[Any], reference: int) -> list[Move]:
+    return [
+        replace(
+            move,
+            label=move.label if len(levels) == 2 else f"{move.label}[{plain_label(level)}]",
+            levels=(levels[reference], level),
+        )
+        for index, level in enumerate(levels)
+        if index != reference
+    ]
+
+
+def _moves_of(design: Design, name: Any, sample: Sample | None, dummy: bool) -> list[Move]:
+    factors = design.factors_using(name)
+    move = Move(str(name), name, not design.roles.long or name in design.case_level)
+    for factor in factors:
+        if factor.levels and factor.shows_column:
+            return _contrasts(move, factor.levels, _reference(design, factor))
+    if factors and all(factor.levels for factor in factors):
+        made = (replace(move, label=factor.code, factor=factor) for factor in {f.code: f for f in factors}.values())
+        return [
+            each
+            for one in made
+            if one.factor
+            for each in _contrasts(one, one.factor.levels or (), _reference(design, one.factor))
+        ]
+    if sample is None:
+        return [move]
+    column = sample.table.whole(name)
+    rows = sample.rows if column.missing is None else sample.rows[~column.missing[sample.rows]]
+    if column.kind != "number":
+        return _contrasts(move, column.take(rows).levels(), 0)
+    if dummy and np.isin(column.values[rows], (0, 1)).all():
+        return _contrasts(move, (0, 1), 0)
+    values = column.values[rows[:: len(rows) // _VALUES_FOR_SPREAD + 1]]
+    # The quartiles ignore an extreme value, which would make the step too long for all the others.
+    spread = np.subtract(*np.percentile(values, [75, 25])) or values.std() or np.abs(values).max() or 1.0
+    return [replace(move, spread=float(spread))]
+
+
+def moves(design: Design, sample: Sample | None, variables: Any = None, dummy: bool = False) -> list[Move]:
+    """The moves of the named columns, or of all that the formula uses."""
+    names = model_variables(design) if variables is None else list(variables) if np.ndim(variables) else [variables]
+    for name in names:
+        require_variable(design, name)
+    if not names:
+        raise LogitChoiceError("There is no variable whose effect could be measured.")
+    return list({move.label: move for name in names for move in _moves_of(design, name, sample, dummy)}.values())

@@ -1,0 +1,124 @@
+"""The object that ``summary()`` returns, and the table of estimates in it."""
+
+import csv
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from logitchoice.report import numbers, render
+from logitchoice.report.tables import Cell, Document, Grid, Row, figures, words
+
+
+class Displayed:
+    """Shows a document at a prompt and in Jupyter."""
+
+    def _document(self) -> Document:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return render.as_text(self._document())
+
+    def _repr_html_(self) -> str:
+        return render.as_html(self._document())
+
+
+class SummaryTable(Displayed):
+    """One table of a summary, with the methods of statsmodels' ``SimpleTable``."""
+
+    def __init__(self, document: Document) -> None:
+        self.document = document
+
+    def _document(self) -> Document:
+        return self.document
+
+    @property
+    def data(self) -> list[list[str]]:
+        """Every row, as text."""
+        lines = (line for grid in self.document.grids for line in (*grid.header, *(row.cells for row in grid.rows)))
+        return [[cell.text for cell in line] for line in lines]
+
+    def as_text(self) -> str:
+        """Plain text."""
+        return render.as_text(self.document)
+
+    def as_html(self) -> str:
+        """HTML, in the colours of the page around it."""
+        return render.as_html(self.document)
+
+    def as_latex(self) -> str:
+        """A LaTeX table that needs only booktabs."""
+        return render.as_latex(self.document)
+
+    def as_latex_tabular(self) -> str:
+        """The LaTeX ``tabular`` alone."""
+        return "\n".join(map(render.latex_tabular, self.document.grids))
+
+    def as_markdown(self) -> str:
+        """Markdown."""
+        return render.as_markdown(self.document)
+
+    def as_csv(self) -> str:
+        """Comma-separated values."""
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows(self.data)
+        return text.getvalue()
+
+
+class Summary(SummaryTable):
+    """A summary, which prints as text and displays in Jupyter.
+
+    Attributes
+    ----------
+    tables : list
+        Its tables, one by one.
+    """
+
+    def __init__(self, document: Document, tables: list[Any] | None = None) -> None:
+        super().__init__(document)
+        self.tables = tables or [SummaryTable(Document("", [grid])) for grid in document.grids]
+
+
+def estimates_grid(
+    frame: pd.DataFrame,
+    alpha: float,
+    first: str = "coef",
+    headings: Mapping[int, str] | None = None,
+    remarks: Mapping[int, str] | None = None,
+) -> Grid:
+    """A frame of estimate, error, z, p and limits. Rows may be led by a heading, or have a remark for an error."""
+    levels = frame.index.nlevels
+    names = [name or "" for name in frame.index.names] if levels > 1 else [""]
+    header = words(*names, first, "std err", "z", "P>|z|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]")
+    rows = []
+    for number, (label, (estimate, error, z, p, *limits)) in enumerate(
+        zip(frame.index, frame.to_numpy().tolist(), strict=True)
+    ):
+        if headings and number in headings:
+            rows.append(Row([Cell(headings[number], span=len(header))], ruled=bool(number), heading=True))
+        if remarks and number in remarks:
+            rest: Sequence[Cell] = words(remarks[number], "", "", "", "")
+        else:
+            rest = figures(
+                [
+                    numbers.significant(error),
+                    numbers.statistic(z),
+                    numbers.p_value(p),
+                    *map(numbers.significant, limits),
+                ]
+            )
+        rows.append(
+            Row([*words(*(label if levels > 1 else [label])), *figures([numbers.significant(estimate)]), *rest])
+        )
+    return Grid([header], rows, labels=range(levels))
+
+
+def frame_grid(frame: pd.DataFrame) -> Grid:
+    """Any frame of numbers."""
+    labels = (", ".join(map(str, label)) if isinstance(label, tuple) else label for label in frame.index)
+    rows = [
+        Row([*words(label), *figures(map(numbers.significant, values))])
+        for label, values in zip(labels, frame.to_numpy(float), strict=True)
+    ]
+    return Grid([words("", *frame.columns)], rows)

@@ -1,0 +1,76 @@
+"""A small document model, in which every string is plain text until a renderer escapes it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str = ""
+    number: bool = False  # aligned on its decimal point
+    stars: str = ""
+    span: int = 1
+
+
+@dataclass(frozen=True)
+class Row:
+    cells: Sequence[Cell]
+    ruled: bool = False  # has a rule above it
+    heading: bool = False  # names the group of rows that follows
+
+
+@dataclass(frozen=True)
+class Grid:
+    """One table. The columns in ``labels`` hold words and are set to the left."""
+
+    header: Sequence[Sequence[Cell]]
+    rows: Sequence[Row]
+    labels: Sequence[int] = (0,)
+
+    @property
+    def width(self) -> int:
+        return max(sum(cell.span for cell in cells) for cells in (*self.header, *(row.cells for row in self.rows)))
+
+    def padding(self) -> list[list[str]]:
+        """For each cell of the body, the characters whose width must follow it so that decimal points line up."""
+        longest = [""] * self.width
+        for row in self.rows:
+            for column, cell in enumerate(row.cells):
+                longest[column] = max(longest[column], _tail(cell), key=len)
+        return [
+            [
+                longest[column][len(_tail(cell)) :] if cell.number and cell.text else ""
+                for column, cell in enumerate(row.cells)
+            ]
+            for row in self.rows
+        ]
+
+
+def _tail(cell: Cell) -> str:
+    """What follows the units digit."""
+    if not cell.number or cell.text.startswith("["):
+        return ""
+    return cell.text.lstrip("(<-").lstrip("0123456789,") + cell.stars
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    grids: Sequence[Grid]
+    notes: Sequence[str] = ()
+    alerts: Sequence[str] = field(default=())  # shown first
+
+
+def words(*texts: object) -> list[Cell]:
+    return [Cell(str(text)) for text in texts]
+
+
+def figures(texts: Iterable[str]) -> list[Cell]:
+    return [Cell(text, number=True) for text in texts]
+
+
+def facts_grid(left: Sequence[tuple[str, str]], right: Sequence[tuple[str, str]]) -> Grid:
+    """Two lists of labelled facts, side by side."""
+    length = max(len(left), len(right))
+    left, right = ([*facts, *[("", "")] * (length - len(facts))] for facts in (left, right))
+    return Grid((), [Row(words(*first, *second)) for first, second in zip(left, right, strict=True)], labels=(0, 1, 2))

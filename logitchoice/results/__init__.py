@@ -1,0 +1,1 @@
+"""The results objects that users hold, their summaries and their storage."""

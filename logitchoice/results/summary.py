@@ -1,0 +1,123 @@
+"""What a summary says about a fit."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from logitchoice.design.specification import BINARY
+from logitchoice.exceptions import counted
+from logitchoice.postestimation import inference
+from logitchoice.report import numbers
+from logitchoice.report.entries import Entry, Line
+from logitchoice.report.summary import estimates_grid
+from logitchoice.report.tables import Document, facts_grid
+
+if TYPE_CHECKING:
+    from logitchoice.results.base import ChoiceResults
+
+Facts = list[tuple[str, str]]
+
+
+def _normalisation(results: "ChoiceResults") -> dict[str, str]:
+    design = results.model._design
+    if design.roles.layout == BINARY:
+        return {
+            "Event": design.outcome[0].code if design.grouped else f"{design.outcome_name} = {design.alternatives[1]}"
+        }
+    return {"Base alternative": str(design.alternatives[design.base])} if design.structure.n_individual else {}
+
+
+def _overall_test(results: "ChoiceResults") -> Facts:
+    """That the model explains nothing: by likelihood ratio where that is chi-squared, and otherwise by Wald."""
+    if results._llr_is_chi2:
+        name, statistic, df = "LR", results.llr, results.df_model
+    else:
+        model = results.model
+        tested = (
+            np.array([p.slope and not (p.constant and model._nests_constants) for p in model._parameters]) & model._free
+        )
+        name, df = "Wald", int(tested.sum())
+        statistic, rank = (
+            inference.wald_statistic(results._solution.params[tested], results._root[tested]) if df else (np.nan, 0)
+        )
+        statistic = statistic if rank == df else np.nan
+    if not df:
+        return []
+    return [
+        (f"{name} chi2({df}):", numbers.statistic(statistic) or "n/a"),
+        (f"{name} p-value:", numbers.p_value(inference.chi2_tail(statistic, df)) or "n/a"),
+    ]
+
+
+def _facts(results: "ChoiceResults") -> tuple[Facts, Facts]:
+    design, retvals = results.model._design, results.mle_retvals
+    roles, iterations = design.roles, counted(retvals["iterations"], "iteration")
+    left = [
+        ("Outcome:", design.outcome_name),
+        *((f"{title}:", fact) for title, fact in _normalisation(results).items()),
+        ("Groups:" if design.grouped else "Cases:", numbers.count(results.nobs)),
+        *([] if results.n_units is None else [(f"Panel ({roles.panel}):", numbers.count(results.n_units))]),
+        ("Cases dropped:", numbers.count(sum(results.model._census.dropped.values()))),
+        ("Parameters:", str(results._n_free)),
+        ("Estimator:", retvals.get("estimator") or "maximum likelihood"),
+        ("Covariance:", results._covariance.description),
+        ("Converged:", f"yes, in {iterations}" if results.converged else f"NO, after {iterations}"),
+    ]
+    statistics = [
+        ("Log-likelihood:", results.llf, 3),
+        ("Constants only:", results.llnull, 3),
+        ("Equal shares:", results.llzero, 3),
+        ("Pseudo R-squared:", results.prsquared, 4),
+        ("AIC:", results.aic, 2),
+        ("BIC:", results.bic, 2),
+    ]
+    right = [(label, numbers.statistic(value, places) or "n/a") for label, value, places in statistics] + _overall_test(
+        results
+    )
+    more_left, more_right = results._more_facts()
+    return left + more_left, right + more_right
+
+
+def _notes(results: "ChoiceResults") -> list[str]:
+    design, dropped = results.model._design, results.model._census.dropped
+    roles, notes = design.roles, []
+    if roles.long and not design.has_constants:
+        notes.append(
+            "Constants: none (add `| 1`)" + (f", but for {roles.outside}'s own." if design.outside_constant else ".")
+        )
+    if dropped:
+        notes.append(
+            f"Dropped: {'; '.join(counted(count, 'case') + f' with {reason}' for reason, count in dropped.items())}."
+        )
+    used = {"Sampling weights": roles.weights, "Frequency weights": roles.freq_weights, "Outside option": roles.outside}
+    used["Offset"] = ", ".join(map(str, roles.offset_columns)) or None
+    notes += [f"{title}: {name}." for title, name in used.items() if name is not None]
+    if results._priors:
+        shares = ", ".join(
+            f"{label} {share:.4g}" for label, share in zip(design.alternatives, results._priors["shares"], strict=True)
+        )
+        notes.append(f"Constants are corrected to the population shares {shares}; the fit statistics are the sample's.")
+    return [*notes, *results._solution.notes]
+
+
+def document(results: "ChoiceResults", alpha: float, title: str | None) -> Document:
+    model, groups = results.model, [parameter.section for parameter in results.model._parameters]
+    headings = {row: group for row, group in enumerate(groups) if group and (row == 0 or group != groups[row - 1])}
+    remarks = {int(row): "(fixed)" for row in np.flatnonzero(~model._free)}
+    table = estimates_grid(results.summary_frame(alpha), alpha, headings=headings, remarks=remarks)
+    alerts = [] if results.converged else [f"NOT CONVERGED. {results.mle_retvals['message']}"]
+    grids = [facts_grid(*_facts(results)), table, *results._more_grids(alpha)]
+    return Document(title or f"{type(model).__name__} results", grids, _notes(results), alerts)
+
+
+def entry(results: "ChoiceResults", alpha: float) -> Entry:
+    model, frame = results.model, results.summary_frame(alpha)
+    frame.loc[~model._free, "std_err"] = 0.0
+    lines = [
+        Line(p.name, *figures, column=p.column, alternative=p.alternative, term=p.term, group=p.group, prefix=p.prefix)
+        for p, figures in zip(model._parameters, frame.to_numpy().tolist(), strict=True)
+    ]
+    facts = {**_normalisation(results), "Covariance": results._covariance.description}
+    if estimator := results.mle_retvals.get("estimator"):
+        facts["Estimator"] = estimator
+    return Entry(results, lines, facts, [str(label) for label in model._design.alternatives], results.converged)

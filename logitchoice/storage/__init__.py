@@ -1,0 +1,1 @@
+"""The saved-results format: versioned JSON that holds data only, and none of the rows."""

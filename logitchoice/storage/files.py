@@ -1,0 +1,105 @@
+"""Saving, loading and pickling."""
+
+import json
+import os
+import pickle
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from logitchoice._version import __version__
+from logitchoice.exceptions import LogitChoiceError, listing
+from logitchoice.storage.values import Unstorable, decode_object, encode
+
+FORMAT, VERSION = "logitchoice results", 1
+
+# Each public model class, by name. Its ``_restore`` turns a state back into a model or its results.
+MODELS: dict[str, Any] = {}
+
+
+def _text(state: Mapping[str, Any]) -> str:
+    try:
+        body = encode(dict(state))
+    except Unstorable:
+        raise LogitChoiceError(
+            "The model has labels of a type that cannot be saved. Use numbers, text or dates."
+        ) from None
+    return json.dumps({"format": FORMAT, "version": VERSION, "written_by": __version__, **body}, allow_nan=False)
+
+
+def _restore(text: str | bytes, origin: str, frame: pd.DataFrame | None, objects: Mapping[str, Any]) -> Any:
+    try:
+        header = json.loads(text)
+    except (ValueError, RecursionError):
+        raise LogitChoiceError(
+            f"{origin} is truncated or damaged, or was not written by save(). For a pickle, use pickle.load."
+        ) from None
+    if not isinstance(header, dict) or header.get("format") != FORMAT or not isinstance(header.get("version"), int):
+        raise LogitChoiceError(f"{origin} does not hold saved logitchoice results.")
+    if header["version"] > VERSION:
+        raise LogitChoiceError(
+            f"{origin} has format version {header['version']}, from a newer logitchoice ({header.get('written_by')}); this "
+            f"one reads up to version {VERSION}. Upgrade the package."
+        )
+    try:
+        state = json.loads(text, object_hook=decode_object)
+        return MODELS[state["model"]]._restore(state, frame, objects)
+    except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
+        raise LogitChoiceError(f"{origin} is damaged: {type(error).__name__}: {error}.") from None
+
+
+def _refuse_own(names: Any, because: str) -> None:
+    raise LogitChoiceError(
+        f"The formula uses your own {listing(names)}, {because}. Compute that term as a column of the data, and refit."
+    )
+
+
+def save(state: Mapping[str, Any], objects: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
+    if objects:
+        _refuse_own(objects, "and a saved file holds no code")
+    text, target = _text(state), Path(path).resolve()
+    # Written beside the target and then renamed, so that a failure leaves any earlier file whole.
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as folder:
+        with open(draft := Path(folder) / "draft", "w", encoding="ascii") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Open results that were written by ``results.save``.
+
+    Loading runs no code from the file. Predicting evaluates the stored formula, which is Python, so predict only from
+    files that you trust.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Returns
+    -------
+    ChoiceResults
+        Without the estimation rows: calls that need data must be given some.
+    """
+    return _restore(Path(path).read_bytes(), repr(os.fspath(path)), None, {})
+
+
+def _unpickle(text: str, frame: pd.DataFrame | None, objects: Mapping[str, Any]) -> Any:
+    return _restore(text, "The pickle", frame, objects)
+
+
+_unpickle.__module__ = "logitchoice"  # Pickles name it, so its address must outlive this package's layout.
+
+
+def reduced(state: Mapping[str, Any], frame: pd.DataFrame | None, objects: Mapping[str, Any]) -> tuple[Any, ...]:
+    """For ``__reduce__``: the saved state, the columns used, and the caller's functions by reference."""
+    for name, value in objects.items():
+        try:
+            pickle.dumps(value)
+        except (pickle.PicklingError, AttributeError, TypeError):
+            _refuse_own([name], "which cannot be pickled")
+    return _unpickle, (_text(state), frame, objects)

@@ -1,0 +1,154 @@
+"""Designs and fits as plain dictionaries, key by key, so that no class's layout is part of the format."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from logitchoice.design.design import Design
+from logitchoice.design.encoder import DesignColumn, Encoder
+from logitchoice.design.factors import Factor
+from logitchoice.design.learning import Census
+from logitchoice.design.specification import Roles
+from logitchoice.estimation.covariance import Covariance
+from logitchoice.estimation.layout import Solution
+from logitchoice.exceptions import LogitChoiceError, shown
+from logitchoice.storage.values import Unstorable, encode
+
+# The keys of each record, in the order of the constructor that reads them.
+_ROLES = ("layout", "case", "alt", "panel", "available", "weights", "freq_weights", "trials", "offsets", "outside")
+_CENSUS = ("n_cases", "n_units", "n_rows", "mean_weight", "dropped")
+_SOLUTION = ("params", "root", "llf", "converged", "retvals", "notes", "extras")
+_COVARIANCE = ("type", "root", "description", "options")
+
+# What each stateful transform learns: the key in the file, and the attribute that holds it.
+_MOMENTS = {"count": "count", "mean": "mean", "squares": "squares"}
+_CUBIC = {"knots": "_all_knots", "constraints": "_constraints"}
+_TRANSFORMS = {
+    "Center": _MOMENTS,
+    "Standardize": _MOMENTS,
+    "BS": {"degree": "_degree", "knots": "_all_knots"},
+    "CR": _CUBIC,
+    "CC": _CUBIC,
+    "TE": {"constraints": "_constraints"},
+}
+
+
+def _record(value: Any, keys: tuple[str, ...]) -> dict[str, Any]:
+    return {key: getattr(value, key) for key in keys}
+
+
+def _values(record: Mapping[str, Any], keys: tuple[str, ...]) -> list[Any]:
+    return [record[key] for key in keys]
+
+
+def _is_data(value: Any) -> bool:
+    try:
+        encode(value)
+    except Unstorable:
+        return False
+    return True
+
+
+def own_objects(design: Design) -> dict[str, Any]:
+    """What the formula takes from the caller that is not data, such as a function of theirs."""
+    factors = (*design.outcome, *(factor for part in design.parts.values() for factor in part.factors.values()))
+    return {name: value for factor in factors for name, value in factor.environment.items() if not _is_data(value)}
+
+
+def _dump_transform(factor: Factor, transform: Any) -> dict[str, Any]:
+    kind = type(transform)
+    if kind.__name__ not in _TRANSFORMS or not kind.__module__.startswith(("patsy.", "logitchoice.")):
+        raise LogitChoiceError(
+            f"{factor.code} uses your own stateful transform, {shown(kind.__name__)}, which cannot be saved."
+        )
+    return {key: getattr(transform, attribute) for key, attribute in _TRANSFORMS[kind.__name__].items()}
+
+
+def _dump_factor(factor: Factor) -> dict[str, Any]:
+    return {
+        **_record(factor, ("code", "columns", "bare", "levels", "width", "pointwise")),
+        "environment": {name: value for name, value in factor.environment.items() if _is_data(value)},
+        "own": [name for name, value in factor.environment.items() if not _is_data(value)],
+        "transforms": [_dump_transform(factor, transform) for transform in factor.transforms],
+    }
+
+
+def _load_factor(record: Mapping[str, Any], objects: Mapping[str, Any]) -> Factor:
+    environment = {**record["environment"], **{name: objects[name] for name in record["own"]}}
+    factor = Factor(*_values(record, ("code", "columns", "bare")), environment)
+    transforms = factor.new_transforms() if record["transforms"] else []
+    for transform, learned in zip(transforms, record["transforms"], strict=True):
+        for key, attribute in _TRANSFORMS[type(transform).__name__].items():
+            setattr(transform, attribute, learned[key])
+    return replace(
+        factor,
+        transforms=tuple(transforms),
+        levels=record["levels"],
+        width=record["width"],
+        pointwise=record["pointwise"],
+    )
+
+
+def dump_design(design: Design) -> dict[str, Any]:
+    return {
+        **_record(
+            design,
+            ("formula", "outcome_levels", "alternatives", "base", "outside_constant", "case_level", "constant_columns"),
+        ),
+        "roles": _record(design.roles, _ROLES),
+        "outcome": [_dump_factor(factor) for factor in design.outcome],
+        "parts": {
+            name: {
+                "factors": [_dump_factor(factor) for factor in part.factors.values()],
+                "columns": [_record(column, ("name", "term", "pieces")) for column in part.columns],
+            }
+            for name, part in design.parts.items()
+        },
+    }
+
+
+def load_design(record: Mapping[str, Any], objects: Mapping[str, Any]) -> Design:
+    parts = {
+        name: Encoder(
+            {factor["code"]: _load_factor(factor, objects) for factor in part["factors"]},
+            tuple(DesignColumn(*_values(column, ("name", "term", "pieces"))) for column in part["columns"]),
+        )
+        for name, part in record["parts"].items()
+    }
+    return Design(
+        record["formula"],
+        Roles(*_values(record["roles"], _ROLES)),
+        tuple(_load_factor(factor, objects) for factor in record["outcome"]),
+        *_values(record, ("outcome_levels", "alternatives", "base")),
+        parts,
+        *_values(record, ("outside_constant", "case_level", "constant_columns")),
+    )
+
+
+def dump_census(census: Census) -> dict[str, Any]:
+    return _record(census, _CENSUS)
+
+
+def load_census(record: Mapping[str, Any]) -> Census:
+    return Census(*_values(record, _CENSUS))
+
+
+def dump_fit(solution: Solution, covariance: Covariance, priors: Any) -> dict[str, Any]:
+    # Clusters given as an array are a column of the user's rows.
+    options = {
+        key: value if _is_data(value) and not hasattr(value, "__len__") or isinstance(value, str) else None
+        for key, value in covariance.options.items()
+    }
+    return {
+        **_record(solution, _SOLUTION),
+        "covariance": {**_record(covariance, _COVARIANCE), "options": options},
+        "priors": priors,
+    }
+
+
+def load_fit(record: Mapping[str, Any]) -> tuple[Solution, Covariance, Any]:
+    return (
+        Solution(*_values(record, _SOLUTION)),
+        Covariance(*_values(record["covariance"], _COVARIANCE)),
+        record["priors"],
+    )

@@ -1,0 +1,67 @@
+"""Logit choice models in the style of statsmodels."""
+
+from logitchoice._version import __version__
+from logitchoice.derivations.discriminant import GaussianDiscriminant
+from logitchoice.derivations.losses import exponential_loss, hinge_loss, logistic_loss, squared_loss, zero_one_loss
+from logitchoice.derivations.margin import MarginClassifier
+from logitchoice.derivations.routes import representations
+from logitchoice.derivations.softmax import from_softmax
+from logitchoice.design.reshape import to_long
+from logitchoice.exceptions import (
+    DataError,
+    FormulaError,
+    IdentificationError,
+    LogitChoiceError,
+    LogitChoiceWarning,
+    SeparationError,
+)
+from logitchoice.models.aggregate import AggregateLogit
+from logitchoice.models.conditional import ConditionalLogit
+from logitchoice.models.latent import LatentClassLogit
+from logitchoice.models.logit import Logit
+from logitchoice.models.mixed import MixedLogit
+from logitchoice.models.mnl import MNL
+from logitchoice.models.nested import NestedLogit
+from logitchoice.plots.estimates import plot_coefficients, plot_losses, plot_random
+from logitchoice.plots.predictions import plot_calibration, plot_probabilities
+from logitchoice.postestimation.derived import Derived
+from logitchoice.report.compare import compare
+from logitchoice.results.base import ChoiceResults
+from logitchoice.storage.files import _unpickle as _unpickle
+from logitchoice.storage.files import load
+
+__all__ = [
+    "Logit",
+    "MNL",
+    "ConditionalLogit",
+    "MixedLogit",
+    "NestedLogit",
+    "LatentClassLogit",
+    "AggregateLogit",
+    "ChoiceResults",
+    "Derived",
+    "to_long",
+    "load",
+    "compare",
+    "plot_calibration",
+    "plot_coefficients",
+    "plot_losses",
+    "plot_probabilities",
+    "plot_random",
+    "representations",
+    "MarginClassifier",
+    "GaussianDiscriminant",
+    "from_softmax",
+    "zero_one_loss",
+    "logistic_loss",
+    "squared_loss",
+    "hinge_loss",
+    "exponential_loss",
+    "LogitChoiceError",
+    "FormulaError",
+    "DataError",
+    "IdentificationError",
+    "SeparationError",
+    "LogitChoiceWarning",
+    "__version__",
+]

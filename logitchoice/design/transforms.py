@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import patsy
 import patsy.builtins
+from patsy import mgcv_cubic_splines, splines
 
 from logitchoice._typing import Array
 
@@ -49,11 +50,34 @@ class Center(Standardize):
         return super().transform(x, rescale=False)
 
 
+class _Portable:
+    """patsy's splines refuse to be copied or sent to a worker, though their state is only arrays."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self)
+
+
+class BS(_Portable, splines.BS):
+    """patsy's ``bs``."""
+
+
+class CR(_Portable, mgcv_cubic_splines.CR):
+    """patsy's ``cr``."""
+
+
+class CC(_Portable, mgcv_cubic_splines.CC):
+    """patsy's ``cc``."""
+
+
+class TE(_Portable, mgcv_cubic_splines.TE):
+    """patsy's ``te``."""
+
+
+_STATEFUL = {"center": Center, "standardize": Standardize, "scale": Standardize, "bs": BS, "cr": CR, "cc": CC, "te": TE}
+
 BUILTINS: dict[str, Any] = {
     **{name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__},
     "np": np,
     "C": Categorised,
-    "center": patsy.stateful_transform(Center),
-    "standardize": patsy.stateful_transform(Standardize),
-    "scale": patsy.stateful_transform(Standardize),
+    **{name: patsy.stateful_transform(transform) for name, transform in _STATEFUL.items()},
 }

@@ -31,6 +31,8 @@ class Search:
         Stop once the Newton decrement ``g' H^-1 g``, the squared step in standard errors, is below this.
     radius
         The longest first step in the metric. It doubles whenever a step of that length succeeds.
+    horizon
+        A point and a distance from it, beyond which the estimates are taken to be diverging.
     """
 
     metric: Array
@@ -39,9 +41,13 @@ class Search:
     maxiter: int
     radius: float = 10.0
     most_halvings: int = 40
+    horizon: tuple[Array, float] | None = None
 
     def length(self, step: Array) -> float:
         return float(np.sqrt(abs(step @ self.metric @ step)))
+
+    def is_diverging(self, params: Array) -> bool:
+        return self.horizon is not None and self.length(params - self.horizon[0]) > self.horizon[1]
 
 
 @dataclass(frozen=True)
@@ -122,6 +128,8 @@ def _steps(params: Array, search: Search) -> Generator[Array, Evaluation, Optimu
         decrement, length = float(current.score @ step), search.length(step)
         # Estimates on their way to infinity have a tiny decrement too, but their steps stay long.
         settled = length <= _SETTLED_LENGTH * max(1, 10 * np.sqrt(search.tolerance))
+        if search.is_diverging(params):
+            break
         if decrement <= search.tolerance and settled and concave:
             final = current._replace(value=current.value + decrement / 2, score=current.score * 0)
             return Optimum(params + step, final, True, iteration, decrement)

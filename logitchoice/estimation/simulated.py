@@ -19,7 +19,8 @@ TARGET = 0.05  # simulation error, in standard errors
 MOST_AUTO_DRAWS = 16_384
 
 _COARSE_DRAWS = 32
-_FIRST_AUTO_DRAWS = 128
+_FIRST_AUTO_DRAWS = (128, 512)
+_CHEAP_EVALUATIONS = 500_000  # choices times draws
 _PILOT_FROM = 1024
 _STEADY_ERRORS = 0.04  # simulation error of a standard error, as a share of it
 _ADAPTIVE_TOLERANCE = 2e-3
@@ -65,6 +66,15 @@ def measure(likelihood: Likelihood, params: Array, order: int) -> tuple[Evaluati
     return likelihood.blocks.sum(partial(likelihood.kernel.measure, params=params, order=order))
 
 
+def precise_enough(integration: Integration, params: Array, count: int, error: float) -> Likelihood:
+    """The likelihood on at least ``count`` draws, and on enough for this much error in its value at these parameters."""
+    while True:
+        likelihood = integration.likelihood(params, count)
+        if count >= MOST_AUTO_DRAWS or not measure(likelihood, params, 0)[1].of_value > error:
+            return likelihood
+        count = min(4 * count, MOST_AUTO_DRAWS)
+
+
 def flippable(mixing: Mixing, layout: Layout) -> list[int]:
     """The dimensions whose sign is arbitrary: none of their spreads is held away from zero."""
     return [q for q in range(mixing.dimensions) if not layout.held[mixing.column(q)].any()]
@@ -108,7 +118,7 @@ class _Refiner:
 
     def run(self, start: Array, count: int, tolerance: float, previous: Optimum | None = None) -> Optimum:
         layout, mixing = self.layout, self.integration.mixing
-        search = replace(self.search, tolerance=tolerance, most_halvings=12)
+        search = replace(self.search, tolerance=tolerance, most_halvings=8, maxiter=min(self.search.maxiter, 60))
         announce(f"Fitting on {count:,} draws")
         for attempt in range(6):
             anchor = _positive(mixing, layout, start)
@@ -123,11 +133,10 @@ class _Refiner:
             start = optimum.params
             strayed = self.integration.kind == "adaptive" and search.length(start - anchor) > _TRUSTED_MOVE
             negative = (start != _positive(mixing, layout, start)).any() and not attempt
-            if optimum.iterations == search.maxiter or not (
-                strayed or (negative and len(self.near_zero(optimum)) == 0)
-            ):
-                break
-        return checked(optimum, search)
+            negative = negative and not len(self.near_zero(optimum))
+            if optimum.iterations == search.maxiter or search.is_diverging(start) or not (strayed or negative):
+                return checked(optimum, search)
+        return replace(optimum, converged=False)
 
     def standard_errors(self, information: Array) -> Array:
         return np.linalg.norm(self.layout.directions(inverse_root(information)), axis=1)
@@ -160,11 +169,13 @@ def refine(
     refiner = _Refiner(integration, layout, search, method)
     kinked = any(distribution.kinked for distribution in integration.mixing.distributions)
     tolerance = _ADAPTIVE_TOLERANCE if integration.kind == "adaptive" or kinked else _PLAIN_TOLERANCE
-    count, failures, optimum = min(draws or _FIRST_AUTO_DRAWS, _FIRST_AUTO_DRAWS), 0, None
+    # On little data, more draws than the target needs cost next to nothing.
+    first = int(np.clip(2 ** np.floor(np.log2(_CHEAP_EVALUATIONS / search.mass)), *_FIRST_AUTO_DRAWS))
+    count, failures, optimum = min(draws or first, first), 0, None
     while True:
         optimum = refiner.run(optimum.params if optimum and optimum.converged else start, count, tolerance, optimum)
         errors, worst, wobble = refiner.errors(optimum)
-        failures += not optimum.converged
+        failures += (not optimum.converged) + 2 * search.is_diverging(optimum.params)
         excess = max(worst / TARGET, wobble / _STEADY_ERRORS) if optimum.converged else 2.0
         if count == (draws or MOST_AUTO_DRAWS) or (not draws and (excess < 1 or failures > 2)):
             break

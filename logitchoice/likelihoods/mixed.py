@@ -53,6 +53,10 @@ class Noise(NamedTuple):
     bias: Array  # (1 + P,)
     information: Array  # (P, P): half the difference between the halves
 
+    @property
+    def of_value(self) -> float:
+        return float(np.sqrt(self.variance[0, 0] + self.bias[0] ** 2))
+
 
 class _Integral(NamedTuple):
     """A likelihood in logs (n,), and posterior means (n, ., .) of whatever was asked for."""

@@ -101,8 +101,7 @@ class Population:
         """``sum_n c_j P_j`` by alternative, (A,), and its Jacobian (A, P)."""
         parts = []
         for run, response, weights, gradients in self._runs(block):
-            equal = weights.shape[1] == 1
-            scaled = slot_weights * weights[0, 0] if equal else slot_weights * weights[:, None, :]
+            scaled = slot_weights * weights[0, 0] if gradients is None else slot_weights * weights[:, None, :]
             shares = block.by_alternative(response.probabilities * scaled)
             jacobian = self._chained(run, response.share_jacobian(scaled))
             if gradients is not None:

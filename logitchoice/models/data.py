@@ -24,7 +24,7 @@ from logitchoice.design.sources import CaseLabels, LocalSource, Source, is_dask
 from logitchoice.design.specification import MULTINOMIAL, specify, subset_rows
 from logitchoice.estimation import null
 from logitchoice.exceptions import DataError, LogitChoiceError, unknown
-from logitchoice.parallel import Blocks, InMemory, Partitions
+from logitchoice.parallel import Blocks, InMemory, Partitions, total
 from logitchoice.postestimation.prediction import row_values
 from logitchoice.storage import files, schema
 
@@ -41,9 +41,11 @@ def caller_environment(eval_env: Any) -> patsy.EvalEnvironment:
     return patsy.EvalEnvironment([]) if eval_env == -1 else patsy.EvalEnvironment.capture(eval_env or 0, reference=2)
 
 
-def _fingerprint(sample: Sample) -> int:
-    """A hash of the cases' ids that does not depend on their order."""
-    return int(pd.util.hash_pandas_object(sample.case_index(), index=False).to_numpy().sum(dtype=np.uint64))
+def _id_hashes(sample: Sample) -> dict[str, int]:
+    """For each column of the cases' ids, a hash that does not depend on their order."""
+    index, names = sample.case_index(), [str(key) for key in sample.roles.keys] or [""]
+    hashes = (pd.util.hash_pandas_object(index.get_level_values(level), index=False) for level in range(len(names)))
+    return {name: int(values.to_numpy().sum(dtype=np.uint64)) for name, values in zip(names, hashes, strict=True)}
 
 
 class ModelData(LikelihoodModel):
@@ -211,11 +213,12 @@ class ModelData(LikelihoodModel):
         return null.equal_shares_loglike(self._blocks)
 
     @cached_property
-    def _fingerprint(self) -> str:
-        """Equal for two models of the same choices in the same cases."""
-        chosen = np.sort(null.chosen_totals(self._blocks)) if self._is_labelled else []
-        ids = sum(self._pieces.gather(_fingerprint)) % 2**64
-        return f"{ids:x} {self._llzero:.9g}|{' '.join(f'{count:.9g}' for count in chosen)}"
+    def _fingerprint(self) -> dict[str, str]:
+        """Two models of the same choices in the same cases agree on every key that they share."""
+        found = {f"ids {name}": f"{value % 2**64:x}" for name, value in total(self._pieces.gather(_id_hashes)).items()}
+        if self._is_labelled:
+            found["choices"] = " ".join(f"{count:.9g}" for count in np.sort(null.chosen_totals(self._blocks)))
+        return {**found, "sets": f"{self._llzero:.9g}"}
 
     # New data.
 

@@ -121,6 +121,12 @@ def flat_parameters(optimum: Optimum, search: Search, layout: Layout) -> Array:
 def failure_message(optimum: Optimum, search: Search, layout: Layout, names: Sequence[str]) -> str:
     if not np.isfinite(optimum.decrement):
         return "The likelihood cannot be evaluated at the starting values. Try others."
+    if search.horizon and search.is_diverging(optimum.params):
+        moves = np.abs(optimum.params - search.horizon[0]) * np.sqrt(np.diag(search.metric))
+        return (
+            f"{listing(names[i] for i in np.flatnonzero(layout.free)[moves > moves.max() / 4])} is diverging: given their "
+            "own tastes, people's choices are predicted all but perfectly. Use fewer random coefficients."
+        )
     if len(flat := flat_parameters(optimum, search, layout)) and (
         optimum.iterations < search.maxiter or optimum.iterations > 30
     ):

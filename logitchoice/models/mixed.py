@@ -39,8 +39,8 @@ from logitchoice.parallel import Blocks, announce
 from logitchoice.results.base import ChoiceResults
 from logitchoice.results.mixed import MixedResults
 
-_DRAWS_BEFORE_A_FIT = 1024
 _DRAWS_PER_PERSON = 1024  # for one person's posterior, where errors do not average out
+_HORIZON = 40.0  # Tastes that move utility this far from the start leave no room for the logit's error.
 _ANCHOR_GRID = 0.25  # in standard deviations of a typical unit's likelihood
 
 
@@ -71,6 +71,8 @@ class MixedLogit(ConditionalLogit):
     """
 
     _model_options = ("fixed", "random", "correlated", "wtp_space", "draws", "draw_type", "seed")
+    # With draws="auto", loglike starts from this many draws and accepts this much error. A fit sets both to its own.
+    _precision = (256, 0.1)
 
     def _describe_parameters(
         self,
@@ -90,7 +92,6 @@ class MixedLogit(ConditionalLogit):
         self._mixing, self._random_order, parameters = describe_mixing(self._design, random, correlated, wtp_space)
         self._has_heterogeneity = bool(self._mixing.dimensions)
         self._is_plain_logit = not self._has_heterogeneity and wtp_space is None
-        self._count = _DRAWS_BEFORE_A_FIT if draws == "auto" else draws
         settings = {"random": dict(random or {}), "correlated": correlated, "wtp_space": wtp_space}
         return parameters, {**settings, "draws": draws, "draw_type": draw_type, "seed": self.seed}
 
@@ -134,17 +135,22 @@ class MixedLogit(ConditionalLogit):
         )
         return np.round(params / steps[mixing.cells[0]]) * steps[mixing.cells[0]]
 
-    def _likelihood(self, params: Array, count: int | None = None) -> Likelihood:
-        if self._has_heterogeneity:
-            return self._own_integration.likelihood(self._anchor(params), count or self._count)
-        return (
-            super()._likelihood(params)
-            if self._is_plain_logit
-            else Likelihood(ScaledKernel(self._mixing), self._blocks)
-        )
+    def _likelihood(self, params: Array) -> Likelihood:
+        if self._is_plain_logit:
+            return super()._likelihood(params)
+        if not self._has_heterogeneity:
+            return Likelihood(ScaledKernel(self._mixing), self._blocks)
+        if self.draws != "auto":
+            return self._simulated(params, self.draws)
+        return simulated.precise_enough(self._own_integration, self._anchor(params), *self._precision)
+
+    def _simulated(self, params: Array, count: int) -> Likelihood:
+        return self._own_integration.likelihood(self._anchor(params), count)
 
     def _likelihood_of(self, solution: Solution, reported: bool = False) -> Likelihood:
-        return self._likelihood(solution.params, solution.extras.get("draws"))
+        if not self._has_heterogeneity:
+            return self._likelihood(solution.params)
+        return self._simulated(solution.params, solution.extras["draws"])
 
     def _posterior_nodes(self, solution: Solution) -> tuple[MixedKernel, list[Placed]]:
         adaptive = replace(self._own_integration, kind="adaptive")
@@ -171,8 +177,10 @@ class MixedLogit(ConditionalLogit):
         return personal_utilities(sample, mixing.coefficients(tastes).T)
 
     def _results(self, solution: Solution, covariance: Covariance, priors: Any = None) -> ChoiceResults:
-        self._count = solution.extras.get("draws", self._count)
-        return (MixedResults if self._has_heterogeneity else ChoiceResults)(self, solution, covariance, priors)
+        if not self._has_heterogeneity:
+            return super()._results(solution, covariance, priors)
+        self._precision = solution.extras["draws"], max(1.5 * solution.extras["llf_simulation_error"], 0.03)
+        return MixedResults(self, solution, covariance, priors)
 
     # Fitting.
 
@@ -195,6 +203,7 @@ class MixedLogit(ConditionalLogit):
         if not self._has_heterogeneity:
             objective = layout.objective(Likelihood(ScaledKernel(mixing), pooled.blocks).evaluate)
             return self._solution(checked(climb(objective, start, search, options.method), search), search, layout)
+        search = replace(search, horizon=(start, _HORIZON))
         integration = self._own_integration if pooled.layout.to_user is None else self._integration(pooled.blocks)
         start = self._best_start(integration, layout, start, search, options.n_starts or 1)
         found = simulated.refine(
@@ -214,11 +223,11 @@ class MixedLogit(ConditionalLogit):
         return rough[int(np.argmax(np.nan_to_num(values, nan=-np.inf)))]
 
     def _with_simulation_facts(self, solution: Solution, found: simulated.Simulated) -> Solution:
-        evaluation, noise = simulated.measure(self._likelihood(solution.params, found.count), solution.params, 0)
+        evaluation, noise = simulated.measure(self._simulated(solution.params, found.count), solution.params, 0)
         extras = {
             "draws": found.count,
             "simulation_error": found.errors,
-            "llf_simulation_error": float(np.sqrt(noise.variance[0, 0] + noise.bias[0] ** 2)),
+            "llf_simulation_error": noise.of_value,
             "at_zero": found.at_zero.tolist(),
         }
         families = ", ".join(

@@ -37,7 +37,8 @@ def _require_comparable(full: "ChoiceResults", restricted: "ChoiceResults") -> N
         raise LogitChoiceError(
             "A likelihood ratio needs two converged, unpenalised maximum likelihood fits. Use wald_test."
         )
-    if full.nobs != restricted.nobs or models[0]._fingerprint != models[1]._fingerprint:
+    ours, theirs = (model._fingerprint for model in models)
+    if full.nobs != restricted.nobs or any(ours[key] != theirs[key] for key in ours.keys() & theirs.keys()):
         raise LogitChoiceError(
             f"The fits are on different cases or choices ({full.nobs:,} and {restricted.nobs:,} cases), perhaps because "
             "of missing values in a column that only one uses. Fit both on the same rows."

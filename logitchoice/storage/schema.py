@@ -57,7 +57,7 @@ def own_objects(design: Design) -> dict[str, Any]:
 
 def _dump_transform(factor: Factor, transform: Any) -> dict[str, Any]:
     kind = type(transform)
-    if kind.__name__ not in _TRANSFORMS or not kind.__module__.startswith(("patsy.", "logitchoice.")):
+    if kind.__name__ not in _TRANSFORMS or not kind.__module__.startswith("logitchoice."):
         raise LogitChoiceError(
             f"{factor.code} uses your own stateful transform, {shown(kind.__name__)}, which cannot be saved."
         )

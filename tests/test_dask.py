@@ -1,0 +1,106 @@
+"""Fits on a Dask cluster equal those in memory."""
+
+import dask.dataframe as dd
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+
+import logitchoice as lc
+from logitchoice.estimation import search
+from tests import data
+from tests.helpers import close, same_fit
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(**options) as cluster, Client(cluster) as client:
+        yield client
+
+
+def scattered(frame, partitions, by=None):
+    """The rows in random order, or sorted so that each partition sees few levels."""
+    frame = frame.sample(frac=1, random_state=0) if by is None else frame.sort_values(by)
+    return dd.from_pandas(frame, npartitions=partitions, sort=False)
+
+
+@pytest.mark.parametrize("kind, partitions, by", [
+    ("logit", 4, "y"), ("mnl", 5, ["g", "pick"]), ("conditional", 3, None), ("conditional", 4, "alt"), ("aggregate", 2, None), ("mixed", 3, None), ("nested", 2, None),
+])  # fmt: skip
+def test_the_fit_does_not_depend_on_the_partitions(client, kind, partitions, by):
+    frame, expected = data.frame(kind), data.fitted(kind)
+    table = scattered(frame, partitions, by)
+    results = data.build(kind, table).fit()
+    same_fit(results, expected)
+    assert str(results.summary()).split("Converged")[0] == str(expected.summary()).split("Converged")[0]
+    groups = "person" if "person" in frame else "firm"
+    for options in ({"cov_type": "HC1"}, {"cov_type": "cluster", "groups": groups}):
+        close(results.get_robustcov_results(**options).bse, expected.get_robustcov_results(**options).bse)
+    predicted = results.predict()
+    assert isinstance(predicted, dd.Series | dd.DataFrame)
+    close(predicted.compute().sort_index(), expected.predict())
+
+
+def test_transforms_weights_panels_and_missing_values(client):
+    frame = data.choices(60)
+    frame.loc[5, "cost"] = np.nan
+    formula, options = "chosen ~ bs(cost, df=4) + standardize(time) | region", {**data.PANEL, "weights": "w"}
+    with pytest.warns(lc.LogitChoiceWarning, match="Dropped 1 case"):
+        fits = [
+            lc.ConditionalLogit.from_formula(formula, each, **options).fit(penalty="firth")
+            for each in (scattered(frame, 3), frame)
+        ]
+    same_fit(*fits)
+
+
+def test_empty_partitions(client):
+    frame = data.people()
+    table = scattered(frame, 5, "x")
+    same_fit(data.build("mnl", table[table.x > 0]).fit(), data.build("mnl", frame[frame.x > 0]).fit())
+    few = data.choices(3, 40, spread=1)
+    same_fit(data.build("mixed", scattered(few, 6)).fit(), data.build("mixed", few).fit())
+
+
+def test_the_checks_are_the_same(client):
+    frame = data.choices(30).assign(sale=lambda f: f.chosen * (f.case < 3), twice=lambda f: 2 * f.cost)
+    faults = {
+        "chosen ~ cost + sale": lc.SeparationError,
+        "chosen ~ cost + twice": lc.IdentificationError,
+        "sale ~ cost": lc.DataError,
+        "chosen ~ I(cost - cost.mean())": lc.FormulaError,
+    }
+    for formula, error in faults.items():
+        with pytest.raises(error):
+            lc.ConditionalLogit.from_formula(formula, scattered(frame, 2), **data.IDS).fit()
+
+
+def test_what_would_pull_the_rows_here_says_so(client, tmp_path):
+    frame = data.people()
+    results = data.build("logit", scattered(frame, 2)).fit()
+    for call in (
+        results.get_margeff,
+        results.simulate,
+        lambda: results.resid_dev,
+        lambda: results.shares(scattered(frame, 2)),
+    ):
+        with pytest.raises(lc.LogitChoiceError, match="Dask"):
+            call()
+    close(results.get_margeff(data=frame).bse, data.fitted("logit").get_margeff().bse)
+    results.save(tmp_path / "fit.json")
+    close(lc.load(tmp_path / "fit.json").llnull, data.fitted("logit").llnull)
+
+
+def test_a_worker_killed_in_mid_fit_changes_nothing(client, monkeypatch):
+    expected, model = data.fitted("conditional"), data.build("conditional", scattered(data.frame("conditional"), 4))
+    evaluate, passes = search.Likelihood.evaluate, []
+
+    def evaluate_and_kill(self, params):
+        passes.append(params)
+        if len(passes) == 2:
+            busiest = max(client.has_what().items(), key=lambda held: len(held[1]))[0]
+            client.restart_workers([busiest])
+        return evaluate(self, params)
+
+    monkeypatch.setattr(search.Likelihood, "evaluate", evaluate_and_kill)
+    same_fit(model.fit(), expected)
+    assert len(passes) > 2

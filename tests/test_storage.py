@@ -1,0 +1,168 @@
+"""Saving, loading and pickling."""
+
+import json
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy import log1p  # noqa: F401
+
+import logitchoice as lc
+from tests import data
+from tests.helpers import close
+
+FIXTURES = Path(__file__).parent / "saved"
+
+
+def reopened(results, folder):
+    results.save(folder / "fit.json")
+    return lc.load(folder / "fit.json")
+
+
+def doubled(values):
+    return 2 * values
+
+
+def test_a_loaded_fit_answers_as_the_original_does(kind, tmp_path):
+    results, frame = data.fitted(kind).get_robustcov_results("HC1"), data.frame(kind)
+    loaded = reopened(results, tmp_path)
+    assert type(loaded) is type(results) and str(loaded.summary()) == str(results.summary())
+    assert loaded.predict(frame).equals(results.predict(frame))
+    assert loaded.wald_test_terms().table.equals(results.wald_test_terms().table)
+    close(loaded.get_margeff(data=frame).bse, results.get_margeff().bse)
+    close(loaded.evaluate(frame).llf, results.llf)
+    assert str(reopened(loaded, tmp_path)) == str(results)
+    for call in (
+        loaded.predict,
+        loaded.shares,
+        loaded.get_robustcov_results,
+        loaded.model.fit,
+        lambda: loaded.resid_dev,
+    ):
+        with pytest.raises(lc.LogitChoiceError, match="needs the estimation rows"):
+            call()
+
+
+def test_a_pickle_keeps_the_columns_used_and_no_others(kind):
+    results = data.build(kind, data.frame(kind).assign(secret="hush-hush")).fit()
+    pickled = pickle.dumps(results)
+    restored = pickle.loads(pickled)
+    assert b"hush-hush" not in pickled and b"logitchoice.results" not in pickled
+    assert str(restored) == str(results) and restored.predict().equals(results.predict())
+    close(restored.get_robustcov_results("HC0").bse, results.get_robustcov_results("HC0").bse)
+    close(pickle.loads(pickle.dumps(results.model)).fit().params, results.params)
+
+
+def test_a_fresh_process_restores_transforms_levels_and_tests(tmp_path):
+    frame, knot = (
+        data.people().assign(band=lambda f: pd.cut(f.w, [0, 1, 3]), day=lambda f: pd.to_datetime(f.k, unit="D")),
+        2.5,
+    )  # noqa: F841
+    formula = "y ~ C(g, Sum) + band + C(day) + standardize(x) + bs(z, df=4):I(z > knot) + log1p(np.abs(x)) + te(cr(w, df=3), cc(firm, df=3))"
+    full, small = lc.Logit.from_formula(formula, frame).fit(), lc.Logit.from_formula("y ~ center(x)", frame).fit()
+    full.save(tmp_path / "full")
+    small.save(tmp_path / "small")
+    frame.head(4).to_pickle(tmp_path / "new")
+    script = (
+        "import logitchoice as lc, pandas as pd; full, small = lc.load('full'), lc.load('small'); new = pd.read_pickle('new');"
+        "print([*full.predict(new), *small.predict(new), full.lr_test(small).pvalue])"
+    )
+    printed = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True
+    ).stdout
+    close(json.loads(printed), [*full.predict().head(4), *small.predict().head(4), full.lr_test(small).pvalue], 1e-12)
+
+
+def test_the_file_holds_no_rows(tmp_path):
+    sizes = []
+    for people in (50, 1000):
+        frame = data.choices(people).assign(
+            item=lambda f: "item" + f.index.astype(str), who=lambda f: "who" + f.person.astype(str)
+        )
+        model = lc.ConditionalLogit.from_formula(
+            "chosen ~ center(cost)", frame, case="case", alt="item", panel="who", weights=frame.w
+        )
+        loaded = reopened(model.fit(cov_kwds={"groups": frame.who}), tmp_path)
+        text = (tmp_path / "fit.json").read_text()
+        sizes.append(len(text))
+        assert "item1" not in text and "who1" not in text
+        close(loaded.predict(frame), model.fit().predict())
+    assert abs(sizes[1] - sizes[0]) < 50
+
+
+def test_wtp_and_priors_survive(tmp_path):
+    results = data.fitted("conditional").with_priors(dict.fromkeys("abcd", 0.25))
+    loaded = reopened(results, tmp_path)
+    close(loaded.wtp("cost").bse, results.wtp("cost").bse)
+    close(loaded.shares(data.frame("conditional")).estimate, results.shares().estimate)
+
+
+def test_the_user_s_function_is_refused_by_name_or_pickled_by_reference(tmp_path):
+    frame, local = data.people(), lambda values: values  # noqa: F841
+    results = lc.Logit.from_formula("y ~ doubled(x)", frame).fit()
+    with pytest.raises(lc.LogitChoiceError, match="'doubled'"):
+        results.save(tmp_path / "fit.json")
+    assert not list(tmp_path.iterdir())
+    close(pickle.loads(pickle.dumps(results)).predict(frame), results.predict())
+    with pytest.raises(lc.LogitChoiceError, match="'local'"):
+        pickle.dumps(lc.Logit.from_formula("y ~ local(x)", frame).fit())
+
+
+def test_a_failed_save_leaves_the_earlier_file(tmp_path, monkeypatch):
+    reopened(data.fitted("logit"), tmp_path)
+
+    def full_disk(_):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr("os.fsync", full_disk)
+    with pytest.raises(OSError):
+        data.fitted("mnl").save(tmp_path / "fit.json")
+    assert [path.name for path in tmp_path.iterdir()] == ["fit.json"]
+    assert lc.load(tmp_path / "fit.json").llf == data.fitted("logit").llf
+
+
+@pytest.mark.parametrize("spoil, message", [
+    (lambda text: text[: len(text) // 2], "truncated"),
+    (lambda text: "", "truncated"),
+    (lambda text: "[1, 2]", "does not hold"),
+    (lambda text: text.replace('"version": 1', '"version": 2'), "newer logitchoice"),
+    (lambda text: text.replace('"design"', '"desing"'), "damaged"),
+    (lambda text: text.replace('"$module": "numpy"', '"$module": "os"'), "module 'os'"),
+])  # fmt: skip
+def test_bad_files(spoil, message, tmp_path):
+    reopened(lc.Logit.from_formula("y ~ np.log(z)", data.people()).fit(), tmp_path)
+    (tmp_path / "fit.json").write_text(spoil((tmp_path / "fit.json").read_text()))
+    with pytest.raises(lc.LogitChoiceError, match=message):
+        lc.load(tmp_path / "fit.json")
+
+
+def test_loading_does_not_evaluate_the_formula(tmp_path, capsys):
+    reopened(lc.Logit.from_formula("y ~ center(z)", data.people()).fit(), tmp_path)
+    (tmp_path / "fit.json").write_text((tmp_path / "fit.json").read_text().replace("center(z)", "center(print(z))"))
+    assert "center(print(z))" in str(lc.load(tmp_path / "fit.json")) and not capsys.readouterr().out
+
+
+def test_remove_data_leaves_other_results_alone():
+    model = data.build("logit")
+    first, second = model.fit(), model.fit()
+    first.remove_data()
+    assert str(first) == str(second) and len(second.predict()) == 500
+    assert len(pickle.dumps(first)) < len(pickle.dumps(second)) / 3
+
+
+def test_files_of_the_first_format_open_whole(kind):
+    loaded, expected = (
+        lc.load(FIXTURES / "v1" / f"{kind}.json"),
+        json.loads((FIXTURES / "v1" / "expected.json").read_text())[kind],
+    )
+    close(loaded.bse.to_numpy(), expected["bse"], 1e-12)
+    close(
+        np.ravel(loaded.predict(pd.DataFrame(expected["data"]))),
+        expected["predicted"],
+        1e-3 if kind == "mixed" else 1e-10,
+    )
+    assert f"{expected['llnull']:.3f}" in str(loaded.summary())

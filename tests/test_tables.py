@@ -1,0 +1,187 @@
+"""Tables in every format, and our results in other people's."""
+
+import re
+import unicodedata
+from html.parser import HTMLParser
+
+import maketables
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from stargazer.stargazer import Stargazer
+from statsmodels.iolib.summary2 import summary_col
+
+import logitchoice as lc
+from logitchoice.report import numbers
+from tests import data
+from tests.data import PANEL
+
+AWKWARD = ["a_b&c%", "<i>#|$x$", "[~^{\\}]*", "汽车"]
+
+
+def awkward_fit():
+    frame = data.choices(40).assign(alt=lambda f: f.alt.map(dict(zip("abcd", AWKWARD, strict=True))))
+    return lc.ConditionalLogit.from_formula("chosen ~ cost | 1 | time", frame, **PANEL).fit()
+
+
+def documents():
+    results = awkward_fit()
+    summary, table = results.summary(), lc.compare({"<b>M_1": results}, wide=True)
+    return {
+        "text": [summary.as_text(), table.to_text()],
+        "html": [summary.as_html(), table.to_html(), results.shares()._repr_html_()],
+        "latex": [summary.as_latex(), table.to_latex(caption="50% of it", label="tab:a_b")],
+        "markdown": [summary.as_markdown(), table.to_markdown()],
+    }
+
+
+def test_html_keeps_text_as_text():
+    class Reader(HTMLParser):
+        def handle_starttag(self, tag, attrs):
+            tags.add(tag)
+
+        def handle_data(self, text):
+            texts.append(text)
+
+    for document in documents()["html"]:
+        tags, texts = set(), []
+        Reader().feed(document)
+        assert tags <= {"div", "table", "thead", "tbody", "tr", "th", "td", "span"}
+        assert all(label in "".join(texts) for label in AWKWARD)
+        assert "color:#" not in document
+
+
+def test_latex_keeps_text_as_text():
+    summary, table = documents()["latex"]
+    for document in (summary, table):
+        assert r"a\_b\&c\%" in document and r"\textless{}i\textgreater{}\#\textbar{}\$x\$" in document
+        assert r"{[}\textasciitilde{}\textasciicircum{}\{\textbackslash{}\}{]}{*}" in document
+        assert not re.search(r"(?<!\\)[%#]", document) and r"\toprule" in document
+    assert r"\caption{50\% of it}" in table and r"\label{tab:a_b}" in table and r"\cmidrule(lr){2-6}" in table
+
+
+def test_markdown_keeps_text_as_text():
+    for document in documents()["markdown"]:
+        assert r"\<i\>\#\|\$x\$" in document and r"a\_b\&c%" in document
+        for table in (block.splitlines() for block in document.split("\n\n") if block.startswith("|")):
+            assert len({len(re.findall(r"(?<!\\)\|", line)) for line in table}) == 1
+
+
+def test_text_lines_up_on_the_decimal_point():
+    lines = [line for line in documents()["text"][0].splitlines() if line.startswith(("time:", "cost"))]
+    before = [line[: re.search(r"\d\.", line).end()] for line in lines]
+    assert len({sum(1 + (unicodedata.east_asian_width(c) == "W") for c in text) for text in before}) == 1
+
+
+@pytest.mark.parametrize(
+    "value, significant, decimals",
+    [
+        (0.00049, "0.0004900", "0.00049"),
+        (-12345.678, "-12346", "-12345.678"),
+        (9.99996, "10.00", "10.000"),
+        (5.5e-8, "5.500e-08", "5.5e-08"),
+        (0.0, "0", "0.000"),
+        (0.0123, "0.01230", "0.012"),
+    ],
+)
+def test_numbers_are_never_rounded_to_zero(value, significant, decimals):
+    assert (numbers.significant(value), numbers.decimals(value, 3)) == (significant, decimals)
+
+
+def test_content():
+    plain, mixed = data.build("mixed", random=None).fit(), data.fitted("mixed")
+    table = lc.compare({"CL": plain, "Mixed": mixed}, rename={"cost": "Price", "income": "Income", "b": "Bus"})
+    frame, text = table.to_frame(), " ".join(str(table).split())
+    assert frame.loc["Price", "CL"] == f"{plain.params['cost']:.3f}***"
+    assert frame.iloc[list(frame.index).index("Price") + 1]["Mixed"] == f"({mixed.bse['cost']:.3f})"
+    assert frame.loc["sd.time", "CL"] == "" and "Income:Bus" in frame.index
+    assert frame.loc["Log-likelihood", "Mixed"] == f"{mixed.llf:.2f}"
+    for fact in (
+        "Coefficients and means",
+        "Spreads: normal",
+        "Base alternative: a.",
+        "clustered by person (80 clusters) in CL; inverse Hessian in Mixed",
+    ):
+        assert fact in text
+
+
+def test_options():
+    results = data.fitted("conditional")
+    frame = lc.compare(
+        [results], keep=["time:a", "brand"], stats={"Half": lambda r: r.nobs // 2}, stars=False, digits=2, below="z"
+    ).to_frame()
+    assert list(frame.index) == ["time:a", "", "brand[T.y]", "", "brand[T.z]", "", "Half"]
+    assert frame.iloc[:2, 0].tolist() == [f"{results.params['time:a']:.2f}", f"({results.tvalues['time:a']:.2f})"]
+    lower, upper = results.conf_int().loc["cost"]
+    assert lc.compare(results, keep="cost", below="ci", stats=[]).to_frame().iloc[1, 0] == f"[{lower:.3f}, {upper:.3f}]"
+    derived = lc.compare({"WTP": results.wtp("cost"), "Odds": results.odds_ratios()}).to_frame()
+    assert derived.loc["time:a", "WTP"].startswith(f"{results.wtp('cost').estimate['time:a']:.3f}")
+
+
+def test_a_lognormal_s_mean_never_shares_a_row_with_a_coefficient():
+    table = lc.compare(
+        [data.fitted("mixed"), data.build("mixed", random={"cost": "neg_lognormal", "time": "normal"}).fit()]
+    )
+    assert (table.to_frame().loc["cost"] == "").to_numpy().tolist() == [[False, True], [True, False]]
+    assert "Means: neg_lognormal, in logs" in str(table)
+
+
+@pytest.mark.parametrize("wide", [False, True])
+@pytest.mark.parametrize("below", ["se", "ci"])
+def test_statsmodels_mnlogit_sits_beside_ours(wide, below):
+    frame, formula = data.anes(), "PID ~ selfLR + age"
+    fits = {"ours": lc.MNL.from_formula(formula, frame).fit(), "theirs": smf.mnlogit(formula, frame).fit(disp=0)}
+    table = lc.compare(fits, wide=wide, below=below).to_frame()
+    assert table["ours"].equals(table["theirs"]) and table.shape[1] == (12 if wide else 2)
+
+
+def test_other_statsmodels_results():
+    frame = data.people()
+    fits = [
+        smf.ols("y ~ x", frame).fit(),
+        sm.Logit(frame.y.to_numpy(), frame[["x"]].to_numpy()).fit(disp=0),
+        sm.MNLogit(frame.pick, frame[["x"]]).fit(disp=0),
+    ]
+    assert {"Intercept", "x", "x1", "x:car"} <= set(lc.compare(fits, stats=["rsquared", "llf"]).to_frame().index)
+
+
+def test_tables_are_written_to_files(tmp_path):
+    table = lc.compare([awkward_fit()])
+    assert table.to_latex(tmp_path / "table.tex") == (tmp_path / "table.tex").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("results, options, message", [
+    (lambda: [], {}, "empty"),
+    (lambda: [data.build("logit")], {}, "not been fitted"),
+    (lambda: [smf.ols("y ~ x", data.people())], {}, "not been fitted"),
+    (lambda: ["text"], {}, "is a str"),
+    (lambda: [data.fitted("logit")], {"keep": ["xx"]}, "Did you mean 'x'"),
+    (lambda: [data.fitted("logit")], {"rename": {"xx": "X"}}, "name in rename"),
+    (lambda: [data.fitted("logit")], {"stats": ["r2"]}, "Unknown statistic"),
+])  # fmt: skip
+def test_bad_requests(results, options, message):
+    with pytest.raises(lc.LogitChoiceError, match=message):
+        lc.compare(results(), **options)
+
+
+def test_summary_col(kind):
+    results = data.fitted(kind)
+    text = summary_col([results], stars=True, info_dict={"N": lambda r: r.nobs}).as_text()
+    assert results.params.index[-1] in text and f"({results.bse.iloc[-1]:.4f})" in text
+
+
+def test_stargazer(kind):
+    results = data.fitted(kind)
+    table = Stargazer([results])
+    assert (
+        f"({results.bse.iloc[-1]:.3f})" in table.render_html()
+        and f"{results.params.iloc[-1]:.3f}" in table.render_latex()
+    )
+
+
+def test_maketables(kind, tmp_path):
+    results = data.fitted(kind)
+    table = maketables.ETable([results])
+    assert f"{results.bse.iloc[0]:.3f}".rstrip("0") in table.make(type="tex")
+    table.save(type="docx", file_name=str(tmp_path / "table.docx"), show=False)
+    assert (tmp_path / "table.docx").stat().st_size > 0

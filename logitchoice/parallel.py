@@ -213,4 +213,4 @@ class Blocks:
     def thinned(self, stride: int) -> "Blocks":
         """A part of the data on which to start, or all of it where there is too little to thin."""
         count = sum(self.pieces.gather(lambda piece: len(piece.blocks)))
-        return Blocks(self.pieces, stride) if count >= stride else self
+        return Blocks(self.pieces, stride) if count > 3 else self

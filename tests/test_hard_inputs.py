@@ -227,9 +227,9 @@ def test_a_term_that_depends_on_other_rows_fits_but_does_not_predict(term):
     for call in (
         lambda: results.predict(frame.head()),
         results.get_margeff,
-        lambda: results.shares(at={"x": 0, "z": 1}),
+        lambda: results.shares(at={"z" if "z /" in term else "x": 1}),
     ):
-        with pytest.raises(lc.LogitChoiceError, match="depends on which other rows|Unknown variable"):
+        with pytest.raises(lc.LogitChoiceError, match="depends on which other rows"):
             call()
 
 

@@ -183,7 +183,7 @@ def test_a_fit_that_stops_early_says_so(kind, capsys):
 def test_far_starting_values_reach_the_same_optimum():
     expected = data.fitted("conditional")
     same_fit(data.build("conditional").fit(np.full(len(expected.params), 30.0)), expected)
-    assert data.build("conditional").fit(expected.params[::-1]).mle_retvals["iterations"] == 0
+    assert data.build("conditional").fit(expected.params[::-1]).mle_retvals["iterations"] == 1
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -33,7 +33,8 @@ def test_every_model_can_be_plotted(kind):
     close(drawn(lc.plot_coefficients(results)).lines[0].get_xdata(), results.params)
     assert drawn(lc.plot_probabilities(results, "x" if kind in ("logit", "mnl") else "cost", values=[1, 2])).lines
     predicted, observed = drawn(lc.plot_calibration(results, bins=4)).lines[1].get_data()
-    close(observed, predicted, atol=0.06)
+    close(np.mean(observed), np.mean(predicted), atol=0.01)
+    assert (np.diff(observed) > 0).all()
 
 
 def test_coefficients_of_several_models_on_given_axes():

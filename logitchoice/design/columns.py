@@ -65,11 +65,17 @@ class Column:
 
     def factorized(self) -> tuple[Array, pd.Index]:
         """Codes into the values that occur, in declared order for a Categorical and otherwise sorted."""
-        if self.labels is None:
-            codes, labels = pd.factorize(self.values, sort=True)
-            return codes, pd.Index(labels)
-        used = np.bincount(self.values, minlength=len(self.labels)) > 0
-        return (self.values, self.labels) if used.all() else ((np.cumsum(used) - 1)[self.values], self.labels[used])
+        codes, labels = self.values, self.labels
+        if labels is None:
+            low, high = (int(codes.min()), int(codes.max())) if codes.dtype.kind == "i" and len(codes) else (0, np.inf)
+            if high - low > len(codes):
+                codes, found = pd.factorize(codes, sort=True)
+                return codes, pd.Index(found)
+            # Integers that lie close together are codes already, and need no hashing.
+            codes, labels = np.subtract(codes, low, dtype=np.intp), pd.RangeIndex(low, int(high) + 1)
+        used = np.zeros(len(labels), bool)
+        used[codes] = True
+        return (codes, labels) if used.all() else ((np.cumsum(used) - 1)[codes], labels[used])
 
     def levels(self) -> list[Any]:
         return self.factorized()[1].tolist()

@@ -96,10 +96,12 @@ class Design:
         """The data columns that these parts read, or that all of them do."""
         return list(dict.fromkeys(name for part in parts or self.parts for name in self.parts[part].variables))
 
+    @property
+    def factors(self) -> list[Factor]:
+        return [factor for part in self.parts.values() for factor in part.factors.values()]
+
     def factors_using(self, variable: Any) -> list[Factor]:
-        return [
-            factor for part in self.parts.values() for factor in part.factors.values() if variable in factor.columns
-        ]
+        return [factor for factor in self.factors if variable in factor.columns]
 
     def needs(self, columns: Any, *, outcome: bool, weights: bool) -> Needs:
         """What to read from new data that have these columns."""

@@ -114,7 +114,7 @@ class DaskSource:
     def learn(self, specification: Specification, ranked: bool) -> tuple[Design, Partitions, Census]:
         self.ranked = ranked
         design, samples, census = learn(specification, self._frames(specification.roles, specification.columns))
-        require_pointwise(design)
+        require_pointwise(design.factors)
         return design, _ranked(samples) if ranked else samples, census
 
     def with_labels(

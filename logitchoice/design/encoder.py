@@ -50,6 +50,8 @@ class Encoder:
     def encode(self, table: Table, which: Sequence[int] | None = None, held: Table | None = None) -> Array:
         """The design, or some of its columns, as (K, rows). Categorical factors are read from ``held``, if given."""
         columns = self.columns if which is None else [self.columns[i] for i in which]
+        if (own := self._as_stored(columns, table)) is not None:
+            return own
         matrix = np.empty((len(columns), len(table)))
         if not len(table):
             return matrix
@@ -78,6 +80,15 @@ class Encoder:
 
         list(thread_map(fill, range(len(columns)), threaded=len(table) >= _ROWS_WORTH_THREADS))
         return matrix
+
+    def _as_stored(self, columns: Sequence[DesignColumn], table: Table) -> Array | None:
+        """The frame's own memory, where the design is nothing but its columns of floats, as with arrays."""
+        factors = [self.factors[code] for column in columns for code, _ in column.pieces]
+        plain = all(len(column.pieces) == 1 for column in columns) and all(f.bare and f.width for f in factors)
+        if not columns or not plain or table.rows is not None or table.replaced:
+            return None
+        stored = table.frame[[factor.columns[0] for factor in factors]]
+        return np.ascontiguousarray(stored.to_numpy().T) if (stored.dtypes == np.float64).all() else None
 
     def constant_terms(self) -> list[str]:
         """The terms whose columns add up to one in every row: the intercept, or a full set of dummies."""

@@ -1,6 +1,6 @@
 """Cases as blocks of arrays, for fitting and for prediction alike."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from logitchoice.design import outcome as outcomes
 from logitchoice.design.cases import Cases, alternative_codes, case_ids, select_cases
 from logitchoice.design.columns import Column, Table, as_frame, require_columns
 from logitchoice.design.design import Design
+from logitchoice.design.factors import Factor
 from logitchoice.design.specification import CASE_PARTS, PARTS, ROW_PARTS, Roles
 from logitchoice.exceptions import DataError, FormulaError, counted, listing, shown, unknown
 from logitchoice.likelihoods.block import Block, Structure
@@ -295,8 +296,8 @@ def build_sample(
     )
 
 
-def require_pointwise(design: Design) -> None:
-    for factor in (factor for part in design.parts.values() for factor in part.factors.values()):
+def require_pointwise(factors: Iterable[Factor]) -> None:
+    for factor in factors:
         if not factor.pointwise:
             raise FormulaError(
                 f"{factor.code} depends on which other rows are in the data, so it would mean something else on other "
@@ -320,7 +321,7 @@ def new_sample(
     frame = as_frame(data)
     if labelled and design.roles.long and design.roles.alt is None and DEFAULT_ALT in frame.columns:
         design = replace(design, roles=replace(design.roles, alt=DEFAULT_ALT))
-    require_pointwise(design)
+    require_pointwise(design.factors)
     needs = design.needs(frame.columns, outcome=outcome, weights=weights)
     require_columns(frame, needs.columns, " The model was fitted with it, so new data need it too.")
     return build_sample(design, select_cases(frame, needs), outcome=outcome, closed=closed)

@@ -54,7 +54,7 @@ def outer_products(pieces: Partitions, scores: Scores, sandwich: bool) -> Array:
         def of_block(block: Any) -> Array:
             repeats = 1 if sample.repeats is None else sample.repeats[block.cases]
             rooted = scores(block) * (block.weights / np.sqrt(repeats) if sandwich else np.sqrt(block.weights))
-            return rooted @ rooted.T
+            return np.dot(rooted, rooted.T)
 
         return total(thread_map(of_block, sample.blocks))
 

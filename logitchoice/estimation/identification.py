@@ -16,7 +16,7 @@ from logitchoice.likelihoods.block import Block, Structure
 from logitchoice.likelihoods.logit import equal_shares_information
 from logitchoice.parallel import Blocks
 
-COARSE_STRIDE = 16
+COARSE_STRIDE = 12
 
 _WELL_CONDITIONED = (
     1e-5  # Each of these is a share of a column's variation that the columns before it leave unexplained.

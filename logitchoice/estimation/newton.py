@@ -127,12 +127,12 @@ def _steps(params: Array, search: Search) -> Generator[Array, Evaluation, Optimu
         step, concave = _direction(current, search)
         decrement, length = float(current.score @ step), search.length(step)
         # Estimates on their way to infinity have a tiny decrement too, but their steps stay long.
-        settled = length <= _SETTLED_LENGTH * max(1, 10 * np.sqrt(search.tolerance))
+        settled = length <= _SETTLED_LENGTH * max(1, 10 * np.sqrt(search.tolerance), 1e-3 * search.length(params))
         if search.is_diverging(params):
             break
         if decrement <= search.tolerance and settled and concave:
             final = current._replace(value=current.value + decrement / 2, score=current.score * 0)
-            return Optimum(params + step, final, True, iteration, decrement)
+            return Optimum(params + step, final, True, iteration + 1, decrement)
         if iteration == search.maxiter or decrement <= min(search.tolerance, EXACT * search.mass):
             break
         step = step * min(1, radius / max(length, _SHORTEST_STEP))

@@ -38,16 +38,12 @@ class Likelihood:
     kernel: Kernel
     blocks: Blocks
 
-    def evaluate(self, params: Array) -> Evaluation:
-        return self.blocks.sum(partial(self.kernel.evaluate, params=params))
+    def evaluate(self, params: Array, order: int = 2) -> Evaluation:
+        return self.blocks.sum(partial(self.kernel.evaluate, params=params, order=order))
 
     def value(self, params: Array) -> float:
         kernel = self.kernel
         return float(self.blocks.sum(lambda block: kernel.loglikes(block, params) @ block.weights))
-
-    def score(self, params: Array) -> Array:
-        kernel = self.kernel
-        return self.blocks.sum(lambda block: kernel.scores(block, params) @ block.weights)
 
 
 class _Whitened(LikelihoodModel):
@@ -86,14 +82,43 @@ def climb(objective: Callable[[Array], Evaluation], start: Array, search: Search
     return maximise(objective, start, search)
 
 
+def _approach(likelihood: Likelihood, layout: Layout, params: Array, information: Array, search: Search) -> Array:
+    """Quasi-Newton steps on all the data, from the curvature of a part. A score costs a fraction of a Hessian."""
+    root, last = inverse_root(information), None
+    inverse = root @ root.T
+    for _ in range(_COARSE_STEPS):
+        evaluation = likelihood.evaluate(layout.full(params), order=1)
+        value, score = evaluation.value, evaluation.score[layout.free]
+        if last is not None:
+            last_params, last_value, last_score, last_decrement = last
+            moved, turned = params - last_params, last_score - score
+            if not (value >= last_value - 1e-10 * abs(value) and moved @ turned > 0):
+                return last_params
+            pulled = inverse @ turned / (moved @ turned)
+            inverse += np.outer(moved, moved) * (1 + turned @ pulled) / (moved @ turned)
+            inverse -= np.outer(moved, pulled) + np.outer(pulled, moved)
+        step = inverse @ score
+        decrement = step @ score
+        if not search.length(step) < search.radius:
+            return params
+        shrinkage = 1.0 if last is None else decrement / last_decrement
+        if decrement * shrinkage < search.tolerance / 2 or (last is not None and shrinkage > 0.3):
+            return params + step
+        params, last = params + step, (params, value, score, decrement)
+    return params
+
+
 def coarse_start(likelihood: Likelihood, layout: Layout, start: Array, search: Search) -> Array:
-    """The rough optimum on a part of a large data set, from which few passes over all of it are needed."""
+    """On a large data set, a point so near the optimum that one exact pass usually confirms it."""
     blocks = likelihood.blocks.thinned(COARSE_STRIDE)
-    if blocks is likelihood.blocks:
+    if blocks is likelihood.blocks or not search.maxiter or not len(start):
         return start
     rough = replace(search, mass=search.mass / COARSE_STRIDE, tolerance=1.0, maxiter=min(_COARSE_STEPS, search.maxiter))
     optimum = maximise(layout.objective(Likelihood(likelihood.kernel, blocks).evaluate), start, rough)
-    return optimum.params if optimum.converged and not is_flat(optimum.evaluation.information, rough, 1e-3) else start
+    if not optimum.converged or is_flat(optimum.evaluation.information, rough, 1e-3):
+        return start
+    share = blocks.sum(lambda block: block.mass.sum()) / search.mass
+    return _approach(likelihood, layout, optimum.params, optimum.evaluation.information / share, search)
 
 
 def checked(optimum: Optimum, search: Search) -> Optimum:

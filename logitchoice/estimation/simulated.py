@@ -23,7 +23,7 @@ _FIRST_AUTO_DRAWS = (128, 512)
 _CHEAP_EVALUATIONS = 500_000  # choices times draws
 _PILOT_FROM = 1024
 _STEADY_ERRORS = 0.04  # simulation error of a standard error, as a share of it
-_ADAPTIVE_TOLERANCE = 2e-3
+_ADAPTIVE_TOLERANCE = 5e-4
 _PLAIN_TOLERANCE = 1e-8
 _ZERO_SPREAD = 0.15  # in standard errors
 _TRUSTED_MOVE = 0.3  # in utility, from where the nodes were placed
@@ -171,6 +171,7 @@ def refine(
     tolerance = _ADAPTIVE_TOLERANCE if integration.kind == "adaptive" or kinked else _PLAIN_TOLERANCE
     # On little data, more draws than the target needs cost next to nothing.
     first = int(np.clip(2 ** np.floor(np.log2(_CHEAP_EVALUATIONS / search.mass)), *_FIRST_AUTO_DRAWS))
+    first *= 1 if integration.mixing.shiftable.all() else 4  # A bounded taste's noise comes from few people, and hides.
     count, failures, optimum = min(draws or first, first), 0, None
     while True:
         optimum = refiner.run(optimum.params if optimum and optimum.converged else start, count, tolerance, optimum)

@@ -20,7 +20,7 @@ def _gaps(block: Block, params: Array) -> tuple[Array, Array]:
 class BerksonKernel:
     """See `Kernel`."""
 
-    def evaluate(self, block: Block, params: Array) -> Evaluation:
+    def evaluate(self, block: Block, params: Array, order: int = 2) -> Evaluation:
         shares, gaps = _gaps(block, params)
         centred, weighted = block.centred(shares), gaps * shares * block.mass
         return Evaluation(-0.5 * float(np.vdot(weighted, gaps)), centred.total(weighted), centred.covariance(shares))

@@ -11,7 +11,8 @@ import numpy as np
 
 from logitchoice._typing import Array
 
-DOUBLES_PER_BLOCK = 100_000
+# Smaller blocks fit the cache better, but threads then spend the gain on handing the interpreter's lock back and forth.
+DOUBLES_PER_BLOCK = 400_000
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Structure:
         spread = self.n_alts if self.n_features else slots
         width = max(self.n_generic * spread, len(self.active) * self.n_features, 4 * slots)
         # With many coefficients the P x P product dominates, and it wants a long inner dimension.
-        return max(DOUBLES_PER_BLOCK // width, min(self.size, 10 * DOUBLES_PER_BLOCK // width), 1)
+        return max(DOUBLES_PER_BLOCK // width, min(self.size, 4 * DOUBLES_PER_BLOCK // width), 1)
 
 
 def softmax(utilities: Array) -> tuple[Array, Array]:
@@ -84,6 +85,17 @@ def softmax(utilities: Array) -> tuple[Array, Array]:
 
 def _flat(values: Array) -> Array:
     return values.reshape(len(values), values.shape[1] * values.shape[2])
+
+
+def row_products(left: Array, right: Array) -> Array:
+    """``left @ right'`` for stacks (B, K, n) and (B or 1, L, n) with a long last axis.
+
+    ``matmul`` keeps the interpreter's lock when its result has 500 entries or fewer, however long the sums. ``dot``
+    never does.
+    """
+    if len(left) * left.shape[1] * right.shape[1] > 500:
+        return left @ right.swapaxes(1, 2)
+    return np.array([np.dot(rows, right[index % len(right)].T) for index, rows in enumerate(left)])
 
 
 @dataclass(frozen=True)
@@ -180,10 +192,10 @@ class Block:
 
     def total(self, slot_weights: Array) -> Array:
         """``sum c_j d_j`` over slots and cases, as (P,)."""
-        sums = _flat(self.generic) @ slot_weights.reshape(-1)
+        sums = np.dot(_flat(self.generic), slot_weights.reshape(-1))
         if not self.structure.n_features:
             return sums
-        own = self.features() @ self._active(slot_weights)[:, :, None]
+        own = np.einsum("akn,an->ak", self.features(), self._active(slot_weights))
         return np.concatenate([sums, own.reshape(-1)])[self.structure.positions]
 
     def case_sums(self, slot_weights: Array) -> Array:
@@ -229,20 +241,20 @@ class Block:
         gram = np.zeros((generic + n_active * width,) * 2)
         if generic:
             weighted = self.generic * slot_weights
-            gram[:generic, :generic] = _flat(weighted) @ _flat(self.generic).T
+            gram[:generic, :generic] = np.dot(_flat(weighted), _flat(self.generic).T)
         if not width:
             return gram
         features = self.features()
         if generic:
-            cross = (features @ self._active(weighted).transpose(1, 2, 0)).reshape(-1, generic)
+            cross = row_products(self._active(weighted).swapaxes(0, 1), features).swapaxes(1, 2).reshape(-1, generic)
             gram[generic:, :generic], gram[:generic, generic:] = cross, cross.T
         own = self._active(slot_weights if own_weights is None else own_weights)[:, None, :]
         if own_weights is None:
-            blocks = (features * own) @ features.swapaxes(1, 2)
+            blocks = row_products(features * own, features)
         else:
             # Variances are never negative, and a product with its own transpose costs half.
             rooted = features * np.sqrt(own)
-            blocks = rooted @ rooted.swapaxes(1, 2)
+            blocks = row_products(rooted, rooted)
         index = generic + np.arange(n_active * width).reshape(n_active, width)
         gram[index[:, :, None], index[:, None, :]] = blocks
         return gram[structure.positions][:, structure.positions]
@@ -267,5 +279,5 @@ class Block:
             means = means.reshape(-1, self.shape[1])
             generic, alts = structure.n_generic, structure.cells[0]
             own = structure.positions[generic:] - generic
-            covariance[generic:, generic:] -= (means @ means.T)[own][:, own] * (alts[:, None] != alts)
+            covariance[generic:, generic:] -= np.dot(means, means.T)[own][:, own] * (alts[:, None] != alts)
         return covariance

@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+
 from logitchoice._typing import Array
 
 
@@ -13,11 +15,14 @@ class Evaluation(NamedTuple):
     information: Array
 
 
+UNASKED = np.empty((0, 0))
+
+
 class Kernel(Protocol):
     """A likelihood on one block. A block has ``weights`` and ``cases``, one for each independent term."""
 
-    def evaluate(self, block: Any, params: Array) -> Evaluation:
-        """Value, score and information in one fused pass."""
+    def evaluate(self, block: Any, params: Array, order: int = 2) -> Evaluation:
+        """Value, score and information in one fused pass. At ``order=1`` the information may be left empty."""
 
     def loglikes(self, block: Any, params: Array) -> Array:
         """The unweighted log-likelihood of each term, (n,)."""

@@ -82,7 +82,7 @@ class LatentKernel:
         batches = (self._evaluate_batch(panel, params[at : at + step], exact) for at in range(0, len(params), step))
         return Evaluation(*map(np.concatenate, zip(*batches, strict=True)))
 
-    def evaluate(self, panel: Panel, params: Array) -> Evaluation:
+    def evaluate(self, panel: Panel, params: Array, order: int = 2) -> Evaluation:
         return Evaluation(*(part[0] for part in self.evaluate_many(panel, params[None])))
 
     def loglikes(self, panel: Panel, params: Array) -> Array:

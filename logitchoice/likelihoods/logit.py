@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import gammaln
 
 from logitchoice._typing import Array
-from logitchoice.likelihoods.block import Block, softmax
-from logitchoice.likelihoods.kernel import Evaluation
+from logitchoice.likelihoods.block import Block, row_products, softmax
+from logitchoice.likelihoods.kernel import UNASKED, Evaluation
 
 
 def log_combinations(block: Block) -> Array | float:
@@ -35,7 +35,7 @@ def equal_shares_information(block: Block) -> Array:
 class LogitKernel:
     """See `Kernel`."""
 
-    def evaluate(self, block: Block, params: Array) -> Evaluation:
+    def evaluate(self, block: Block, params: Array, order: int = 2) -> Evaluation:
         utilities = block.utilities(params)
         probabilities, _ = softmax(utilities)
         observed = block.outcome * block.weights
@@ -43,6 +43,8 @@ class LogitKernel:
         if block.trials is not None:
             value += block.weights @ log_combinations(block)
         observed -= probabilities * block.mass
+        if order == 1:
+            return Evaluation(float(value), block.total(observed), UNASKED)
         centred = block.centred(probabilities)
         return Evaluation(float(value), centred.total(observed), centred.covariance(probabilities))
 
@@ -75,5 +77,5 @@ class LogitResponse:
 
     def share_jacobian(self, slot_weights: Array) -> Array:
         shares = self.probabilities * slot_weights
-        moved = self.block.by_alternative(shares) @ self.logsum_gradient.swapaxes(1, 2)
+        moved = row_products(self.block.by_alternative(shares), self.logsum_gradient)
         return self.block.alternative_sums(shares) - moved

@@ -19,7 +19,7 @@ from logitchoice.likelihoods.panel import Panel, conditional, pair_products, pai
 from logitchoice.likelihoods.proposal import Proposal, laplace
 from logitchoice.parallel import add
 
-DOUBLES_PER_TILE = 150_000
+DOUBLES_PER_TILE = 400_000
 _DOUBLES_OF_MOMENTS = 1_000_000
 _LAPLACE_WORTH = 8.0  # in effective draws, when blended with moments measured on a pilot set
 
@@ -196,8 +196,8 @@ class MixedKernel:
         assert measured is not None
         return measured
 
-    def evaluate(self, block: Placed, params: Array) -> Evaluation:
-        return self.measure(block, params, 2)[0]
+    def evaluate(self, block: Placed, params: Array, order: int = 2) -> Evaluation:
+        return self.measure(block, params, order)[0]
 
     def loglikes(self, block: Placed, params: Array) -> Array:
         return np.concatenate([estimates[0][0][:, 0] for _, estimates in self._batches(block, params, 0)])

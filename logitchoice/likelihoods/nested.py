@@ -11,8 +11,8 @@ from functools import cached_property
 import numpy as np
 
 from logitchoice._typing import Array
-from logitchoice.likelihoods.block import Block, softmax
-from logitchoice.likelihoods.kernel import Evaluation
+from logitchoice.likelihoods.block import Block, row_products, softmax
+from logitchoice.likelihoods.kernel import UNASKED, Evaluation
 
 _ABSENT = -1e300  # Finite, so that it gives zero and not NaN when multiplied by a probability of zero.
 
@@ -30,46 +30,47 @@ class NestedKernel:
         return (_Tree(self, block, params).log_probabilities * block.outcome).sum(axis=0)
 
     def scores(self, block: Block, params: Array) -> Array:
-        tree = _Tree(self, block, params, origin=block.outcome)
-        return tree.chosen_gradients()[1][tree.order]
+        tree = _Tree(self, block, params)
+        slopes, of_lambdas = tree.chosen_slopes()
+        return np.concatenate([block.case_sums(slopes), of_lambdas])
 
-    def evaluate(self, block: Block, params: Array) -> Evaluation:
-        tree = _Tree(self, block, params, origin=block.outcome)
-        weights, lambdas = block.weights, tree.lambdas[:, None]
-        within, scores = tree.chosen_gradients()
-        chosen = tree.nest_sums(block.outcome.astype(float))
+    def evaluate(self, block: Block, params: Array, order: int = 2) -> Evaluation:
+        tree, weights = _Tree(self, block, params), block.weights
+        slopes, of_lambdas = tree.chosen_slopes()
+        value = float(np.vdot(block.outcome * weights, tree.log_probabilities))
+        score = np.concatenate([block.total(slopes * weights), of_lambdas @ weights])
+        if order == 1:
+            return Evaluation(value, score, UNASKED)
+        chosen, lambdas = tree.chosen, tree.lambdas[:, None]
         # The Hessian is sum_m c_m Var(t | m) - Var(grad W) - the cross terms of 1 / l.
         factor = (chosen * (1 - 1 / lambdas) - tree.nest_probabilities) * weights / lambdas
         hessian = tree.extended.gram(tree.by_slot(factor) * tree.conditional)
-        hessian -= ((tree.means * factor[:, None, :]) @ tree.means.swapaxes(1, 2)).sum(axis=0)
+        hessian -= row_products(tree.means * factor[:, None, :], tree.means).sum(axis=0)
         spread = (tree.nest_gradients - tree.logsum_gradient) * np.sqrt(tree.nest_probabilities * weights)[:, None, :]
-        hessian -= (spread @ spread.swapaxes(1, 2)).sum(axis=0)
-        cross = self.loading @ (chosen * weights / lambdas) @ within.T
+        hessian -= row_products(spread, spread).sum(axis=0)
+        within = tree.extended.case_sums(tree.within_residuals)
+        cross = self.loading @ np.dot(chosen * weights / lambdas, within.T)
         hessian[: len(cross)] -= cross
         hessian[:, : len(cross)] -= cross.T
-        value = float(np.vdot(block.outcome * weights, tree.log_probabilities))
-        return Evaluation(value, (scores @ weights)[tree.order], -hessian[np.ix_(tree.order, tree.order)])
+        return Evaluation(value, score, -hessian[np.ix_(tree.order, tree.order)])
 
 
 class _Tree:
     """The probabilities of one block. Gradients have the dissimilarities first; ``order`` puts them last."""
 
-    def __init__(self, kernel: NestedKernel, block: Block, params: Array, origin: Array | None = None) -> None:
+    def __init__(self, kernel: NestedKernel, block: Block, params: Array) -> None:
         size, n_lambdas = block.structure.size, len(kernel.loading)
-        if origin is not None:
-            # Measuring from the chosen slot changes no probability, and keeps the moments below from cancelling.
-            block = block.centred(origin.astype(float))
         self.kernel, self.block = kernel, block
         self.order = np.r_[n_lambdas : n_lambdas + size, :n_lambdas]
         self.lambdas = 1 + (params[size:] - 1) @ kernel.loading
         self.nests = kernel.nest_of[:, None] if block.alts is None else kernel.nest_of[block.alts]
         self.members = (self.nests == np.arange(len(self.lambdas))[:, None, None]).astype(float)
-        utilities = block.utilities(params[:size])
-        self.level = utilities.max(axis=0)
-        self.scaled = (utilities - self.level) / self.lambdas[self.nests]
-        largest = np.stack([(self.scaled + _ABSENT * (1 - member)).max(axis=0) for member in self.members])
-        shifted = self.scaled - self.by_slot(largest)
-        self.conditional = np.exp(shifted)
+        self.scaled = block.utilities(params[:size])
+        self.level = self.scaled.max(axis=0)
+        self.scaled -= self.level
+        self.scaled /= self.lambdas[self.nests]
+        largest = np.stack([self.scaled.max(axis=0, where=member > 0, initial=_ABSENT) for member in self.members])
+        self.conditional = np.exp(self.scaled - self.by_slot(largest))
         totals = self.nest_sums(self.conditional)
         present = totals > 0
         totals += ~present
@@ -87,13 +88,22 @@ class _Tree:
         return values[..., self.nests, np.arange(values.shape[-1])]
 
     def nest_sums(self, values: Array) -> Array:
-        return np.einsum("mjn,jn->mn", np.broadcast_to(self.members, (len(self.members), *values.shape)), values)
+        if self.block.alts is None:
+            return self.members[:, :, 0] @ values
+        return np.einsum("mjn,jn->mn", self.members, values)
 
     @cached_property
     def extended(self) -> Block:
+        """The design ``t``, measured from each case's best slot, which keeps its moments from cancelling."""
         block, loading = self.block, self.kernel.loading
-        generic = np.concatenate([-loading[:, self.nests] * self.scaled, block.generic])
+        generic = np.empty((len(loading) + len(block.generic), *block.shape))
+        np.multiply(-loading[:, self.nests], self.scaled, out=generic[: len(loading)])
+        np.subtract(block.generic, self.origin[:, None, :], out=generic[len(loading) :])
         return replace(block, structure=replace(block.structure, n_generic=len(generic)), generic=generic)
+
+    @cached_property
+    def origin(self) -> Array:
+        return self.block.generic[:, np.abs(self.scaled).argmin(axis=0), np.arange(self.block.shape[1])]
 
     @cached_property
     def means(self) -> Array:
@@ -110,13 +120,21 @@ class _Tree:
     def logsum_gradient(self) -> Array:
         return np.einsum("mpn,mn->pn", self.nest_gradients, self.nest_probabilities)
 
-    def chosen_gradients(self) -> tuple[Array, Array]:
-        """The gradients of the log-probability of the choice within its nest, and overall; each (P, n)."""
-        outcome = self.block.outcome.astype(float)
-        chosen = self.nest_sums(outcome)
-        within = self.extended.case_sums(outcome) - np.einsum("mpn,mn->pn", self.means, chosen)
-        within /= self.lambdas @ chosen
-        return within, within + np.einsum("mpn,mn->pn", self.nest_gradients, chosen - self.nest_probabilities)
+    @cached_property
+    def chosen(self) -> Array:
+        """(M, n): one for the nest of the choice."""
+        return self.nest_sums(self.block.outcome.astype(float))
+
+    @cached_property
+    def within_residuals(self) -> Array:
+        """The slope in each utility of the log-probability of the choice within its nest, (J, n)."""
+        return (self.block.outcome - self.by_slot(self.chosen) * self.conditional) / self.lambdas[self.nests]
+
+    def chosen_slopes(self) -> tuple[Array, Array]:
+        """The slopes of the log-probability of the choice in each utility, (J, n), and each dissimilarity, (L, n)."""
+        between = self.chosen - self.nest_probabilities
+        slopes = self.within_residuals + self.by_slot(between) * self.conditional
+        return slopes, self.kernel.loading @ (between * self.inclusive - self.nest_sums(slopes * self.scaled))
 
 
 class NestedResponse:
@@ -130,7 +148,9 @@ class NestedResponse:
 
     @property
     def logsum_gradient(self) -> Array:
-        return self.tree.logsum_gradient[None, self.tree.order]
+        gradient = self.tree.logsum_gradient[self.tree.order]
+        gradient[: len(self.tree.origin)] += self.tree.origin
+        return gradient[None]
 
     @cached_property
     def _nest_terms(self) -> Array:

@@ -21,7 +21,7 @@ class ScaledKernel:
         coefs, jacobian = self.mixing.coefficient_jacobian(params, np.empty((0, 1)))
         return coefs[0], jacobian[0]
 
-    def evaluate(self, block: Block, params: Array) -> Evaluation:
+    def evaluate(self, block: Block, params: Array, order: int = 2) -> Evaluation:
         coefs, jacobian = self._chain(params)
         value, score, information = LogitKernel().evaluate(block, coefs)
         scale = np.arange(len(params)) == self.mixing.price

@@ -138,7 +138,7 @@ class ChoiceModel(Displayed, ModelData):
 
     def score(self, params: Any) -> Array:
         """The gradient of `loglike`."""
-        return self._likelihood(vector := self._vector(params)).score(vector)
+        return self._likelihood(vector := self._vector(params)).evaluate(vector, order=1).score
 
     def hessian(self, params: Any) -> Array:
         """The exact Hessian of `loglike`."""

@@ -11,14 +11,13 @@ import pandas as pd
 from logitchoice._typing import Array
 from logitchoice.design.columns import Column, Table, read_column
 from logitchoice.design.design import Design
-from logitchoice.design.sample import encode_rows
+from logitchoice.design.sample import encode_rows, require_pointwise
 from logitchoice.design.specification import ROW_PARTS
 from logitchoice.exceptions import DataError, LogitChoiceError, shown
 from logitchoice.likelihoods.block import Block
 
 Edits = dict[str, tuple[list[int], Array]]  # by part: some design columns, and their new values
 
-_RELATIVE_STEP = 5e-5
 
 
 def constant_column(name: Any, value: Any, size: int, like: Column | None = None) -> Column:
@@ -42,6 +41,7 @@ def encode_part(
     design: Design, part: str, table: Table, name: Any, outside: Array | None = None, held: Table | None = None
 ) -> tuple[list[int], Array]:
     """The columns of a part that depend on a data column, and their values."""
+    require_pointwise(design.factors_using(name))
     which = design.parts[part].using(name)
     values = encode_rows(design, part, table, outside, which, held)
     if not np.isfinite(values.sum()):
@@ -54,13 +54,13 @@ def encode_part(
     return which, values
 
 
-def around(values: Array, spread: float, encode: Any) -> tuple[Any, Any, Array]:
+def around(values: Array, spread: float, relative_step: float, encode: Any) -> tuple[Any, Any, Array]:
     """``encode`` a little above and a little below some values, and the distance between.
 
     The step shrinks near zero, for logarithms. A side that leaves a term's domain, as at a spline's last knot, stops at
     the extreme value.
     """
-    step = _RELATIVE_STEP * np.clip(np.abs(values), 1e-3 * spread, spread)
+    step = relative_step * np.clip(np.abs(values), 1e-3 * spread, spread)
     sides, points = [], []
     for moved in (values + step, values - step):
         try:
@@ -136,13 +136,13 @@ class View:
             view = view.becoming(with_value(self.design, view.table, name, value), name)
         return view
 
-    def nudged(self, name: Any, spread: float) -> tuple[Edits, Edits, Array]:
+    def nudged(self, name: Any, spread: float, relative_step: float) -> tuple[Edits, Edits, Array]:
         """Edits a little above and below a numeric column, and the distance between them, shaped as ``block.rows``."""
 
         def encode(values: Array) -> Edits:
             return self.edits(self.table.replacing(name, Column("number", values)), name, hold_factors=True)
 
-        upper, lower, distance = around(self.numbers(name), spread, encode)
+        upper, lower, distance = around(self.numbers(name), spread, relative_step, encode)
         distance = distance.reshape(self.block.rows.shape)
         if not all(factor.bare for factor in self.design.factors_using(name)):
             distance = distance * self._step_off_jumps(upper, lower)

@@ -25,7 +25,7 @@ from logitchoice.postestimation.editing import Edits, View, edited, with_value
 from logitchoice.postestimation.prediction import row_values
 from logitchoice.postestimation.scenarios import Averaging, Sums, alternative_index, mean, ratio
 from logitchoice.postestimation.typical import typical_view
-from logitchoice.postestimation.variables import Move, moves
+from logitchoice.postestimation.variables import Move, above_rounding, moves
 
 if TYPE_CHECKING:
     from logitchoice.results.base import ChoiceResults
@@ -101,7 +101,7 @@ def _two_sides(view: View, move: Move, method: str) -> tuple[Edits, Edits, Array
             view.edits(move.table_at(view.design, view.table, level), move.variable) for level in move.levels
         )
         return upper, lower, np.ones(view.block.rows.shape)
-    upper, lower, distance = view.nudged(move.variable, move.spread)
+    upper, lower, distance = view.nudged(move.variable, move.spread, move.step)
     factor = 1 / np.where(distance > 0, distance, np.inf)
     return upper, lower, factor * view.numbers(move.variable).reshape(factor.shape) if method.endswith("ex") else factor
 
@@ -139,13 +139,16 @@ def _effect(population: Population, method: str, view: View, move: Move) -> tupl
     return (values, jacobian), np.array(block.mass.sum()) if offered is None else (offered * block.mass) @ offered.T
 
 
-def _check_size(averaging: Averaging, wanted: list[Move]) -> None:
+def _moves(averaging: Averaging, variables: Any, dummy: bool = False) -> list[Move]:
+    design, sample = averaging.design, averaging.sample
+    wanted = above_rounding(moves(design, sample, variables, dummy), design, sample, averaging.results._population.coefs)
     count = len(alternative_index(averaging.sample))
     estimates = sum(count if move.case_level else count**2 for move in wanted) * (
         1 if averaging.cells is None else len(averaging.cells)
     )
     what, remedy = "Estimates times parameters", "Ask for fewer variables or groups at a time."
     limits.within(estimates * len(averaging.results.params), limits.DERIVED_CELLS, what, remedy, LogitChoiceError)
+    return wanted
 
 
 def _laid_out(
@@ -203,8 +206,7 @@ def marginal_effects(
     place = "overall" if isinstance(at, Mapping) else at
     require_option("at", place, _PLACES)
     averaging = Averaging.of(results, data, by, at if isinstance(at, Mapping) else None)
-    wanted = moves(averaging.design, averaging.sample, variables, dummy)
-    _check_size(averaging, wanted)
+    wanted = _moves(averaging, variables, dummy)
     title, effect = (
         f"Marginal effects: {METHODS[method]}, {_PLACES[place]}",
         partial(_effect, results._population, method),
@@ -227,10 +229,9 @@ def marginal_effects(
 def _numeric_move(averaging: Averaging, variable: Any, what: str) -> Move:
     if np.ndim(variable):
         raise LogitChoiceError(f"{what} are for one variable at a time.")
-    move, *others = moves(averaging.design, averaging.sample, variable)
+    move, *others = _moves(averaging, variable)
     if move.levels is not None or others:
         raise LogitChoiceError(f"{what} need a quantity, and {shown(variable)} enters as a factor. Use get_margeff.")
-    _check_size(averaging, [move])
     return move
 
 

@@ -70,7 +70,7 @@ def typical_view(
         replace(design, alternatives=alternatives), pd.DataFrame(frame, index=range(len(present))), labelled=True
     )
     blends, changed = {}, set()
-    for factor in (factor for part in design.parts.values() for factor in part.factors.values()):
+    for factor in design.factors:
         if factor.levels and roles.alt not in factor.columns and not set(factor.columns) <= set(setting):
             picks = (rows_for(alt, factor.columns) for alt in present)
             shares = [

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from logitchoice._typing import Array
 from logitchoice.design.columns import Table, plain_label
 from logitchoice.design.design import Design
 from logitchoice.design.factors import Factor
@@ -27,6 +28,7 @@ class Move:
     levels: tuple[Any, Any] | None = None  # from, to
     factor: Factor | None = None  # such as I(age > 65), whose levels are not values of the column
     spread: float = 1.0
+    step: float = 5e-5  # of a central difference, as a share of the spread
 
     def table_at(self, design: Design, table: Table, level: Any) -> Table:
         if self.factor is None:
@@ -93,3 +95,10 @@ def moves(design: Design, sample: Sample | None, variables: Any = None, dummy: b
     if not names:
         raise LogitChoiceError("There is no variable whose effect could be measured.")
     return list({move.label: move for name in names for move in _moves_of(design, name, sample, dummy)}.values())
+
+
+def above_rounding(found: list[Move], design: Design, sample: Sample, coefs: Array) -> list[Move]:
+    """Longer steps where utility is a small difference of huge terms, as with a timestamp and its square."""
+    sizes = [np.sqrt(sample.squares[c.part][c.index_in_part] / len(sample.rows)) for c in design.coefficients]
+    rounding = np.finfo(float).eps * np.abs(coefs[:, : len(sizes)]).mean(axis=0) @ sizes
+    return [replace(move, step=float(np.clip(np.cbrt(rounding), move.step, 3e-3))) for move in found]

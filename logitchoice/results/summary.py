@@ -51,7 +51,7 @@ def _overall_test(results: "ChoiceResults") -> Facts:
 
 def _facts(results: "ChoiceResults") -> tuple[Facts, Facts]:
     design, retvals = results.model._design, results.mle_retvals
-    roles, iterations = design.roles, counted(retvals["iterations"], "iteration")
+    roles = design.roles
     left = [
         ("Outcome:", design.outcome_name),
         *((f"{title}:", fact) for title, fact in _normalisation(results).items()),
@@ -61,7 +61,7 @@ def _facts(results: "ChoiceResults") -> tuple[Facts, Facts]:
         ("Parameters:", str(results._n_free)),
         ("Estimator:", retvals.get("estimator") or "maximum likelihood"),
         ("Covariance:", results._covariance.description),
-        ("Converged:", f"yes, in {iterations}" if results.converged else f"NO, after {iterations}"),
+        ("Converged:", "yes" if results.converged else "NO"),
     ]
     statistics = [
         ("Log-likelihood:", results.llf, 3),

@@ -51,7 +51,7 @@ def _is_data(value: Any) -> bool:
 
 def own_objects(design: Design) -> dict[str, Any]:
     """What the formula takes from the caller that is not data, such as a function of theirs."""
-    factors = (*design.outcome, *(factor for part in design.parts.values() for factor in part.factors.values()))
+    factors = (*design.outcome, *design.factors)
     return {name: value for factor in factors for name, value in factor.environment.items() if not _is_data(value)}
 
 

@@ -1,0 +1,197 @@
+"""Every public call, on many shapes of data, and on ten times as much.
+
+python benchmarks/interfaces.py [calls shared derived predict scale imports]
+"""
+
+import pickle
+import subprocess
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import statsmodels.formula.api as smf
+import xlogit
+from harness import IDS, PANEL, columns, formula, long_data, one_row, peak_bytes, race, report, run, timed
+
+import logitchoice as lc
+
+warnings.simplefilter("ignore")
+
+
+def with_text(n, levels):
+    names = np.array([f"level {number}" for number in range(levels)])
+    return one_row(n, 4).assign(text=names[np.random.default_rng(1).integers(0, levels, n)])
+
+
+def normals(count):
+    return dict.fromkeys(columns(count), "normal")
+
+
+# Each gives a model class, formula, frame and options, at a size of 1 or 10.
+SHAPES = {
+    "1,000 rows": lambda size: (lc.MNL, formula(5), one_row(1000 * size, 5, 4), {}),
+    "text, 5 levels": lambda size: (lc.Logit, formula(4) + " + text", with_text(100_000 * size, 5), {}),
+    "text, 500 levels": lambda size: (lc.Logit, formula(4) + " + text", with_text(20_000 * size, 500), {}),
+    "200 constants": lambda size: (lc.ConditionalLogit, formula(3) + " | 1", long_data(3000 * size, 1, 200, 3), IDS),
+    "very ragged": lambda size: (lc.ConditionalLogit, formula(5) + " | 1", long_data(10_000 * size, 1, 60, 5, ragged=True), IDS),
+    "nested": lambda size: (lc.NestedLogit, formula(5) + " | 1", long_data(10_000 * size, 1, 6, 5), {**IDS, "nests": {"a": [0, 1, 2], "b": [3, 4, 5]}}),
+    "latent": lambda size: (lc.LatentClassLogit, formula(5), long_data(1000 * size, 8, 3, 5, [1, 1]), PANEL),
+    "10,000 people": lambda size: (lc.MixedLogit, formula(5), long_data(1000 * size, 8, 3, 5, [0, 0.7, 0.7]), {**PANEL, "random": {"x1": "normal", "x2": "normal"}}),
+    "20 correlated": lambda size: (lc.MixedLogit, formula(20), long_data(300 * size, 30, 4, 20, [0.5] * 20), {**PANEL, "random": normals(20), "correlated": True, "draws": 256}),
+}
+
+
+def public_calls(kind, text, frame, options, folder):
+    model = kind.from_formula(text, frame, **options)
+    results, long = model.fit(disp=0), "case" in options
+    scenario, groups = frame.assign(x1=frame.x1 + 0.1), (frame.person if long else frame.index.to_series()) % 997
+    calls = {
+        "build": lambda: kind.from_formula(text, frame, **options),
+        "fit": lambda: model.fit(disp=0),
+        **{name: lambda name=name: results.get_robustcov_results(name) for name in ("opg", "HC1")},
+        "cluster": lambda: results.get_robustcov_results("cluster", groups=groups),
+        "summary": lambda: str(results.summary()),
+        "compare": lambda: lc.compare([results, results]).to_latex(),
+        "predict": lambda: results.predict(scenario),
+        "get_prediction": lambda: results.get_prediction().summary_frame(),
+        "simulate": lambda: results.simulate(seed=0),
+        "evaluate": lambda: results.evaluate(frame),
+        "pred_table": results.pred_table,
+        "logsum": results.logsum,
+        "shares": lambda: results.shares(scenario).bse,
+        "get_margeff": lambda: results.get_margeff(variables=None if "text" in frame else "x0").bse,
+        "elasticities": lambda: results.elasticities("x0").bse,
+        "wtp": lambda: results.wtp("x3" if "x3" in frame else "x1", variables="x2").bse,
+        "odds_ratios": lambda: results.odds_ratios().bse,
+        "save": lambda: results.save(folder / "fit"),
+        "load": lambda: lc.load(folder / "fit"),
+        "pickle": lambda: pickle.loads(pickle.dumps(results)),
+    }
+    if long:
+        calls["diversion_ratios"] = lambda: results.diversion_ratios("x0").bse
+    if long and "random" not in options and kind is not lc.LatentClassLogit:
+        calls["consumer_surplus"] = lambda: results.consumer_surplus(scenario, "x1").bse
+    if kind is lc.ConditionalLogit or kind is lc.MNL:
+        calls["iia_test"] = lambda: results.iia_test([1])
+    if "panel" in options:
+        calls["individual_params"] = results.individual_params
+        calls["conditional predict"] = lambda: results.predict(conditional=True)
+    return calls
+
+
+def calls(shapes=SHAPES, sizes=(1, 10)):
+    for shape in shapes:
+        with tempfile.TemporaryDirectory() as folder:
+            times = [{name: timed(call, 0.5, 3)[0] for name, call in public_calls(*SHAPES[shape](size), Path(folder)).items()} for size in sizes]
+        print(pd.DataFrame(times, [f"x{size}" for size in sizes]).T.rename_axis(shape).round(4).to_string(), flush=True)
+        growth = pd.Series({name: times[-1][name] / max(times[0][name], 0.01) for name in times[0]})
+        report(f"{shape}: worst growth in time for ten times the data", growth.idxmax(), growth.max(), at_most=15)
+    wide = [pd.DataFrame(np.ones((n, 20)), columns=[f"{x}_{alt}" for x in columns(4) for alt in range(5)]) for n in (50_000, 500_000)]
+    small, large = (timed(lambda f=frame: lc.to_long(f, alternatives=range(5), varying=columns(4)))[0] for frame in wide)
+    report("to_long: growth in time for ten times the data", f"{large:.3g} s for 500,000 cases", large / small, at_most=15)
+
+
+def shared():
+    """The calls that statsmodels or xlogit have too."""
+    for n in (1000, 100_000):
+        for kind, peer, outcomes in ((lc.Logit, smf.logit, 2), (lc.MNL, smf.mnlogit, 4)):
+            frame, groups = one_row(n, 5, outcomes), np.arange(n) % 100
+            sides = [lambda f=frame, k=kind: k.from_formula(formula(5), f), lambda f=frame, p=peer: p(formula(5), f)]
+            models = [build() for build in sides]
+            fits = [model.fit(disp=0) for model in models]
+            pairs = {
+                "build": sides,
+                "fit": [lambda m=model: m.fit(disp=0).bse for model in models],
+                "clustered fit": [lambda m=model, g=groups: m.fit(disp=0, cov_type="cluster", cov_kwds={"groups": g}).bse for model in models],
+                "build, fit and summary": [lambda b=build: str(b().fit(disp=0).summary()) for build in sides],
+                "predict on new data": [lambda r=fit, f=frame: r.predict(f) for fit in fits],
+                "predict": [fit.predict for fit in fits],
+                "get_margeff": [fit.get_margeff for fit in fits],
+                "pred_table": [fit.pred_table for fit in fits],
+                "loglike": [lambda r=fit: r.model.loglike(np.asarray(r.params)) for fit in fits],
+                "hessian": [lambda r=fit: r.model.hessian(np.asarray(r.params)) for fit in fits],
+            }
+            for name, (ours, theirs) in pairs.items():
+                race(f"{kind.__name__}, {n:,} rows: {name}", lambda call=ours: (call(), None)[1], theirs, 1)
+    for people in (50, 5000):
+        frame, names = long_data(people, 5, 4, 4, [0.8]), columns(4)
+        arrays = {"X": frame[names], "varnames": names, "alts": frame.alt, "ids": frame.case, "verbose": 0}
+        mixed = {"panels": frame.person}
+        for kind, options, peer, more in ((lc.ConditionalLogit, IDS, xlogit.MultinomialLogit(), {}), (lc.MixedLogit, {**PANEL, "random": normals(1)}, xlogit.MixedLogit(), mixed)):
+            def fit(kind=kind, frame=frame, options=options):
+                return kind.from_formula(formula(4), frame, **options).fit(disp=0)
+
+            theirs = {**arrays, **more, "y": frame.y, **({"randvars": {"x0": "n"}} if more else {})}
+            race(f"{kind.__name__}, {people * 5:,} cases: fit", lambda fit=fit: (fit(), None)[1], lambda p=peer, o=theirs: p.fit(**o), 1)
+            race(f"{kind.__name__}, {people * 5:,} cases: predict", lambda r=fit(), f=frame: (r.predict(f), None)[1], lambda p=peer, o={**arrays, **more}: p.predict(**o), 1)  # noqa: B006, B008
+
+
+MILLION_ROWS = {
+    "Logit": lambda: (lc.Logit, formula(20), one_row(1_000_000, 20), {}),
+    "MNL": lambda: (lc.MNL, formula(10), one_row(1_000_000, 10, 8), {}),
+    "Conditional": lambda: (lc.ConditionalLogit, formula(10), long_data(100_000, 1, 10, 10), IDS),
+}
+
+
+def derived():
+    for name, make in MILLION_ROWS.items():
+        kind, text, frame, options = make()
+
+        def fit(kind=kind, text=text, frame=frame, options=options):
+            return kind.from_formula(text, frame, **options).fit(disp=0)
+
+        (fit_time, r), fit_memory, new = timed(fit), peak_bytes(fit), frame.assign(x1=frame.x1 + 0.1)
+        wanted = {
+            "shares": lambda r=r, new=new, old=frame: r.shares(new, old),
+            "get_margeff, every variable": r.get_margeff,
+            "get_margeff at the means": lambda r=r: r.get_margeff("mean"),
+            "elasticities": lambda r=r: r.elasticities("x0"),
+            "wtp": lambda r=r: r.wtp("x1"),
+            "get_prediction": r.get_prediction,
+            "evaluate": lambda r=r, f=frame: r.evaluate(f),
+        }
+        if options:
+            wanted["diversion_ratios"] = lambda r=r: r.diversion_ratios("x0")
+            wanted["consumer_surplus"] = lambda r=r, new=new: r.consumer_surplus(new, "x1")
+            wanted["iia_test"] = lambda r=r: r.iia_test([1])
+        for label, call in wanted.items():
+            report(f"{name}, 1M rows: {label}, time over the fit's", "", timed(call, 1.5)[0] / fit_time, at_most=5)
+            report(f"{name}, 1M rows: {label}, memory over the fit's", "", peak_bytes(call) / fit_memory, at_most=2)
+
+
+def predict():
+    for name, make in MILLION_ROWS.items():
+        kind, text, frame, options = make()
+        results = kind.from_formula(text, frame, **options).fit(disp=0)
+
+        def build_and_pass(kind=kind, text=text, frame=frame, options=options, params=results.params):
+            kind.from_formula(text, frame, **options).score(params)
+
+        race(f"{name}, 1M rows: predict, against building and one pass", lambda r=results, f=frame: (r.predict(f), None)[1], build_and_pass, 1)
+
+
+def scale():
+    frame = long_data(1_000_000, 1, 10, 10).drop(columns="person")
+    peak = peak_bytes(lambda: lc.ConditionalLogit.from_formula(formula(10), frame, **IDS).fit(disp=0))
+    report("Conditional, 1M x 10 x 10: peak memory over the columns used", "", peak / frame.memory_usage().sum(), at_most=3)
+    models = {"Conditional, 1M cases": lc.ConditionalLogit.from_formula(formula(10), frame, **IDS)}
+    models["Logit, 3M rows"] = lc.Logit.from_formula(formula(20), one_row(3_000_000, 20))
+    models["MNL, 1M rows"] = lc.MNL.from_formula(formula(10), one_row(1_000_000, 10, 8))
+    models["Mixed, 10,000 people"] = lc.MixedLogit.from_formula(formula(6), long_data(10_000, 10, 4, 6, [0.7] * 4), **PANEL, random=normals(4))
+    for name, model in models.items():
+        one, two = (timed(lambda m=model, n=threads: m.fit(disp=0, n_jobs=n), 8)[0] for threads in (1, 2))
+        report(f"{name}: two threads against one", f"{two:.3g} s against {one:.3g} s", one / two, at_least=1.6)
+
+
+def imports():
+    needed = "import statsmodels.base.model, statsmodels.stats.contrast"
+    script = f"import time; {needed}; start = time.perf_counter(); import logitchoice; print(time.perf_counter() - start)"
+    extra = min(float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(5))
+    report("import logitchoice: seconds beyond statsmodels", "", extra, at_most=0.1)
+
+
+if __name__ == "__main__":
+    run({section.__name__: section for section in (calls, shared, derived, predict, scale, imports)})

@@ -100,7 +100,14 @@ def electricity_like(seed=0):
     """361 people x 12 tasks x 4 suppliers, with the attributes and tastes of Revelt and Train's electricity study."""
     rng, rows = np.random.default_rng(seed), 361 * 12 * 4
     tariff, supplier = rng.choice(3, rows, p=[0.55, 0.225, 0.225]), rng.choice(3, rows, p=[0.2, 0.4, 0.4])
-    attributes = [(tariff == 0) * rng.choice([7, 9], rows), rng.choice([0, 1, 5], rows), supplier == 0, supplier == 1, tariff == 1, tariff == 2]
+    attributes = [
+        (tariff == 0) * rng.choice([7, 9], rows),
+        rng.choice([0, 1, 5], rows),
+        supplier == 0,
+        supplier == 1,
+        tariff == 1,
+        tariff == 2,
+    ]
     frame = pd.DataFrame(np.column_stack(attributes).astype(float), columns=columns(6))
     tastes = rng.normal([-1.01, -0.23, 2.36, 1.68, -9.73, -9.89], [0.22, 0.41, 1.87, 1.24, 2.5, 1.6], (361, 6))
     utility = ((frame.to_numpy() * tastes.repeat(48, axis=0)).sum(axis=1) + rng.gumbel(size=rows)).reshape(-1, 4)

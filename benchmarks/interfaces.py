@@ -3,6 +3,7 @@
 python benchmarks/interfaces.py [calls shared derived predict scale imports]
 """
 
+import compileall
 import pickle
 import subprocess
 import sys
@@ -36,11 +37,31 @@ SHAPES = {
     "text, 5 levels": lambda size: (lc.Logit, formula(4) + " + text", with_text(100_000 * size, 5), {}),
     "text, 500 levels": lambda size: (lc.Logit, formula(4) + " + text", with_text(20_000 * size, 500), {}),
     "200 constants": lambda size: (lc.ConditionalLogit, formula(3) + " | 1", long_data(3000 * size, 1, 200, 3), IDS),
-    "very ragged": lambda size: (lc.ConditionalLogit, formula(5) + " | 1", long_data(10_000 * size, 1, 60, 5, ragged=True), IDS),
-    "nested": lambda size: (lc.NestedLogit, formula(5) + " | 1", long_data(10_000 * size, 1, 6, 5), {**IDS, "nests": {"a": [0, 1, 2], "b": [3, 4, 5]}}),
+    "very ragged": lambda size: (
+        lc.ConditionalLogit,
+        formula(5) + " | 1",
+        long_data(10_000 * size, 1, 60, 5, ragged=True),
+        IDS,
+    ),
+    "nested": lambda size: (
+        lc.NestedLogit,
+        formula(5) + " | 1",
+        long_data(10_000 * size, 1, 6, 5),
+        {**IDS, "nests": {"a": [0, 1, 2], "b": [3, 4, 5]}},
+    ),
     "latent": lambda size: (lc.LatentClassLogit, formula(5), long_data(1000 * size, 8, 3, 5, [1, 1]), PANEL),
-    "10,000 people": lambda size: (lc.MixedLogit, formula(5), long_data(1000 * size, 8, 3, 5, [0, 0.7, 0.7]), {**PANEL, "random": {"x1": "normal", "x2": "normal"}}),
-    "20 correlated": lambda size: (lc.MixedLogit, formula(20), long_data(300 * size, 30, 4, 20, [0.5] * 20), {**PANEL, "random": normals(20), "correlated": True, "draws": 256}),
+    "10,000 people": lambda size: (
+        lc.MixedLogit,
+        formula(5),
+        long_data(1000 * size, 8, 3, 5, [0, 0.7, 0.7]),
+        {**PANEL, "random": {"x1": "normal", "x2": "normal"}},
+    ),
+    "20 correlated": lambda size: (
+        lc.MixedLogit,
+        formula(20),
+        long_data(300 * size, 30, 4, 20, [0.5] * 20),
+        {**PANEL, "random": normals(20), "correlated": True, "draws": 256},
+    ),
 }
 
 
@@ -85,13 +106,26 @@ def public_calls(kind, text, frame, options, folder):
 def calls(shapes=SHAPES, sizes=(1, 10)):
     for shape in shapes:
         with tempfile.TemporaryDirectory() as folder:
-            times = [{name: timed(call, 0.5, 3)[0] for name, call in public_calls(*SHAPES[shape](size), Path(folder)).items()} for size in sizes]
+            times = [
+                {
+                    name: timed(call, 0.5, 3)[0]
+                    for name, call in public_calls(*SHAPES[shape](size), Path(folder)).items()
+                }
+                for size in sizes
+            ]
         print(pd.DataFrame(times, [f"x{size}" for size in sizes]).T.rename_axis(shape).round(4).to_string(), flush=True)
         growth = pd.Series({name: times[-1][name] / max(times[0][name], 0.01) for name in times[0]})
         report(f"{shape}: worst growth in time for ten times the data", growth.idxmax(), growth.max(), at_most=15)
-    wide = [pd.DataFrame(np.ones((n, 20)), columns=[f"{x}_{alt}" for x in columns(4) for alt in range(5)]) for n in (50_000, 500_000)]
-    small, large = (timed(lambda f=frame: lc.to_long(f, alternatives=range(5), varying=columns(4)))[0] for frame in wide)
-    report("to_long: growth in time for ten times the data", f"{large:.3g} s for 500,000 cases", large / small, at_most=15)
+    wide = [
+        pd.DataFrame(np.ones((n, 20)), columns=[f"{x}_{alt}" for x in columns(4) for alt in range(5)])
+        for n in (50_000, 500_000)
+    ]
+    small, large = (
+        timed(lambda f=frame: lc.to_long(f, alternatives=range(5), varying=columns(4)))[0] for frame in wide
+    )
+    report(
+        "to_long: growth in time for ten times the data", f"{large:.3g} s for 500,000 cases", large / small, at_most=15
+    )
 
 
 def shared():
@@ -105,7 +139,10 @@ def shared():
             pairs = {
                 "build": sides,
                 "fit": [lambda m=model: m.fit(disp=0).bse for model in models],
-                "clustered fit": [lambda m=model, g=groups: m.fit(disp=0, cov_type="cluster", cov_kwds={"groups": g}).bse for model in models],
+                "clustered fit": [
+                    lambda m=model, g=groups: m.fit(disp=0, cov_type="cluster", cov_kwds={"groups": g}).bse
+                    for model in models
+                ],
                 "build, fit and summary": [lambda b=build: str(b().fit(disp=0).summary()) for build in sides],
                 "predict on new data": [lambda r=fit, f=frame: r.predict(f) for fit in fits],
                 "predict": [fit.predict for fit in fits],
@@ -120,13 +157,27 @@ def shared():
         frame, names = long_data(people, 5, 4, 4, [0.8]), columns(4)
         arrays = {"X": frame[names], "varnames": names, "alts": frame.alt, "ids": frame.case, "verbose": 0}
         mixed = {"panels": frame.person}
-        for kind, options, peer, more in ((lc.ConditionalLogit, IDS, xlogit.MultinomialLogit(), {}), (lc.MixedLogit, {**PANEL, "random": normals(1)}, xlogit.MixedLogit(), mixed)):
+        for kind, options, peer, more in (
+            (lc.ConditionalLogit, IDS, xlogit.MultinomialLogit(), {}),
+            (lc.MixedLogit, {**PANEL, "random": normals(1)}, xlogit.MixedLogit(), mixed),
+        ):
+
             def fit(kind=kind, frame=frame, options=options):
                 return kind.from_formula(formula(4), frame, **options).fit(disp=0)
 
             theirs = {**arrays, **more, "y": frame.y, **({"randvars": {"x0": "n"}} if more else {})}
-            race(f"{kind.__name__}, {people * 5:,} cases: fit", lambda fit=fit: (fit(), None)[1], lambda p=peer, o=theirs: p.fit(**o), 1)
-            race(f"{kind.__name__}, {people * 5:,} cases: predict", lambda r=fit(), f=frame: (r.predict(f), None)[1], lambda p=peer, o={**arrays, **more}: p.predict(**o), 1)  # noqa: B006, B008
+            race(
+                f"{kind.__name__}, {people * 5:,} cases: fit",
+                lambda fit=fit: (fit(), None)[1],
+                lambda p=peer, o=theirs: p.fit(**o),
+                1,
+            )
+            race(
+                f"{kind.__name__}, {people * 5:,} cases: predict",
+                lambda r=fit(), f=frame: (r.predict(f), None)[1],
+                lambda p=peer, o={**arrays, **more}: p.predict(**o),
+                1,
+            )  # noqa: B006, B008
 
 
 MILLION_ROWS = {
@@ -170,25 +221,37 @@ def predict():
         def build_and_pass(kind=kind, text=text, frame=frame, options=options, params=results.params):
             kind.from_formula(text, frame, **options).score(params)
 
-        race(f"{name}, 1M rows: predict, against building and one pass", lambda r=results, f=frame: (r.predict(f), None)[1], build_and_pass, 1)
+        race(
+            f"{name}, 1M rows: predict, against building and one pass",
+            lambda r=results, f=frame: (r.predict(f), None)[1],
+            build_and_pass,
+            1,
+        )
 
 
 def scale():
     frame = long_data(1_000_000, 1, 10, 10).drop(columns="person")
     peak = peak_bytes(lambda: lc.ConditionalLogit.from_formula(formula(10), frame, **IDS).fit(disp=0))
-    report("Conditional, 1M x 10 x 10: peak memory over the columns used", "", peak / frame.memory_usage().sum(), at_most=3)
+    report(
+        "Conditional, 1M x 10 x 10: peak memory over the columns used", "", peak / frame.memory_usage().sum(), at_most=3
+    )
     models = {"Conditional, 1M cases": lc.ConditionalLogit.from_formula(formula(10), frame, **IDS)}
     models["Logit, 3M rows"] = lc.Logit.from_formula(formula(20), one_row(3_000_000, 20))
     models["MNL, 1M rows"] = lc.MNL.from_formula(formula(10), one_row(1_000_000, 10, 8))
-    models["Mixed, 10,000 people"] = lc.MixedLogit.from_formula(formula(6), long_data(10_000, 10, 4, 6, [0.7] * 4), **PANEL, random=normals(4))
+    models["Mixed, 10,000 people"] = lc.MixedLogit.from_formula(
+        formula(6), long_data(10_000, 10, 4, 6, [0.7] * 4), **PANEL, random=normals(4)
+    )
     for name, model in models.items():
         one, two = (timed(lambda m=model, n=threads: m.fit(disp=0, n_jobs=n), 8)[0] for threads in (1, 2))
         report(f"{name}: two threads against one", f"{two:.3g} s against {one:.3g} s", one / two, at_least=1.6)
 
 
 def imports():
+    compileall.compile_dir(Path(lc.__file__).parent, quiet=1)  # as an installer does
     needed = "import statsmodels.base.model, statsmodels.stats.contrast"
-    script = f"import time; {needed}; start = time.perf_counter(); import logitchoice; print(time.perf_counter() - start)"
+    script = (
+        f"import time; {needed}; start = time.perf_counter(); import logitchoice; print(time.perf_counter() - start)"
+    )
     extra = min(float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(5))
     report("import logitchoice: seconds beyond statsmodels", "", extra, at_most=0.1)
 

@@ -14,7 +14,21 @@ import pandas as pd
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 import xlogit
-from harness import IDS, PANEL, columns, electricity_like, finished, formula, long_data, one_row, peak_bytes, race, report, run, timed
+from harness import (
+    IDS,
+    PANEL,
+    columns,
+    electricity_like,
+    finished,
+    formula,
+    long_data,
+    one_row,
+    peak_bytes,
+    race,
+    report,
+    run,
+    timed,
+)
 from sklearn.linear_model import LogisticRegression
 
 import logitchoice as lc
@@ -23,7 +37,12 @@ warnings.simplefilter("ignore")
 
 
 def memory(work, fit, used):
-    report(f"{work}: peak memory over the columns used", "", peak_bytes(fit) / used.memory_usage(index=False).sum(), at_most=3)
+    report(
+        f"{work}: peak memory over the columns used",
+        "",
+        peak_bytes(fit) / used.memory_usage(index=False).sum(),
+        at_most=3,
+    )
 
 
 def logit():
@@ -38,12 +57,25 @@ def logit():
         def by_arrays(endog=endog, exog=with_constant):
             return finished(lc.Logit(endog, exog).fit(disp=0))
 
-        race(f"{work}, against statsmodels", by_formula, lambda f=frame, k=count: finished(smf.logit(formula(k), f).fit(disp=0)), 3)
-        solvers = {name: LogisticRegression(C=np.inf, tol=1e-8, solver=name) for name in ("lbfgs", "newton-cholesky", "newton-cg")}
+        race(
+            f"{work}, against statsmodels",
+            by_formula,
+            lambda f=frame, k=count: finished(smf.logit(formula(k), f).fit(disp=0)),
+            3,
+        )
+        solvers = {
+            name: LogisticRegression(C=np.inf, tol=1e-8, solver=name)
+            for name in ("lbfgs", "newton-cholesky", "newton-cg")
+        }
         times = {name: timed(lambda m=model, x=exog, y=endog: m.fit(x, y))[0] for name, model in solvers.items()}
         best, (ours, llf) = min(times, key=times.get), timed(by_arrays)
         assert np.isclose(llf, solvers[best].predict_log_proba(exog)[np.arange(n), endog].sum())
-        report(f"{work}, arrays, against scikit-learn", f"{ours:.3g} s against {times[best]:.3g} s ({best})", times[best] / ours, at_least=2)
+        report(
+            f"{work}, arrays, against scikit-learn",
+            f"{ours:.3g} s against {times[best]:.3g} s ({best})",
+            times[best] / ours,
+            at_least=2,
+        )
         memory(work, by_formula, frame)
         memory(f"{work}, arrays", by_arrays, frame)
 
@@ -55,7 +87,12 @@ def mnl():
         def ours(frame=frame, count=count):
             return finished(lc.MNL.from_formula(formula(count), frame).fit(disp=0))
 
-        race(f"{work}, against statsmodels", ours, lambda f=frame, k=count: finished(smf.mnlogit(formula(k), f).fit(disp=0)), 12)
+        race(
+            f"{work}, against statsmodels",
+            ours,
+            lambda f=frame, k=count: finished(smf.mnlogit(formula(k), f).fit(disp=0)),
+            12,
+        )
         memory(work, ours, frame)
 
 
@@ -67,17 +104,27 @@ def by_xlogit(model, frame, count, **options):
 
 def conditional():
     for cases, alts, count in ((100_000, 10, 10), (300_000, 3, 6), (20_000, 40, 15)):
-        frame, work = long_data(cases, 1, alts, count).drop(columns="person"), f"Conditional, {cases:,} x {alts} x {count}"
+        frame, work = (
+            long_data(cases, 1, alts, count).drop(columns="person"),
+            f"Conditional, {cases:,} x {alts} x {count}",
+        )
 
         def ours(frame=frame, count=count):
             return finished(lc.ConditionalLogit.from_formula(formula(count), frame, **IDS).fit(disp=0))
 
-        race(f"{work}, against xlogit", ours, lambda f=frame, k=count: by_xlogit(xlogit.MultinomialLogit(), f, k).loglikelihood, 10)
+        race(
+            f"{work}, against xlogit",
+            ours,
+            lambda f=frame, k=count: by_xlogit(xlogit.MultinomialLogit(), f, k).loglikelihood,
+            10,
+        )
         memory(work, ours, frame)
 
 
 def mixed_model(frame, random, ids, **options):
-    return lc.MixedLogit.from_formula(formula(6), frame, **ids, random=dict.fromkeys(columns(random), "normal"), **options)
+    return lc.MixedLogit.from_formula(
+        formula(6), frame, **ids, random=dict.fromkeys(columns(random), "normal"), **options
+    )
 
 
 def mixed():
@@ -89,10 +136,18 @@ def mixed():
         options = {"randvars": dict.fromkeys(columns(random), "n"), "panels": frame.person if "panel" in ids else None}
         our_time, ours = timed(lambda f=frame, r=random, i=ids: mixed_model(f, r, i).fit(disp=0))
         their_time, theirs = timed(lambda f=frame, o=options: by_xlogit(xlogit.MixedLogit(), f, 6, **o))
-        report(f"Mixed {work}, against xlogit", f"{our_time:.3g} s against {their_time:.3g} s", their_time / our_time, at_least=goal)
+        report(
+            f"Mixed {work}, against xlogit",
+            f"{our_time:.3g} s against {their_time:.3g} s",
+            their_time / our_time,
+            at_least=goal,
+        )
         exact = mixed_model(frame, random, ids, draws=exact_draws, seed=1).fit(ours.params, disp=0)
         their_params = np.where(np.arange(len(theirs.coeff_)) < 6, theirs.coeff_, np.abs(theirs.coeff_))
-        for name, llf, params, errors in (("ours", ours.llf, ours.params, ours.bse), ("xlogit", theirs.loglikelihood, their_params, theirs.stderr)):
+        for name, llf, params, errors in (
+            ("ours", ours.llf, ours.params, ours.bse),
+            ("xlogit", theirs.loglikelihood, their_params, theirs.stderr),
+        ):
             print(
                 f"     {name}, from the exact answer: log-likelihood {llf - exact.llf:+.2f}, worst parameter "
                 f"{((params - exact.params) / exact.bse).abs().max():.3f} SE, worst SE {(errors / exact.bse - 1).abs().max():.1%}"
@@ -105,7 +160,12 @@ def latent():
     frame = electricity_like()
     plain, _ = timed(lambda: finished(lc.ConditionalLogit.from_formula(formula(6), frame, **IDS).fit()))
     classes, _ = timed(lambda: finished(lc.LatentClassLogit.from_formula(formula(6), frame, **PANEL).fit()))
-    report("Two classes with all starts, over the conditional fit", f"{classes:.3g} s against {plain:.3g} s", classes / plain, at_most=100)
+    report(
+        "Two classes with all starts, over the conditional fit",
+        f"{classes:.3g} s against {plain:.3g} s",
+        classes / plain,
+        at_most=100,
+    )
 
 
 def by_larch(frame, nests):
@@ -132,9 +192,16 @@ def by_biogeme(frame, nests):
     wide.columns = [f"{name}_{alt}" for name, alt in wide.columns]
     table = database.Database("choices", wide.assign(pick=frame.alt[frame.y == 1].to_numpy()))
     betas = {name: expressions.Beta(f"b_{name}", 0, None, None, 0) for name in columns(10)}
-    utilities = {alt: sum(beta * expressions.Variable(f"{name}_{alt}") for name, beta in betas.items()) for alt in range(10)}
-    tree = [trees.OneNestForNestedLogit(expressions.Beta(f"mu_{name}", 1, 1, 10, 0), members, name) for name, members in nests.items()]
-    loglike = models.lognested(utilities, None, trees.NestsForNestedLogit(list(utilities), tuple(tree)), expressions.Variable("pick"))
+    utilities = {
+        alt: sum(beta * expressions.Variable(f"{name}_{alt}") for name, beta in betas.items()) for alt in range(10)
+    }
+    tree = [
+        trees.OneNestForNestedLogit(expressions.Beta(f"mu_{name}", 1, 1, 10, 0), members, name)
+        for name, members in nests.items()
+    ]
+    loglike = models.lognested(
+        utilities, None, trees.NestsForNestedLogit(list(utilities), tuple(tree)), expressions.Variable("pick")
+    )
     home = os.getcwd()
     with tempfile.TemporaryDirectory() as folder:  # It writes its settings where it runs.
         os.chdir(folder)
@@ -155,7 +222,12 @@ def nested():
     frame["y"] = model().simulate([0.4, -0.4] * 5 + [0.5, 0.7, 0.8], seed=0)
     plain, _ = timed(lambda: finished(lc.ConditionalLogit.from_formula(formula(10), frame, **IDS).fit()))
     ours, llf = timed(lambda: finished(model().fit(disp=0)))
-    report("Nested, 100,000 x 10 x 10, over the conditional fit", f"{ours:.3g} s against {plain:.3g} s", ours / plain, at_most=4)
+    report(
+        "Nested, 100,000 x 10 x 10, over the conditional fit",
+        f"{ours:.3g} s against {plain:.3g} s",
+        ours / plain,
+        at_most=4,
+    )
     by_larch(frame[frame.case < 500], nests)  # Its first call compiles.
     for name, peer in (("larch", by_larch), ("Biogeme", by_biogeme)):
         theirs, their_llf = timed(lambda peer=peer: peer(frame, nests))
@@ -165,18 +237,38 @@ def nested():
 
 def small():
     frame, party = sm.datasets.anes96.load_pandas().data, "PID ~ logpopul + selfLR + age + educ + income"
-    race("MNL on anes96, against statsmodels", lambda: finished(lc.MNL.from_formula(party, frame).fit()), lambda: finished(smf.mnlogit(party, frame).fit(disp=0)), 2)
+    race(
+        "MNL on anes96, against statsmodels",
+        lambda: finished(lc.MNL.from_formula(party, frame).fit()),
+        lambda: finished(smf.mnlogit(party, frame).fit(disp=0)),
+        2,
+    )
     rng, factors = np.random.default_rng(0), formula(5) + " + text + C(code)"
-    big = one_row(300_000, 5).assign(text=pd.Series(rng.choice(list("abcde"), 300_000)) + "_land", code=rng.integers(0, 8, 300_000))
-    race("Logit, 300,000 rows, two factors, against statsmodels", lambda: finished(lc.Logit.from_formula(factors, big).fit()), lambda: finished(smf.logit(factors, big).fit(disp=0)), 5)
+    big = one_row(300_000, 5).assign(
+        text=pd.Series(rng.choice(list("abcde"), 300_000)) + "_land", code=rng.integers(0, 8, 300_000)
+    )
+    race(
+        "Logit, 300,000 rows, two factors, against statsmodels",
+        lambda: finished(lc.Logit.from_formula(factors, big).fit()),
+        lambda: finished(smf.logit(factors, big).fit(disp=0)),
+        5,
+    )
 
 
 def effects():
     frame = one_row(20_000, 10, 5)
     ours, theirs = lc.MNL.from_formula(formula(10), frame).fit(), smf.mnlogit(formula(10), frame).fit(disp=0)
-    (our_time, found), (their_time, expected) = timed(lambda: ours.get_margeff().bse), timed(lambda: theirs.get_margeff().margeff_se)
+    (our_time, found), (their_time, expected) = (
+        timed(lambda: ours.get_margeff().bse),
+        timed(lambda: theirs.get_margeff().margeff_se),
+    )
     assert np.allclose(found, expected, rtol=1e-5)
-    report("get_margeff, MNL, 20,000 x 10, 5 outcomes, against statsmodels", f"{our_time:.3g} s against {their_time:.3g} s", their_time / our_time, at_least=10)
+    report(
+        "get_margeff, MNL, 20,000 x 10, 5 outcomes, against statsmodels",
+        f"{our_time:.3g} s against {their_time:.3g} s",
+        their_time / our_time,
+        at_least=10,
+    )
 
 
 if __name__ == "__main__":

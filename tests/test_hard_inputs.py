@@ -248,7 +248,7 @@ def test_the_frame_is_neither_changed_nor_shared(kind):
     pd.testing.assert_frame_equal(frame, data.frame(kind))
     before = results.predict(), results.get_margeff().estimate
     frame.loc[:, "time" if "time" in frame else "x"] = 0.0
-    frame.sort_values("w", inplace=True)
+    frame["w"] = frame.index = frame.index[::-1]
     close(results.predict(), before[0], 1e-12)
     close(pickle.loads(pickle.dumps(results)).get_margeff().estimate, before[1], 1e-12)
 

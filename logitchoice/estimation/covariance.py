@@ -63,8 +63,8 @@ def outer_products(pieces: Partitions, scores: Scores, sandwich: bool) -> Array:
 
 def _group_sums(sample: Sample, scores: Scores, codes: Array, count: int) -> Array:
     def of_block(block: Any) -> tuple[Array, Array]:
-        present, rows = np.unique(codes[block.cases], return_inverse=True)
-        members = sparse.csr_array((block.weights, (rows, np.arange(len(rows)))))
+        rows, present = pd.factorize(codes[block.cases])
+        members = sparse.csc_array((block.weights, rows, np.arange(len(rows) + 1)), (len(present), len(rows)))
         return present, members @ scores(block).T
 
     sums = np.zeros((count, 0))

@@ -4,6 +4,7 @@ The design row of slot ``j`` is ``d_j``: its generic attributes, then the case's
 attributes in the place of the slot's alternative. Together those last two are the alternative's *features*.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -65,7 +66,7 @@ class Structure:
 
     def cases_per_block(self, slots: int) -> int:
         spread = self.n_alts if self.n_features else slots
-        width = max(self.n_generic * spread, len(self.active) * self.n_features, 4 * slots)
+        width = max(self.n_generic * spread, len(self.active) * self.n_features, 10 * slots)
         # With many coefficients the P x P product dominates, and it wants a long inner dimension.
         return max(DOUBLES_PER_BLOCK // width, min(self.size, 4 * DOUBLES_PER_BLOCK // width), 1)
 
@@ -85,6 +86,11 @@ def softmax(utilities: Array) -> tuple[Array, Array]:
 
 def _flat(values: Array) -> Array:
     return values.reshape(len(values), values.shape[1] * values.shape[2])
+
+
+def _without(values: Array, alt: int | None) -> Array:
+    """(..., A, n) less one alternative's row."""
+    return values if alt is None else values[..., 1:, :] if alt == 0 else np.delete(values, alt, axis=-2)
 
 
 def row_products(left: Array, right: Array) -> Array:
@@ -139,6 +145,11 @@ class Block:
         arrays = {name: value[..., which] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
         return replace(self, **arrays)
 
+    def pieces(self, copies: int) -> Iterator["Block"]:
+        """Runs of the cases that are small enough to hold this many (J, n) arrays at once."""
+        step = max(DOUBLES_PER_BLOCK // (self.shape[0] * max(copies, 1)), 1)
+        return (self.take(slice(start, start + step)) for start in range(0, self.shape[1], step))
+
     def by_alternative(self, values: Array) -> Array:
         """(..., J, n) by slot to (..., A, n), with zeros for alternatives that are absent."""
         if self.alts is None:
@@ -185,10 +196,7 @@ class Block:
 
     def _active(self, values: Array) -> Array:
         """(..., J, n) by slot to (..., active, n)."""
-        active, values = self.structure.active, self.by_alternative(values)
-        if active[-1] - active[0] + 1 == len(active):
-            return values[..., active[0] : active[-1] + 1, :]
-        return values[..., active, :]
+        return _without(self.by_alternative(values), None if self.structure.n_specific else self.structure.base)
 
     def total(self, slot_weights: Array) -> Array:
         """``sum c_j d_j`` over slots and cases, as (P,)."""
@@ -204,10 +212,15 @@ class Block:
         sums = np.empty((*slot_weights.shape[:-2], structure.size, self.shape[1]))
         if structure.n_generic:
             np.einsum("kjn,...jn->...kn", self.generic, slot_weights, out=sums[..., : structure.n_generic, :])
-        if structure.n_features:
-            own = self._active(slot_weights)[..., None, :] * self.features()
-            wanted = structure.positions[structure.n_generic :] - structure.n_generic
-            sums[..., structure.n_generic :, :] = own.reshape(*own.shape[:-3], -1, self.shape[1])[..., wanted, :]
+        start, by_alt = structure.n_generic, self.by_alternative(slot_weights) if structure.n_features else slot_weights
+        for values, absent in ((self.individual[:, None, :], structure.base), (self.specific, structure.outside)):
+            if len(values):
+                own = _without(by_alt, absent)[..., None, :, :]
+                values = _without(self.by_alternative(values), absent) if values is self.specific else values
+                stop = start + len(values) * own.shape[-2]
+                shape = (*sums.shape[:-2], len(values), *own.shape[-2:])
+                np.multiply(own, values, out=sums[..., start:stop, :].reshape(shape))
+                start = stop
         return sums
 
     def alternative_sums(self, slot_weights: Array) -> Array:

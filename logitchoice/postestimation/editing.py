@@ -19,7 +19,6 @@ from logitchoice.likelihoods.block import Block
 Edits = dict[str, tuple[list[int], Array]]  # by part: some design columns, and their new values
 
 
-
 def constant_column(name: Any, value: Any, size: int, like: Column | None = None) -> Column:
     """A column with one value throughout."""
     if np.ndim(value) or pd.isna(value):
@@ -168,11 +167,11 @@ class View:
         return np.where(jumps.any(axis=0), 0.5, 1.0)
 
 
-def edited(block: Block, edits: Edits, slots: Array | bool = True) -> Block:
+def edited(block: Block, edits: Edits, slots: Array | None = None) -> Block:
     """The block with edits applied to these (J, n) slots."""
     changes = {}
     for part, (which, values) in edits.items():
         changes[part] = matrix = getattr(block, part).copy()
         for target, column in zip([matrix[i] for i in which], values, strict=True) if which else [(matrix, values)]:
-            np.copyto(target, column, where=slots)
+            np.copyto(target, column, where=True if slots is None else slots)
     return replace(block, **changes)

@@ -25,13 +25,14 @@ from logitchoice.postestimation.editing import Edits, View, edited, with_value
 from logitchoice.postestimation.prediction import row_values
 from logitchoice.postestimation.scenarios import Averaging, Sums, alternative_index, mean, ratio
 from logitchoice.postestimation.typical import typical_view
-from logitchoice.postestimation.variables import Move, above_rounding, moves
+from logitchoice.postestimation.variables import Move, above_rounding, constant_slopes, moves
 
 if TYPE_CHECKING:
     from logitchoice.results.base import ChoiceResults
 
 METHODS = {"dydx": "dy/dx", "eyex": "d(ln y)/d(ln x)", "dyex": "dy/d(ln x)", "eydx": "d(ln y)/dx"}
 WHOLE_CASE = "all"
+Sides = tuple[Edits, Edits, Array]  # the design above and below, and what to multiply the difference by in each row
 _PLACES = {
     "overall": "averaged over cases",
     "mean": "at the means",
@@ -94,8 +95,7 @@ def own_shares(results: "ChoiceResults", variable: Any, values: list[Any], data:
     return averaging.derived("Predicted shares", cells, index)
 
 
-def _two_sides(view: View, move: Move, method: str) -> tuple[Edits, Edits, Array]:
-    """The design above and below, and what to multiply the difference by in each row."""
+def _two_sides(view: View, move: Move, method: str) -> Sides:
     if move.levels is not None:
         lower, upper = (
             view.edits(move.table_at(view.design, view.table, level), move.variable) for level in move.levels
@@ -114,34 +114,95 @@ def _weighted(population: Population, block: Block, weights: Array, logs: bool) 
     return alternative_totals(block, log_probabilities * weights), jacobian
 
 
+def _difference(population: Population, logs: bool, block: Block, sides: Sides, slots: Array | None = None) -> Sums:
+    """The weighted sums above less those below, with the edits made in these slots or else in all."""
+    upper, lower, factor = sides
+    weights = (factor[0] if slots is None else (factor * slots).sum(axis=0)) * block.mass
+    high, low = (_weighted(population, edited(block, edits, slots), weights, logs) for edits in (upper, lower))
+    return high[0] - low[0], high[1] - low[1]
+
+
+def _by_changed(population: Population, logs: bool, block: Block, sides: Sides, skipped: int | None) -> Sums:
+    """(A, A) sums, with the edits made for one alternative at a time."""
+    count = block.structure.n_alts
+    values, jacobian = np.zeros((count, count)), np.zeros((count, count, population.n_params))
+    for alt in np.unique(block.slot_alts[:, : 1 if block.alts is None else None]):
+        if alt != skipped:
+            part, own_sides, slots = block, sides, block.slot_alts == alt
+            if block.alts is not None:  # In ragged data, few cases may offer it.
+                cases = np.flatnonzero(slots.any(axis=0))
+                edits = ({name: (which, new[..., cases]) for name, (which, new) in side.items()} for side in sides[:2])
+                part, own_sides, slots = block.take(cases), (*edits, sides[2][:, cases]), slots[:, cases]
+            values[:, alt], jacobian[:, alt] = _difference(population, logs, part, own_sides, slots)
+    return values, jacobian
+
+
 def _effect(population: Population, method: str, view: View, move: Move) -> tuple[Sums, Array]:
     """Summed effects on each alternative (A,), or of each alternative's attribute (A, A); and the weight behind each.
 
     An effect on a log-probability exists only in the cases that offer the alternatives concerned.
     """
-    block, logs = view.block, method.startswith("ey")
-    upper, lower, factor = _two_sides(view, move, method)
-
-    def difference(slots: Array | bool, weights: Array) -> Sums:
-        high, low = (_weighted(population, edited(block, edits, slots), weights, logs) for edits in (upper, lower))
-        return high[0] - low[0], high[1] - low[1]
-
-    offered = block.by_alternative(np.ones(block.shape)) if logs else None
+    block, logs, sides = view.block, method.startswith("ey"), _two_sides(view, move, method)
     if move.case_level:
-        sums = difference(True, factor[0] * block.mass)
-        return sums, np.array(block.mass.sum()) if offered is None else offered @ block.mass
-    count = block.structure.n_alts
-    values, jacobian = np.zeros((count, count)), np.zeros((count, count, population.n_params))
-    for alt in np.unique(block.slot_alts[:, : 1 if block.alts is None else None]):
-        if alt != block.structure.outside:
-            slots = block.slot_alts == alt
-            values[:, alt], jacobian[:, alt] = difference(slots, (factor * slots).sum(axis=0) * block.mass)
-    return (values, jacobian), np.array(block.mass.sum()) if offered is None else (offered * block.mass) @ offered.T
+        sums = _difference(population, logs, block, sides)
+    else:
+        sums = _by_changed(population, logs, block, sides, block.structure.outside)
+    if not logs:
+        return sums, np.array(block.mass.sum())
+    offered = block.by_alternative(np.ones(block.shape))
+    return sums, offered @ block.mass if move.case_level else (offered * block.mass) @ offered.T
+
+
+def _effect_of_utility(population: Population, step: float, block: Block) -> tuple[Sums, Array]:
+    """The summed effects (A, A) of each alternative's utility. Each row adds up to zero, which gives its first entry."""
+    offset = np.zeros(block.shape) if block.offset is None else block.offset
+    sides: Sides = {"offset": ([], offset + step)}, {"offset": ([], offset - step)}, np.full(block.shape, 0.5 / step)
+    values, jacobian = _by_changed(population, False, replace(block, offset=offset), sides, skipped=0)
+    values[:, 0], jacobian[:, 0] = -values.sum(axis=1), -jacobian.sum(axis=1)
+    return (values, jacobian), np.array(block.mass.sum())
+
+
+def _chain_rule(population: Population, of_utility: Sums, move: Move, slopes: Array) -> Sums:
+    """The effect of a column whose slope in each alternative's utility is ``slopes @ coefficients`` in every case."""
+    (values, jacobian), coefs = of_utility, population.coefs[0]
+    slopes = np.pad(slopes, ((0, 0), (0, len(coefs) - slopes.shape[1])))
+    in_params = slopes if population.jacobian is None else slopes @ population.jacobian[0]
+    values, jacobian = values * (slopes @ coefs), jacobian * (slopes @ coefs)[:, None] + values[:, :, None] * in_params
+    return (values.sum(axis=1), jacobian.sum(axis=1)) if move.case_level else (values, jacobian)
+
+
+def _mean_effects(
+    averaging: Averaging, wanted: list[Move], method: str, views: list[View], setting: Mapping[Any, Any]
+) -> list[Sums]:
+    """Columns that enter linearly share one set of differences, in utility itself, where that saves work."""
+    population, count = averaging.results._population, len(averaging.sample.alternatives)
+    shared = method == "dydx" and len(population.coefs) == 1
+    linear = {
+        move: slopes
+        for move in wanted
+        if shared and (slopes := constant_slopes(averaging.design, move, count)) is not None
+    }
+    if sum(1 if move.case_level else count for move in linear) < count:
+        linear = {}
+
+    def of_view(view: View) -> dict[Move | None, Any]:
+        view = view.at(setting)
+        found: dict[Move | None, Any] = {
+            move: _effect(population, method, view, move) for move in wanted if move not in linear
+        }
+        return {**found, None: _effect_of_utility(population, wanted[0].step, view.block)} if linear else found
+
+    means = {move: mean(*sums) for move, sums in total(thread_map(of_view, views)).items()}
+    return [
+        _chain_rule(population, means[None], move, linear[move]) if move in linear else means[move] for move in wanted
+    ]
 
 
 def _moves(averaging: Averaging, variables: Any, dummy: bool = False) -> list[Move]:
     design, sample = averaging.design, averaging.sample
-    wanted = above_rounding(moves(design, sample, variables, dummy), design, sample, averaging.results._population.coefs)
+    wanted = above_rounding(
+        moves(design, sample, variables, dummy), design, sample, averaging.results._population.coefs
+    )
     count = len(alternative_index(averaging.sample))
     estimates = sum(count if move.case_level else count**2 for move in wanted) * (
         1 if averaging.cells is None else len(averaging.cells)
@@ -207,18 +268,14 @@ def marginal_effects(
     require_option("at", place, _PLACES)
     averaging = Averaging.of(results, data, by, at if isinstance(at, Mapping) else None)
     wanted = _moves(averaging, variables, dummy)
-    title, effect = (
-        f"Marginal effects: {METHODS[method]}, {_PLACES[place]}",
-        partial(_effect, results._population, method),
-    )
+    title = f"Marginal effects: {METHODS[method]}, {_PLACES[place]}"
     if place == "all":
         return _for_each_case(averaging, wanted, method, title)
 
     def of_cell(views: list[View], setting: Mapping[Any, Any]) -> list[Sums]:
         if place != "overall":
             views = [typical_view(averaging.design, views, averaging.sample.alternatives, setting, place)]
-        sums = total(thread_map(lambda view: tuple(map(partial(effect, view.at(setting)), wanted)), views))
-        return [mean(*each) for each in sums]
+        return _mean_effects(averaging, wanted, method, views, setting)
 
     contrasts = [f"{m.label}: from {m.levels[0]} to {m.levels[1]}" for m in wanted if m.levels and "[" not in m.label]
     bases = {m.variable: f"{m.variable}: from {m.levels[0]}" for m in wanted if m.levels and "[" in m.label}

@@ -150,7 +150,8 @@ def get_prediction(sample: Sample, population: Population, root: Array) -> Predi
     if not sample.blocks:
         nothing = labelled(sample, row_values(sample, population.probabilities))
         return Prediction(nothing, nothing)
-    odds, errors = row_values(sample, lambda block: np.stack(population.log_odds(block, root)), 0.0)
+    pieces = sample.with_blocks([piece for block in sample.blocks for piece in block.pieces(root.shape[1])])
+    odds, errors = row_values(pieces, lambda block: np.stack(population.log_odds(block, root)), 0.0)
     if sample.roles.long:
         odds[sample.unavailable] = -np.inf
     return Prediction(labelled(sample, odds), labelled(sample, errors))

@@ -15,10 +15,10 @@ from logitchoice.exceptions import LogitChoiceError
 from logitchoice.postestimation.editing import with_value
 from logitchoice.postestimation.scenarios import model_variables, require_variable
 
-_VALUES_FOR_SPREAD = 20_000
+_VALUES_FOR_SPREAD = 2_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Move:
     """A derivative in a column, or a contrast between two of its levels, or of a factor made from it."""
 
@@ -81,9 +81,9 @@ def _moves_of(design: Design, name: Any, sample: Sample | None, dummy: bool) -> 
         return _contrasts(move, column.take(rows).levels(), 0)
     if dummy and np.isin(column.values[rows], (0, 1)).all():
         return _contrasts(move, (0, 1), 0)
-    values = column.values[rows[:: len(rows) // _VALUES_FOR_SPREAD + 1]]
+    values = np.sort(column.values[rows[:: len(rows) // _VALUES_FOR_SPREAD + 1]]).astype(float)
     # The quartiles ignore an extreme value, which would make the step too long for all the others.
-    spread = np.subtract(*np.percentile(values, [75, 25])) or values.std() or np.abs(values).max() or 1.0
+    spread = values[3 * len(values) // 4] - values[len(values) // 4] or values.std() or np.abs(values).max() or 1.0
     return [replace(move, spread=float(spread))]
 
 
@@ -102,3 +102,21 @@ def above_rounding(found: list[Move], design: Design, sample: Sample, coefs: Arr
     sizes = [np.sqrt(sample.squares[c.part][c.index_in_part] / len(sample.rows)) for c in design.coefficients]
     rounding = np.finfo(float).eps * np.abs(coefs[:, : len(sizes)]).mean(axis=0) @ sizes
     return [replace(move, step=float(np.clip(np.cbrt(rounding), move.step, 3e-3))) for move in found]
+
+
+def constant_slopes(design: Design, move: Move, n_alts: int) -> Array | None:
+    """(A, K) flags of the coefficients that a column multiplies in each alternative's utility, if that is all it does."""
+    name = move.variable
+    encoders = {part: encoder for part, encoder in design.parts.items() if name in encoder.variables}
+    used = {
+        (part, index): encoder.columns[index] for part, encoder in encoders.items() for index in encoder.using(name)
+    }
+    plain = all(factor.bare for factor in design.factors_using(name)) and all(len(c.pieces) == 1 for c in used.values())
+    if move.levels or not plain or "membership" in encoders or name in design.roles.offset_columns:
+        return None
+    slopes = np.zeros((n_alts, len(design.coefficients)))
+    for position, coefficient in enumerate(design.coefficients):
+        if (coefficient.part, coefficient.index_in_part) in used:
+            generic = np.arange(n_alts) != design.structure.outside
+            slopes[generic if coefficient.alternative is None else coefficient.alternative, position] = 1
+    return slopes

@@ -116,7 +116,9 @@ def _slopes(design: Design, move: Move, setting: Mapping[Any, Any], sample: Samp
         slopes = upper - lower
     elif not varying:
         values = columns[name].numbers(name, "at") if name in setting else np.tile(points, len(alts))
-        upper, lower, distance = around(values, move.spread, move.step, lambda moved: encode(holding(moved), held=holding(values)))
+        upper, lower, distance = around(
+            values, move.spread, move.step, lambda moved: encode(holding(moved), held=holding(values))
+        )
         slopes = (upper - lower) / distance[:, None]
     if not varying:
         slopes = slopes.reshape(len(alts), len(points), -1)

@@ -117,6 +117,26 @@ def test_factors_give_contrasts_with_their_base():
     close(effects.sum(axis=1), 0, atol=1e-10)
 
 
+@pytest.mark.parametrize(
+    "model, options",
+    [
+        (lc.ConditionalLogit, {"base": "c"}),
+        (lc.NestedLogit, {"nests": data.NESTS}),
+        (lc.MixedLogit, {"wtp_space": "cost"}),
+    ],
+)
+def test_contrasts_of_a_trait_in_long_data(model, options):
+    frame = data.nested(ragged=True)
+    results = model.from_formula("chosen ~ cost | C(f, Sum) + income | time", frame, **IDS, **options).fit()
+
+    def contrast(params=None):
+        return mean_shares(results, frame.assign(f=3), params) - mean_shares(results, frame.assign(f=1), params)
+
+    effects = results.get_margeff(variables="f")
+    close(effects.estimate.loc["f[3]"].to_numpy(), contrast())
+    close(effects.bse.loc["f[3]"].to_numpy(), delta_errors(contrast, results), 1e-5)
+
+
 @pytest.mark.parametrize("kind", LONG)
 def test_long_models_get_every_quantity_from_their_probabilities(kind):
     frame, results = data.frame(kind), data.fitted(kind)

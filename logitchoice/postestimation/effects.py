@@ -1,8 +1,4 @@
-"""Shares, marginal effects, elasticities and diversion ratios.
-
-Each is a weighted sum of probabilities, or a difference of two such sums on data that differ in one column. A model
-supplies those sums with their exact Jacobian in the parameters, and so gets all of these, with standard errors.
-"""
+"""Shares, marginal effects, elasticities and diversion ratios: what is asked for, and how it is laid out."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -18,21 +14,20 @@ from logitchoice.design.specification import BINARY
 from logitchoice.estimation.null import alternative_totals
 from logitchoice.exceptions import DataError, LogitChoiceError, require_option, shown
 from logitchoice.likelihoods.block import Block
-from logitchoice.likelihoods.population import Population
 from logitchoice.parallel import thread_map, total
 from logitchoice.postestimation.derived import Derived
-from logitchoice.postestimation.editing import Edits, View, edited, with_value
+from logitchoice.postestimation.differences import effect, mean_effects, two_sides
+from logitchoice.postestimation.editing import View, edited, with_value
 from logitchoice.postestimation.prediction import row_values
 from logitchoice.postestimation.scenarios import Averaging, Sums, alternative_index, mean, ratio
 from logitchoice.postestimation.typical import typical_view
-from logitchoice.postestimation.variables import Move, above_rounding, constant_slopes, moves
+from logitchoice.postestimation.variables import Move, above_rounding, moves
 
 if TYPE_CHECKING:
     from logitchoice.results.base import ChoiceResults
 
 METHODS = {"dydx": "dy/dx", "eyex": "d(ln y)/d(ln x)", "dyex": "dy/d(ln x)", "eydx": "d(ln y)/dx"}
 WHOLE_CASE = "all"
-Sides = tuple[Edits, Edits, Array]  # the design above and below, and what to multiply the difference by in each row
 _PLACES = {
     "overall": "averaged over cases",
     "mean": "at the means",
@@ -95,109 +90,6 @@ def own_shares(results: "ChoiceResults", variable: Any, values: list[Any], data:
     return averaging.derived("Predicted shares", cells, index)
 
 
-def _two_sides(view: View, move: Move, method: str) -> Sides:
-    if move.levels is not None:
-        lower, upper = (
-            view.edits(move.table_at(view.design, view.table, level), move.variable) for level in move.levels
-        )
-        return upper, lower, np.ones(view.block.rows.shape)
-    upper, lower, distance = view.nudged(move.variable, move.spread, move.step)
-    factor = 1 / np.where(distance > 0, distance, np.inf)
-    return upper, lower, factor * view.numbers(move.variable).reshape(factor.shape) if method.endswith("ex") else factor
-
-
-def _weighted(population: Population, block: Block, weights: Array, logs: bool) -> Sums:
-    if not logs:
-        return population.shares(block, weights)
-    log_probabilities = population.log_probabilities(block)
-    jacobian = population.shares(block, weights * np.exp(-np.maximum(log_probabilities, -650)))[1]
-    return alternative_totals(block, log_probabilities * weights), jacobian
-
-
-def _difference(population: Population, logs: bool, block: Block, sides: Sides, slots: Array | None = None) -> Sums:
-    """The weighted sums above less those below, with the edits made in these slots or else in all."""
-    upper, lower, factor = sides
-    weights = (factor[0] if slots is None else (factor * slots).sum(axis=0)) * block.mass
-    high, low = (_weighted(population, edited(block, edits, slots), weights, logs) for edits in (upper, lower))
-    return high[0] - low[0], high[1] - low[1]
-
-
-def _by_changed(population: Population, logs: bool, block: Block, sides: Sides, skipped: int | None) -> Sums:
-    """(A, A) sums, with the edits made for one alternative at a time."""
-    count = block.structure.n_alts
-    values, jacobian = np.zeros((count, count)), np.zeros((count, count, population.n_params))
-    for alt in np.unique(block.slot_alts[:, : 1 if block.alts is None else None]):
-        if alt != skipped:
-            part, own_sides, slots = block, sides, block.slot_alts == alt
-            if block.alts is not None:  # In ragged data, few cases may offer it.
-                cases = np.flatnonzero(slots.any(axis=0))
-                edits = ({name: (which, new[..., cases]) for name, (which, new) in side.items()} for side in sides[:2])
-                part, own_sides, slots = block.take(cases), (*edits, sides[2][:, cases]), slots[:, cases]
-            values[:, alt], jacobian[:, alt] = _difference(population, logs, part, own_sides, slots)
-    return values, jacobian
-
-
-def _effect(population: Population, method: str, view: View, move: Move) -> tuple[Sums, Array]:
-    """Summed effects on each alternative (A,), or of each alternative's attribute (A, A); and the weight behind each.
-
-    An effect on a log-probability exists only in the cases that offer the alternatives concerned.
-    """
-    block, logs, sides = view.block, method.startswith("ey"), _two_sides(view, move, method)
-    if move.case_level:
-        sums = _difference(population, logs, block, sides)
-    else:
-        sums = _by_changed(population, logs, block, sides, block.structure.outside)
-    if not logs:
-        return sums, np.array(block.mass.sum())
-    offered = block.by_alternative(np.ones(block.shape))
-    return sums, offered @ block.mass if move.case_level else (offered * block.mass) @ offered.T
-
-
-def _effect_of_utility(population: Population, step: float, block: Block) -> tuple[Sums, Array]:
-    """The summed effects (A, A) of each alternative's utility. Each row adds up to zero, which gives its first entry."""
-    offset = np.zeros(block.shape) if block.offset is None else block.offset
-    sides: Sides = {"offset": ([], offset + step)}, {"offset": ([], offset - step)}, np.full(block.shape, 0.5 / step)
-    values, jacobian = _by_changed(population, False, replace(block, offset=offset), sides, skipped=0)
-    values[:, 0], jacobian[:, 0] = -values.sum(axis=1), -jacobian.sum(axis=1)
-    return (values, jacobian), np.array(block.mass.sum())
-
-
-def _chain_rule(population: Population, of_utility: Sums, move: Move, slopes: Array) -> Sums:
-    """The effect of a column whose slope in each alternative's utility is ``slopes @ coefficients`` in every case."""
-    (values, jacobian), coefs = of_utility, population.coefs[0]
-    slopes = np.pad(slopes, ((0, 0), (0, len(coefs) - slopes.shape[1])))
-    in_params = slopes if population.jacobian is None else slopes @ population.jacobian[0]
-    values, jacobian = values * (slopes @ coefs), jacobian * (slopes @ coefs)[:, None] + values[:, :, None] * in_params
-    return (values.sum(axis=1), jacobian.sum(axis=1)) if move.case_level else (values, jacobian)
-
-
-def _mean_effects(
-    averaging: Averaging, wanted: list[Move], method: str, views: list[View], setting: Mapping[Any, Any]
-) -> list[Sums]:
-    """Columns that enter linearly share one set of differences, in utility itself, where that saves work."""
-    population, count = averaging.results._population, len(averaging.sample.alternatives)
-    shared = method == "dydx" and len(population.coefs) == 1
-    linear = {
-        move: slopes
-        for move in wanted
-        if shared and (slopes := constant_slopes(averaging.design, move, count)) is not None
-    }
-    if sum(1 if move.case_level else count for move in linear) < count:
-        linear = {}
-
-    def of_view(view: View) -> dict[Move | None, Any]:
-        view = view.at(setting)
-        found: dict[Move | None, Any] = {
-            move: _effect(population, method, view, move) for move in wanted if move not in linear
-        }
-        return {**found, None: _effect_of_utility(population, wanted[0].step, view.block)} if linear else found
-
-    means = {move: mean(*sums) for move, sums in total(thread_map(of_view, views)).items()}
-    return [
-        _chain_rule(population, means[None], move, linear[move]) if move in linear else means[move] for move in wanted
-    ]
-
-
 def _moves(averaging: Averaging, variables: Any, dummy: bool = False) -> list[Move]:
     design, sample = averaging.design, averaging.sample
     wanted = above_rounding(
@@ -246,7 +138,7 @@ def _for_each_case(averaging: Averaging, wanted: list[Move], method: str, title:
     respond = population.log_probabilities if method.startswith("ey") else population.probabilities
 
     def of_block(block: Block) -> Array:
-        sides = (_two_sides(View.of(averaging.design, block, sample.table), move, method) for move in wanted)
+        sides = (two_sides(View.of(averaging.design, block, sample.table), move, method) for move in wanted)
         return np.stack(
             [(respond(edited(block, up)) - respond(edited(block, down))) * factor for up, down, factor in sides]
         )
@@ -275,7 +167,7 @@ def marginal_effects(
     def of_cell(views: list[View], setting: Mapping[Any, Any]) -> list[Sums]:
         if place != "overall":
             views = [typical_view(averaging.design, views, averaging.sample.alternatives, setting, place)]
-        return _mean_effects(averaging, wanted, method, views, setting)
+        return mean_effects(averaging, wanted, method, views, setting)
 
     contrasts = [f"{m.label}: from {m.levels[0]} to {m.levels[1]}" for m in wanted if m.levels and "[" not in m.label]
     bases = {m.variable: f"{m.variable}: from {m.levels[0]}" for m in wanted if m.levels and "[" in m.label}
@@ -297,10 +189,10 @@ def elasticities(results: "ChoiceResults", variable: Any, average: str, data: An
     averaging, population = Averaging.of(results, data, by, at), results._population
     move = _numeric_move(averaging, variable, "Elasticities")
     if average == "simple":
-        cells = [mean(*sums) for sums in averaging.sums(lambda view: _effect(population, "eyex", view, move))]
+        cells = [mean(*sums) for sums in averaging.sums(lambda view: effect(population, "eyex", view, move))]
     else:
         sums = averaging.sums(
-            lambda v: (_effect(population, "dyex", v, move)[0], population.shares(v.block, v.block.mass))
+            lambda v: (effect(population, "dyex", v, move)[0], population.shares(v.block, v.block.mass))
         )
         cells = [
             ratio(top, share if move.case_level else (share[0][:, None], share[1][:, None])) for top, share in sums
@@ -320,7 +212,7 @@ def diversion_ratios(results: "ChoiceResults", variable: Any, data: Any, by: Any
             f"Diversion needs an attribute of the alternatives, and {shown(variable)} describes the chooser."
         )
     cells = []
-    for (values, jacobian), _ in averaging.sums(lambda view: _effect(results._population, "dydx", view, move)):
+    for (values, jacobian), _ in averaging.sums(lambda view: effect(results._population, "dydx", view, move)):
         own = np.diag_indices(len(values))
         values, jacobian = ratio((-values, -jacobian), (values[own][None], jacobian[own][None]))
         values[own] = np.nan

@@ -177,7 +177,7 @@ def shared():
                 lambda r=fit(), f=frame: (r.predict(f), None)[1],
                 lambda p=peer, o={**arrays, **more}: p.predict(**o),
                 1,
-            )  # noqa: B006, B008
+            )
 
 
 MILLION_ROWS = {

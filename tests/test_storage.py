@@ -61,7 +61,7 @@ def test_a_fresh_process_restores_transforms_levels_and_tests(tmp_path):
     frame, knot = (
         data.people().assign(band=lambda f: pd.cut(f.w, [0, 1, 3]), day=lambda f: pd.to_datetime(f.k, unit="D")),
         2.5,
-    )  # noqa: F841
+    )
     formula = "y ~ C(g, Sum) + band + C(day) + standardize(x) + bs(z, df=4) + I(z > knot) + log1p(np.abs(x)) + te(cr(w, df=3), cc(firm, df=3), constraints='center')"
     full, small = lc.Logit.from_formula(formula, frame).fit(), lc.Logit.from_formula("y ~ center(x)", frame).fit()
     full.save(tmp_path / "full")

@@ -15,6 +15,7 @@ _SUFFICIENT_RISE = 0.1
 _ROUNDING = 1e-11
 _SHORTEST_STEP = 1e-10
 _SETTLED_LENGTH = 0.05
+_DAMPINGS = 2.0 ** np.arange(-33, 8)
 
 
 @dataclass(frozen=True)
@@ -89,16 +90,19 @@ def is_flat(information: Array, search: Search, threshold: float) -> bool:
     return cholesky(information - threshold * search.mass * search.metric) is None
 
 
-def _direction(evaluation: Evaluation, search: Search) -> tuple[Array, bool]:
+def _direction(evaluation: Evaluation, search: Search, radius: float) -> tuple[Array, bool]:
     if not len(evaluation.score):
         return evaluation.score, True
     if (factor := cholesky(evaluation.information)) is not None:
         step = linalg.cho_solve((factor, True), evaluation.score, check_finite=False)
         if np.isfinite(step).all():
             return step, True
-    # Where the likelihood is not concave, the absolute eigenvalues still point uphill.
+    # Where the likelihood is not concave, the absolute eigenvalues still point uphill. Damping keeps the flattest
+    # directions from using up the whole of a step.
     values, vectors = curvatures(evaluation.information, search)
-    return vectors @ (vectors.T @ evaluation.score / np.maximum(np.abs(values), 1e-10)), False
+    steps = vectors.T @ evaluation.score / (np.abs(values) + _DAMPINGS[:, None])
+    short = np.linalg.norm(steps, axis=1) <= radius * np.sqrt(search.mass)
+    return vectors @ steps[short.argmax() if short.any() else -1], False
 
 
 def _is_finite(evaluation: Evaluation) -> bool:
@@ -124,7 +128,7 @@ def _steps(params: Array, search: Search) -> Generator[Array, Evaluation, Optimu
     if not _is_finite(current):
         return Optimum(params, current, False, 0, np.inf)
     for iteration in range(search.maxiter + 1):
-        step, concave = _direction(current, search)
+        step, concave = _direction(current, search, radius)
         decrement, length = float(current.score @ step), search.length(step)
         # Estimates on their way to infinity have a tiny decrement too, but their steps stay long.
         settled = length <= _SETTLED_LENGTH * max(1, 10 * np.sqrt(search.tolerance), 1e-3 * search.length(params))
@@ -139,7 +143,10 @@ def _steps(params: Array, search: Search) -> Generator[Array, Evaluation, Optimu
         for halvings in range(search.most_halvings + 1):
             trial = yield params + step
             if _is_better(trial, current, step):
-                radius *= 2 if length > radius and not halvings else 1
+                if not halvings and length > radius / 2:
+                    radius *= 2
+                elif halvings and not concave:
+                    radius = search.length(step)
                 params, current = params + step, trial
                 break
             step = step / 2

@@ -87,13 +87,18 @@ def _positive(mixing: Mixing, layout: Layout, free_params: Array) -> Array:
     return params[layout.free]
 
 
+def _difficulty(mixing: Mixing) -> int:
+    """How many times the usual draws to begin with. In many dimensions, a few draws would only fit their own noise."""
+    return 2 ** min(mixing.dimensions // 8, 2)
+
+
 def rough_optimum(integration: Integration, layout: Layout, start: Array, search: Search) -> Optimum:
     """A few adaptive draws, placed afresh at every step. Their noise ends the search near the optimum."""
     adaptive, latest = replace(integration, kind="adaptive"), None
 
     def evaluate(params: Array) -> Evaluation:
         nonlocal latest
-        latest = adaptive.likelihood(params, _COARSE_DRAWS, latest)
+        latest = adaptive.likelihood(params, _COARSE_DRAWS * _difficulty(integration.mixing), latest)
         return latest.evaluate(params)
 
     rough = replace(search, tolerance=4.0, most_halvings=3, maxiter=min(search.maxiter, 40))
@@ -116,7 +121,7 @@ class _Refiner:
         evaluation, self.noise = measure(self.likelihood, params, 2)
         return evaluation
 
-    def run(self, start: Array, count: int, tolerance: float, previous: Optimum | None = None) -> Optimum:
+    def run(self, start: Array, count: int, tolerance: float, previous: Optimum | None, last: bool) -> Optimum:
         layout, mixing = self.layout, self.integration.mixing
         search = replace(self.search, tolerance=tolerance, most_halvings=8, maxiter=min(self.search.maxiter, 60))
         announce(f"Fitting on {count:,} draws")
@@ -134,6 +139,8 @@ class _Refiner:
             strayed = self.integration.kind == "adaptive" and search.length(start - anchor) > _TRUSTED_MOVE
             negative = (start != _positive(mixing, layout, start)).any() and not attempt
             negative = negative and not len(self.near_zero(optimum))
+            if not last and optimum.converged and self.errors(optimum)[1] > 2 * TARGET:
+                return optimum  # More draws will follow, so placing these again would be wasted.
             if optimum.iterations == search.maxiter or search.is_diverging(start) or not (strayed or negative):
                 return checked(optimum, search)
         return replace(optimum, converged=False)
@@ -171,14 +178,18 @@ def refine(
     tolerance = _ADAPTIVE_TOLERANCE if integration.kind == "adaptive" or kinked else _PLAIN_TOLERANCE
     # On little data, more draws than the target needs cost next to nothing.
     first = int(np.clip(2 ** np.floor(np.log2(_CHEAP_EVALUATIONS / search.mass)), *_FIRST_AUTO_DRAWS))
+    first *= _difficulty(integration.mixing)
     first *= 1 if integration.mixing.shiftable.all() else 4  # A bounded taste's noise comes from few people, and hides.
     count, failures, optimum = min(draws or first, first), 0, None
     while True:
-        optimum = refiner.run(optimum.params if optimum and optimum.converged else start, count, tolerance, optimum)
+        last = count == (draws or MOST_AUTO_DRAWS)
+        optimum = refiner.run(
+            optimum.params if optimum and optimum.converged else start, count, tolerance, optimum, last
+        )
         errors, worst, wobble = refiner.errors(optimum)
         failures += (not optimum.converged) + 2 * search.is_diverging(optimum.params)
         excess = max(worst / TARGET, wobble / _STEADY_ERRORS) if optimum.converged else 2.0
-        if count == (draws or MOST_AUTO_DRAWS) or (not draws and (excess < 1 or failures > 2)):
+        if last or (not draws and (excess < 1 or failures > 2)):
             break
         # The error falls a little faster than the square root of the draws.
         count = draws or min(count * 2 ** int(np.clip(np.ceil(np.log2(excess) / 0.65), 1, 3)), MOST_AUTO_DRAWS)

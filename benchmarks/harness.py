@@ -14,7 +14,7 @@ missed = []
 
 
 def timed(function, budget=3.0, most=7):
-    """The shortest of a few runs, in seconds, and the last run's value. A run that spends the budget is the only one."""
+    """The shortest of a few runs, in seconds, and the last one's value. Runs stop once the budget is spent."""
     times = []
     while len(times) < most and sum(times) < budget:
         value = None

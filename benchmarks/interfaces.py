@@ -165,6 +165,7 @@ def shared():
             def fit(kind=kind, frame=frame, options=options):
                 return kind.from_formula(formula(4), frame, **options).fit(disp=0)
 
+            results = fit()
             theirs = {**arrays, **more, "y": frame.y, **({"randvars": {"x0": "n"}} if more else {})}
             race(
                 f"{kind.__name__}, {people * 5:,} cases: fit",
@@ -174,7 +175,7 @@ def shared():
             )
             race(
                 f"{kind.__name__}, {people * 5:,} cases: predict",
-                lambda r=fit(), f=frame: (r.predict(f), None)[1],
+                lambda r=results, f=frame: (r.predict(f), None)[1],
                 lambda p=peer, o={**arrays, **more}: p.predict(**o),
                 1,
             )

@@ -150,7 +150,8 @@ def mixed():
         ):
             print(
                 f"     {name}, from the exact answer: log-likelihood {llf - exact.llf:+.2f}, worst parameter "
-                f"{((params - exact.params) / exact.bse).abs().max():.3f} SE, worst SE {(errors / exact.bse - 1).abs().max():.1%}"
+                f"{((params - exact.params) / exact.bse).abs().max():.3f} SE, "
+                f"worst SE {(errors / exact.bse - 1).abs().max():.1%}"
             )
     peak = peak_bytes(lambda: mixed_model(electricity_like(), 6, PANEL, draws=10_000).fit(disp=0))
     report("Mixed panel at 10,000 draws: working memory in MB", "", peak / 1e6, at_most=300)

@@ -114,7 +114,8 @@ def test_multinomial_residuals_add_up():
         close(np.sum(results.resid_pearson.to_numpy() ** 2), results.pearson_chi2)
     groups = data.frame("aggregate")
     poisson = smf.poisson(
-        "n ~ C(case) + cost + time + alt + I(income * (alt == 'b')) + I(income * (alt == 'c')) + I(income * (alt == 'd'))",
+        "n ~ C(case) + cost + time + alt + I(income * (alt == 'b')) + I(income * (alt == 'c')) + I(income * "
+        "(alt == 'd'))",
         groups,
     ).fit(disp=0)
     close(results.pearson_chi2, (poisson.resid_pearson**2).sum())

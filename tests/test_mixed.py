@@ -48,7 +48,7 @@ def quadrature(family, mean, spread):
 
 
 def exact_parts(frame, family, params, tasks):
-    """Nodes, their weights, probabilities (people, tasks, alternatives, nodes), and each person's likelihood at each."""
+    """Nodes, their weights, probabilities (people, tasks, alternatives, nodes), and each person's likelihoods."""
     values, weights = quadrature(family, *np.asarray(params)[1:])
     shape = (-1, tasks, frame.alt.nunique(), 1)
     cost, times, chosen = (frame[name].to_numpy().reshape(shape) for name in ("cost", "time", "chosen"))

@@ -82,7 +82,10 @@ def test_bad_requests(call, message):
 
 
 def test_the_extras_are_imported_late_and_named_when_missing():
-    script = "import sys; sys.modules['matplotlib'] = None; import logitchoice as lc; assert 'dask' not in sys.modules; lc.plot_losses()"
+    script = (
+        "import sys; sys.modules['matplotlib'] = None; import logitchoice as lc; "
+        "assert 'dask' not in sys.modules; lc.plot_losses()"
+    )
     assert (
         "Install the 'plot' extra"
         in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr

@@ -58,17 +58,19 @@ def test_a_pickle_keeps_the_columns_used_and_no_others(kind):
 
 
 def test_a_fresh_process_restores_transforms_levels_and_tests(tmp_path):
-    frame, knot = (
-        data.people().assign(band=lambda f: pd.cut(f.w, [0, 1, 3]), day=lambda f: pd.to_datetime(f.k, unit="D")),
-        2.5,
+    frame = data.people().assign(band=lambda f: pd.cut(f.w, [0, 1, 3]), day=lambda f: pd.to_datetime(f.k, unit="D"))
+    knot = 2.5  # noqa: F841
+    formula = (
+        "y ~ C(g, Sum) + band + C(day) + standardize(x) + bs(z, "
+        "df=4) + I(z > knot) + log1p(np.abs(x)) + te(cr(w, df=3), cc(firm, df=3), constraints='center')"
     )
-    formula = "y ~ C(g, Sum) + band + C(day) + standardize(x) + bs(z, df=4) + I(z > knot) + log1p(np.abs(x)) + te(cr(w, df=3), cc(firm, df=3), constraints='center')"
     full, small = lc.Logit.from_formula(formula, frame).fit(), lc.Logit.from_formula("y ~ center(x)", frame).fit()
     full.save(tmp_path / "full")
     small.save(tmp_path / "small")
     frame.head(4).to_pickle(tmp_path / "new")
     script = (
-        "import logitchoice as lc, pandas as pd; full, small = lc.load('full'), lc.load('small'); new = pd.read_pickle('new');"
+        "import logitchoice as lc, pandas as pd; full, small = lc.load('full'), lc.load('small'); "
+        "new = pd.read_pickle('new');"
         "print([*full.predict(new), *small.predict(new), full.lr_test(small).pvalue])"
     )
     printed = subprocess.run(

@@ -144,7 +144,7 @@ class LinearRule(Displayed):
         return self._logit.predict(self.params, data)
 
     def predict(self, data: Any = None, which: str = "probability") -> Any:
-        """Probabilities, scores (``"utility"``) or classes (``"choice"``), shaped as `ChoiceResults.predict` gives them."""
+        """Probabilities, scores (``"utility"``) or classes (``"choice"``), as in `ChoiceResults.predict`."""
         return (
             self._probabilities(data)
             if prediction.meaning(which) == "probability"

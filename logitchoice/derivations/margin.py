@@ -152,7 +152,8 @@ class MarginResults(LinearRule):
             return self._logit.predict(self.params * (2 if self.loss == "exponential" else 1), data)
         if self.loss == "hinge" or len(self._logit.alternatives) > 2:
             raise LogitChoiceError(
-                f"The {self.loss} loss defines no probabilities{'' if self.loss == 'hinge' else ' for more than two classes'}. "
+                f"The {self.loss} loss defines no "
+                f"probabilities{'' if self.loss == 'hinge' else ' for more than two classes'}. "
                 "Use which='choice' or which='utility', or loss='logistic'."
             )
         scores = self._logit.predict(self.params, data, "utility")
@@ -162,8 +163,8 @@ class MarginResults(LinearRule):
 class MarginClassifier(ClassRule):
     """A linear classifier that minimises ``sum of losses + l2 / 2 * |slopes|^2``.
 
-    ``l2`` is scikit-learn's ``1 / C``, and the intercept is not penalised. With more than two classes, the logistic loss
-    is the MNL's, the hinge is that of the smallest margin, and the other two are summed over the rival classes.
+    ``l2`` is scikit-learn's ``1 / C``, and the intercept is not penalised. With more than two classes, the logistic
+    loss is the MNL's, the hinge is that of the smallest margin, and the other two are summed over the rival classes.
 
     Parameters
     ----------

@@ -26,7 +26,7 @@ def by_irls(classes: Classes) -> Array:
     design, rotation = classes.whitened()
     observed = classes.indicators[:, classes.others]
     means = (observed + 1 / classes.count) / 2
-    linear, coefs = np.log(means / (1 - means.sum(axis=1, keepdims=True))), np.inf
+    linear, coefs = np.log(means / (1 - means.sum(axis=1, keepdims=True))), np.array(np.inf)
     for _ in range(200):
         variance = means[:, :, None] * (np.eye(means.shape[1]) - means[:, None, :])
         weighted_response = (np.einsum("nab,nb->na", variance, linear) + observed - means) * classes.weights[:, None]

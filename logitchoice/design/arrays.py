@@ -78,7 +78,8 @@ def _labels_of_dummies(endog: Any) -> pd.Series:
     dummies = pd.DataFrame(endog)
     if not (dummies.isin([0, 1]).all(axis=None) and (dummies.sum(axis=1) == 1).all()):
         raise DataError(
-            "endog must be one column of labels, or dummies with a single 1 in each row. For counts, use AggregateLogit."
+            "endog must be one column of labels, or dummies with a single 1 in each row. For counts, "
+            "use AggregateLogit."
         )
     return pd.Series(pd.Categorical.from_codes(dummies.to_numpy().argmax(axis=1), dummies.columns), dummies.index)
 

@@ -162,7 +162,8 @@ def _read_counts(table: Table, needs: Needs, live: Array) -> tuple[Array | None,
     if not names or not (roles.long or grouped):
         return None, ()
     rows = _present(table, [*needs.outcome_columns, *named(roles.trials)], live)
-    present, pair = table.take(rows), ()
+    present = table.take(rows)
+    pair: tuple[Any, ...] = ()
     if not len(present):
         return np.zeros(len(table) if roles.long else (2, len(table))), ()
     columns = [outcomes.outcome_column(factor, present) for factor in needs.outcome]

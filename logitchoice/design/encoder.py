@@ -1,6 +1,7 @@
 """One part of a formula as design columns. patsy chooses and names the columns; they are filled in here."""
 
 import itertools
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -68,7 +69,7 @@ class Encoder:
             if code in categorical.blends:
                 shares = categorical.blends[code]
                 return shares[:, pick] if isinstance(pick, int) else shares @ np.array(pick)
-            if factor.levels is None:
+            if factor.levels is None and isinstance(pick, int):
                 return (shared[code] if code in shared else factor.values(table))[pick]
             return shared[code] == pick if isinstance(pick, int) else np.array(pick)[shared[code]]
 
@@ -145,7 +146,7 @@ def _design_columns(info: Any) -> Iterable[DesignColumn]:
 
 def _check_sizes(terms: Sequence[Term], factors: Mapping[str, Factor]) -> None:
     for term in terms:
-        size = np.prod([float(factors[code].width or len(factors[code].levels or ())) for code in term])
+        size = math.prod(factors[code].width or len(factors[code].levels or ()) for code in term)
         limits.within(size, limits.PARAMETERS, f"Columns of the term {':'.join(term)}", "Use fewer levels.")
     for factor in factors.values():
         if factor.levels is not None and len(factor.levels) < 2:

@@ -189,8 +189,8 @@ def learn(specification: Specification, frames: Partitions) -> tuple[Design, Par
         constants,
     )
     _check_parameters(design)
-    sizes = (float(counts[name]) for name in ("cases", "units", "rows"))
-    census = Census(*sizes, float(counts["sampling"] / counts["cases"]), counts["dropped"])
+    n_cases, n_units, n_rows, sampling = (float(counts[name]) for name in ("cases", "units", "rows", "sampling"))
+    census = Census(n_cases, n_units, n_rows, sampling / n_cases, counts["dropped"])
     return design, cases.transform(partial(build_sample, design, outcome=True, mean_weight=census.mean_weight)), census
 
 

@@ -1,7 +1,7 @@
 """Covariances, each kept as a root ``R`` with ``R R'`` the covariance.
 
-A root loses half as many digits as the matrix does when columns are nearly dependent, and whatever is derived from it is
-positive semi-definite by construction.
+A root loses half as many digits as the matrix does when columns are nearly dependent, and whatever is derived from it
+is positive semi-definite by construction.
 """
 
 from collections.abc import Callable

@@ -25,7 +25,7 @@ def penalty(information: Array) -> float:
 
 
 def penalised(blocks: Blocks, layout: Layout, free_params: Array) -> Evaluation:
-    """The penalised value and score. The information is the unpenalised one, on which the search takes scoring steps."""
+    """The penalised value and score. The information is the unpenalised one, so the steps are Fisher's scoring."""
     coefs = layout.full(free_params)
     value, score, information = layout.restrict(blocks.sum(partial(LogitKernel().evaluate, params=coefs)))
     root = np.zeros((len(coefs), len(score)))

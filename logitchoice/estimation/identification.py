@@ -1,8 +1,8 @@
 """Whether the data can tell the coefficients apart, and a well-conditioned basis in which to estimate them.
 
-Both are read from the information at equal shares, which ignores whatever cancels within a case. A design that is plainly
-of full rank on a part of the data is used as it is. Otherwise nearly dependent columns, such as a year and its square,
-are replaced by their residuals, found by QR so that no precision is lost, and the rank is tested on those.
+Both are read from the information at equal shares, which ignores whatever cancels within a case. A design that is
+plainly of full rank on a part of the data is used as it is. Otherwise nearly dependent columns, such as a year and its
+square, are replaced by their residuals, found by QR so that no precision is lost, and the rank is tested on those.
 """
 
 from dataclasses import dataclass, replace
@@ -69,7 +69,7 @@ def _slot_features(block: Block) -> Array:
 def _triangle(columns: Array) -> Array:
     """The R of a QR decomposition of (K, ...) columns."""
     size = len(columns)
-    return np.linalg.qr(columns.reshape(size, -1).T, mode="r") if size else np.empty((0, 0))
+    return np.asarray(np.linalg.qr(columns.reshape(size, -1).T, mode="r")) if size else np.empty((0, 0))
 
 
 def _rotation(triangles: list[Array], rows: int, sizes: Array, rotatable: Array) -> Array:
@@ -137,11 +137,12 @@ def _rotate(blocks: Blocks, structure: Structure, sizes: Array, rotatable: Array
 def null_vectors(information: Array, noise: Array) -> list[Array]:
     """For each column that those before it explain, the combination of columns that vanishes."""
     size = len(information)
-    factor, kept, vectors = np.zeros((size, size)), [], []
+    factor, vectors = np.zeros((size, size)), []
+    kept: list[int] = []
     for index in range(size):
         count, variation = len(kept), information[index, index]
         lower = factor[:count, :count]
-        row = linalg.solve_triangular(lower, information[kept, index], lower=True) if count else np.zeros(0)
+        row = linalg.solve_triangular(lower, information[index, kept], lower=True) if count else np.zeros(0)
         left = variation - row @ row
         if left > _DEPENDENT * variation + noise[index] ** 2:
             factor[count, :count], factor[count, count] = row, np.sqrt(left)

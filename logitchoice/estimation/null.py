@@ -24,7 +24,7 @@ def chosen_totals(blocks: Blocks) -> Array:
 
 
 def _combinations(block: Block) -> float:
-    return 0.0 if block.trials is None else block.weights @ log_combinations(block)
+    return 0.0 if block.trials is None else float(block.weights @ log_combinations(block))
 
 
 def equal_shares_loglike(blocks: Blocks) -> float:

@@ -67,7 +67,7 @@ def measure(likelihood: Likelihood, params: Array, order: int) -> tuple[Evaluati
 
 
 def precise_enough(integration: Integration, params: Array, count: int, error: float) -> Likelihood:
-    """The likelihood on at least ``count`` draws, and on enough for this much error in its value at these parameters."""
+    """The likelihood on at least ``count`` draws, and on enough for this much error in its value here."""
     while True:
         likelihood = integration.likelihood(params, count)
         if count >= MOST_AUTO_DRAWS or not measure(likelihood, params, 0)[1].of_value > error:

@@ -7,6 +7,7 @@ attributes in the place of the slot's alternative. Together those last two are t
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -142,7 +143,9 @@ class Block:
 
     def take(self, which: Array | slice) -> "Block":
         """The block of some of these cases."""
-        arrays = {name: value[..., which] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        arrays: dict[str, Any] = {
+            name: value[..., which] for name, value in vars(self).items() if isinstance(value, np.ndarray)
+        }
         return replace(self, **arrays)
 
     def pieces(self, copies: int) -> Iterator["Block"]:

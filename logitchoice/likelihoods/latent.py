@@ -50,7 +50,7 @@ class LatentKernel:
             [part.transpose(2, 3, 0, 1).reshape(starts, -1, n) for part in (of_coefs, of_membership)], 1
         )
 
-    def _evaluate_batch(self, panel: Panel, params: Array, exact: bool) -> Evaluation:
+    def _evaluate_batch(self, panel: Panel, params: Array, exact: bool) -> tuple[Array, ...]:
         loglikes, priors, posteriors, given = self._classes(panel, params, 2)
         weights, size, cut = panel.weights, self.size, self.n_classes * self.size
         weighted = posteriors * weights[:, None, None]
@@ -69,10 +69,10 @@ class LatentKernel:
                 gap[:, index[group]] += given.score.reshape(size, *priors.shape)[..., group].transpose(2, 0, 1)
                 gap[:, cut:] += apart
                 information -= (gap * weighted[:, :, group].T[:, None, :]) @ gap.swapaxes(1, 2)
-        return Evaluation(weights @ loglikes, scores @ weights, information)
+        return weights @ loglikes, scores @ weights, information
 
-    def evaluate_many(self, panel: Panel, params: Array, exact: bool = True) -> Evaluation:
-        """At (S, P) parameters. Unless ``exact``, the information is that of known classes, on which EM steps."""
+    def evaluate_many(self, panel: Panel, params: Array, exact: bool = True) -> tuple[Array, ...]:
+        """Each part of `evaluate`, stacked. Unless ``exact``, the information is EM's: that of known classes."""
         per_start = (
             len(panel)
             * self.n_classes
@@ -80,7 +80,7 @@ class LatentKernel:
         )
         step = max(_DOUBLES_PER_BATCH // per_start, 8)
         batches = (self._evaluate_batch(panel, params[at : at + step], exact) for at in range(0, len(params), step))
-        return Evaluation(*map(np.concatenate, zip(*batches, strict=True)))
+        return tuple(map(np.concatenate, zip(*batches, strict=True)))
 
     def evaluate(self, panel: Panel, params: Array, order: int = 2) -> Evaluation:
         return Evaluation(*(part[0] for part in self.evaluate_many(panel, params[None])))

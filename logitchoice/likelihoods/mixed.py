@@ -170,7 +170,7 @@ class MixedKernel:
         return scores, (scores.T * weights) @ scores - second
 
     def _batches(self, block: Placed, params: Array, order: int) -> Iterator[tuple[Placed, list[tuple[Array, Array]]]]:
-        """For some units at a time: (n, 1 + P) log-likelihoods and scores, and the information, of all and each half."""
+        """By batch of units: (n, 1 + P) log-likelihoods and scores, and the information; of all, then of each half."""
         moments = len(pairs(1 + self.mixing.size)[0]) * len(pairs(1 + self.mixing.dimensions)[0])
         step = max(_DOUBLES_OF_MOMENTS // moments, 1)
         for first in range(0, len(block.panel), step):

@@ -110,7 +110,7 @@ class Population:
         return total(parts)
 
     def log_odds(self, block: Block, root: Array) -> tuple[Array, Array]:
-        """Each slot's log-odds and their delta-method standard error, (J, n), under the covariance ``root @ root.T``."""
+        """Each slot's log-odds and their standard error, (J, n), under the covariance ``root @ root.T``."""
         sums = None
         for run, response, weights, gradients in self._runs(block, copies=root.shape[1]):
             directions = root[None] if self.jacobian is None else self.jacobian[run] @ root

@@ -31,9 +31,9 @@ def _heavy_tailed() -> Array:
 class Proposal:
     """For each unit, nodes ``centre + root @ t``, with independent Student's t coordinates.
 
-    Their tails are heavier than the prior's in every direction, so the weights stay bounded wherever the posterior lies.
-    As the parameters leave ``anchor``, the centre follows the posterior mode to first order. Were it to stand still, the
-    derivatives of a long panel would be small differences of large, noisy terms.
+    Their tails are heavier than the prior's in every direction, so the weights stay bounded wherever the posterior
+    lies. As the parameters leave ``anchor``, the centre follows the posterior mode to first order. Were it to stand
+    still, the derivatives of a long panel would be small differences of large, noisy terms.
     """
 
     anchor: Array  # (P,)

@@ -158,7 +158,7 @@ class ChoiceModel(Displayed, ModelData):
         return np.concatenate(values)[slice(None) if (order[1:] > order[:-1]).all() else np.argsort(order)]
 
     def loglikeobs(self, params: Any) -> Array:
-        """The weighted terms of `loglike`: one per case, or per person where tastes vary. Long data are in order of id."""
+        """The weighted terms of `loglike`: one per case, or per person where tastes vary. Long data go by id."""
         return self._per_unit(params, "loglikes")
 
     def score_obs(self, params: Any) -> Array:

@@ -1,5 +1,7 @@
 """McFadden's conditional logit."""
 
+from typing import ClassVar
+
 from logitchoice.design.specification import LONG
 from logitchoice.models.base import ChoiceModel
 from logitchoice.models.data import LONG_OPTIONS
@@ -31,4 +33,4 @@ class ConditionalLogit(ChoiceModel):
     """
 
     _layout = LONG
-    _data_options = (*LONG_OPTIONS, "event")
+    _data_options: ClassVar[tuple[str, ...]] = (*LONG_OPTIONS, "event")

@@ -158,7 +158,8 @@ class ModelData(LikelihoodModel):
     def _sample(self) -> Sample:
         if not isinstance(pieces := self._pieces, InMemory):
             raise LogitChoiceError(
-                "This is not supported on a Dask DataFrame, since it would bring the rows to this process. Pass a pandas "
+                "This is not supported on a Dask DataFrame, since it would bring the rows to this process. "
+                "Pass a pandas "
                 "sample as data= if the call takes it."
             )
         return pieces.piece
@@ -259,7 +260,7 @@ class ModelData(LikelihoodModel):
             return self._sample
 
     def _weighted_sample(self, data: Any, outcome: bool) -> tuple[Sample, pd.DataFrame]:
-        """A sample to average over, and the frame that it came from. Groups count by their size, if the data give it."""
+        """A sample to average over, and the frame that it came from. Groups count by their size."""
         if data is None:
             return self._sample, self._sample.table.frame
         frame, design = self._as_frame(data), self._design
@@ -288,12 +289,12 @@ class ModelData(LikelihoodModel):
             (None, None) if frame is None else (LocalSource(frame), InMemory(estimation_sample(design, census, frame)))
         )
         model._attach(design, census, state["settings"], source, samples)
-        vars(model).update({f"_{name}": state["baselines"][name] for name in _BASELINES})
+        model.__dict__.update({f"_{name}": state["baselines"][name] for name in _BASELINES})
         return model._results(*schema.load_fit(state["fit"])) if "fit" in state else model
 
     def _without_rows(self: M) -> M:
         model = self._with_samples(None)
-        vars(model).update({f"_{name}": getattr(self, f"_{name}") for name in _BASELINES})
+        model.__dict__.update({f"_{name}": getattr(self, f"_{name}") for name in _BASELINES})
         return model
 
     def _reduced(self, state: Mapping[str, Any]) -> tuple[Any, ...]:

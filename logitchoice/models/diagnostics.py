@@ -36,13 +36,15 @@ def _describe_set(design: Design, members: Sequence[Coefficient]) -> str:
     if len(members) == 1 and first.part == "generic":
         advice = f"move it to the second part: {_formula_moving(design, first.term)!r}" if design.formula else "drop it"
         return (
-            f"{shown(first.name)} does not vary between the alternatives of any case, so it cancels. If it describes the "
+            f"{shown(first.name)} does not vary between the alternatives of any case, so it cancels. "
+            "If it describes the "
             f"chooser, {advice}."
         )
     if len(members) == 1:
         whole = len(design.alternatives) == 2 or first.part == "individual" and not design.roles.long
         return (
-            f"{shown(first.column if whole else first.name)} is zero in every case that it could affect. Drop it, merge the "
+            f"{shown(first.column if whole else first.name)} is zero in every case that it could affect. "
+            "Drop it, merge the "
             f"empty level with another, or hold it with fixed={{{shown(first.name)}: 0}}."
         )
     if (
@@ -53,7 +55,8 @@ def _describe_set(design: Design, members: Sequence[Coefficient]) -> str:
         attributes = [member.name for member in members if not member.constant]
         if attributes:
             return (
-                f"{listing(attributes, 10)} is collinear with the constants {listing((m.name for m in members if m.constant), 10)}: "
+                f"{listing(attributes, 10)} is collinear with the constants "
+                f"{listing((m.name for m in members if m.constant), 10)}: "
                 "it varies only by alternative. Drop it, or the constants."
             )
     within = " within cases" if design.roles.long else ""
@@ -91,7 +94,10 @@ def separation_error(
     found = f"{counted(len(cases), 'case')} ({listing(cases)})"
     if never and constants:
         what = "outcome" if design.roles.layout == BINARY else "alternative"
-        message = f"The {what} {listing(never)} is never chosen, so the constants have no finite estimate. Drop it from the data{firth}."
+        message = (
+            f"The {what} {listing(never)} is never chosen, so the constants have no finite estimate. "
+            f"Drop it from the data{firth}."
+        )
         return SeparationError(
             message + (f" {listing(terms)} also separates." if terms else ""), [*constants, *terms], cases
         )
@@ -107,7 +113,7 @@ def separation_error(
 
 
 def flat_parameters(optimum: Optimum, search: Search, layout: Layout) -> Array:
-    """The parameters in the direction where the likelihood is flat or not concave, the largest first; if there is one."""
+    """The parameters in any direction where the likelihood is flat or not concave, the largest first."""
     if not np.isfinite(optimum.evaluation.information).all() or not len(optimum.params):
         return np.zeros(0, int)
     values, vectors = curvatures(optimum.evaluation.information, search)
@@ -124,14 +130,16 @@ def failure_message(optimum: Optimum, search: Search, layout: Layout, names: Seq
     if search.horizon and search.is_diverging(optimum.params):
         moves = np.abs(optimum.params - search.horizon[0]) * np.sqrt(np.diag(search.metric))
         return (
-            f"{listing(names[i] for i in np.flatnonzero(layout.free)[moves > moves.max() / 4])} is diverging: given their "
+            f"{listing(names[i] for i in np.flatnonzero(layout.free)[moves > moves.max() / 4])} is "
+            "diverging: given their "
             "own tastes, people's choices are predicted all but perfectly. Use fewer random coefficients."
         )
     if len(flat := flat_parameters(optimum, search, layout)) and (
         optimum.iterations < search.maxiter or optimum.iterations > 30
     ):
         return (
-            f"The likelihood has no clear maximum in {listing(names[position] for position in flat)}: the estimates are "
+            f"The likelihood has no clear maximum in {listing(names[position] for position in flat)}: "
+            "the estimates are "
             "diverging, or the data cannot tell them apart. Simplify the model, or hold one with fixed=."
         )
     if optimum.iterations >= search.maxiter:

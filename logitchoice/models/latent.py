@@ -169,9 +169,11 @@ class LatentClassLogit(ConditionalLogit):
         kernel, classes = self._kernel, self.n_classes
         if classes > self._census.n_units:
             raise IdentificationError(f"There are more classes ({classes}) than people. Use fewer classes.")
-        free, held = (kernel.split(values)[0] for values in (self._free * 1.0, self._held))
-        pooled = fit_pooled(self, free.all(axis=0), held.mean(axis=0), free.all(axis=0), FitOptions())
-        rotation, traits = self._conditioned_traits(kernel.split(self._free * 1.0)[1][1:].all(axis=0))
+        always_free, free_traits = (
+            np.asarray(part[skip:].all(axis=0)) for skip, part in enumerate(kernel.split(self._free))
+        )
+        pooled = fit_pooled(self, always_free, kernel.split(self._held)[0].mean(axis=0), always_free, FitOptions())
+        rotation, traits = self._conditioned_traits(free_traits)
         layout = pooled.extended(self, classes, *[rotation] * (classes - 1))
         blocks = panels(pooled.blocks).transform(partial(_rotated_traits, rotation))
         metric = layout.block(block_diag(*[pooled.metric] * classes, *[traits] * (classes - 1)))
@@ -217,11 +219,18 @@ class LatentClassLogit(ConditionalLogit):
             return f"{self._classes[shares.argmin()]} is empty: its share is {shares.min():.2g}. Use fewer classes."
         for later, earlier in zip(*np.tril_indices(self.n_classes, -1), strict=True):
             if np.allclose(coefs[later], coefs[earlier], rtol=1e-3, atol=0):
-                return f"{self._classes[later]} is in effect empty: it has the coefficients of {self._classes[earlier]}. Use fewer classes."
+                return (
+                    f"{self._classes[later]} is in effect empty: "
+                    f"it has the coefficients of {self._classes[earlier]}. Use fewer classes."
+                )
         if flat[0] >= coefs.size:
-            return f"Membership is separated: {names} diverge, because some traits decide the class for certain. Drop them."
+            return (
+                f"Membership is separated: {names} diverge, "
+                "because some traits decide the class for certain. Drop them."
+            )
         return (
-            f"{self._classes[flat[0] // self._kernel.size]} is separated: {names} diverge, because its members' choices are "
+            f"{self._classes[flat[0] // self._kernel.size]} is separated: {names} diverge, "
+            "because its members' choices are "
             "predicted perfectly. Use fewer classes, or hold those coefficients with fixed=."
         )
 

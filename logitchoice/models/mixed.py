@@ -47,8 +47,8 @@ _ANCHOR_GRID = 0.25  # in standard deviations of a typical unit's likelihood
 class MixedLogit(ConditionalLogit):
     """Mixed logit.
 
-    Without ``random`` it is the textbook model that mixes attributes of the alternatives with traits of the chooser, and
-    equals `ConditionalLogit`. With ``random`` it is Train's, whose coefficients vary over people.
+    Without ``random`` it is the textbook model that mixes attributes of the alternatives with traits of the chooser,
+    and equals `ConditionalLogit`. With ``random`` it is Train's, whose coefficients vary over people.
 
     Parameters
     ----------

@@ -140,7 +140,8 @@ class NestedLogit(ConditionalLogit):
         if not outside or not solution.converged:
             return solution
         note = (
-            f"{', '.join(outside)} lies outside (0, 1], so the model is not consistent with utility maximisation for all "
+            f"{', '.join(outside)} lies outside (0, 1], "
+            "so the model is not consistent with utility maximisation for all "
             "values of the data: that nest's alternatives are not closer substitutes. Try other nests."
         )
         warn(note)

@@ -68,7 +68,8 @@ def unique_names(parameters: Sequence[Parameter]) -> list[str]:
     names = [parameter.name for parameter in parameters]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise FormulaError(
-            f"Two parameters would be named {listing(repeated)}. Use a column in only one of parts 2 and 3, or rename it."
+            f"Two parameters would be named {listing(repeated)}. Use a column in only one of parts 2 and 3, "
+            "or rename it."
         )
     return names
 

@@ -40,7 +40,7 @@ class Pooled:
 
     @property
     def metric(self) -> Array:
-        """The information per choice: at the fit, where an extreme value no longer counts, for the free coefficients."""
+        """The information per choice. For free coefficients it is the fit's, where extreme values no longer count."""
         metric = np.diag(np.where(np.diag(self.equal_shares) > 0, np.diag(self.equal_shares), 1))
         if self.optimum.converged:
             metric[np.ix_(self.layout.free, self.layout.free)] = self.optimum.evaluation.information / self.search.mass

@@ -76,7 +76,8 @@ def _correlated(correlated: Any, families: Mapping[int, str], parameters: list[P
         )
     if bounded := [parameters[i].name for i in wanted if DISTRIBUTIONS[families[i]].shock]:
         raise FormulaError(
-            f"Only distributions built on the normal can be correlated, and {listing(bounded)} is not one. List the others in correlated=."
+            f"Only distributions built on the normal can be correlated, and {listing(bounded)} is not one. "
+            "List the others in correlated=."
         )
     return [position for position in families if position in wanted]
 
@@ -150,7 +151,8 @@ def starting_point(
                 mixing.families[dimension], "normal"
             )
             warn(
-                f"{shown(names[position])} is {mixing.families[dimension]}, which cannot be {'negative' if sign > 0 else 'positive'}, "
+                f"{shown(names[position])} is {mixing.families[dimension]}, "
+                f"which cannot be {'negative' if sign > 0 else 'positive'}, "
                 f"but its estimate with fixed coefficients clearly is (z = {z[position]:.1f}). Did you mean {other!r}?"
             )
         size = max(sign * tastes[position], 0.1 * units[position])

@@ -27,9 +27,8 @@ def _grid(averaging: Averaging, variable: Any) -> tuple[list[Any], bool]:
         return list(dict.fromkeys(level for move in found for level in move.levels or ())), True
     values = averaging.sample.table.whole(variable).take(averaging.sample.rows)
     numbers = values.numbers(variable, "the variable to plot")
-    return np.linspace(
-        *np.nanquantile(numbers if values.missing is None else numbers[~values.missing], [0.01, 0.99]), _POINTS
-    ).tolist(), False
+    low, high = np.quantile(numbers if values.missing is None else numbers[~values.missing], [0.01, 0.99])
+    return np.linspace(low, high, _POINTS).tolist(), False
 
 
 def _curves(

@@ -126,8 +126,8 @@ class Derived(Displayed):
         lines = []
         for label, *figures in self.summary_frame(alpha).itertuples(name=None):
             parts = [str(part) for part in (label if isinstance(label, tuple) else [label])]
-            halves = {} if self.columns is None else {"column": ":".join(parts[:-1]), "alternative": parts[-1]}
-            lines.append(Line(":".join(parts), *figures, **halves))
+            column, alternative = (None, None) if self.columns is None else (":".join(parts[:-1]), parts[-1])
+            lines.append(Line(":".join(parts), *figures, column=column, alternative=alternative))
         return Entry(self, lines, {"Shown": self.title[0].lower() + self.title[1:], **self.facts}, is_fit=False)
 
 

@@ -58,8 +58,10 @@ def _by_changed(population: Population, logs: bool, block: Block, sides: Sides, 
             part, own_sides, slots = block, sides, block.slot_alts == alt
             if block.alts is not None:  # In ragged data, few cases may offer it.
                 cases = np.flatnonzero(slots.any(axis=0))
-                edits = ({name: (which, new[..., cases]) for name, (which, new) in side.items()} for side in sides[:2])
-                part, own_sides, slots = block.take(cases), (*edits, sides[2][:, cases]), slots[:, cases]
+                upper, lower = (
+                    {key: (which, new[..., cases]) for key, (which, new) in side.items()} for side in sides[:2]
+                )
+                part, own_sides, slots = block.take(cases), (upper, lower, sides[2][:, cases]), slots[:, cases]
             values[:, alt], jacobian[:, alt] = _difference(population, logs, part, own_sides, slots)
     return values, jacobian
 
@@ -92,7 +94,7 @@ def _level_effects(shifts: LevelShifts, logs: bool, block: Block) -> dict[Move |
 
 
 def _effect_of_utility(population: Population, step: float, block: Block) -> tuple[Sums, Array]:
-    """The summed effects (A, A) of each alternative's utility. Each row adds up to zero, which gives its first entry."""
+    """The summed effects (A, A) of each alternative's utility. Each row adds up to zero, which gives column 0."""
     offset = np.zeros(block.shape) if block.offset is None else block.offset
     sides: Sides = {"offset": ([], offset + step)}, {"offset": ([], offset - step)}, np.full(block.shape, 0.5 / step)
     values, jacobian = _by_changed(population, False, replace(block, offset=offset), sides, skipped=0)

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from logitchoice._typing import Array
+from logitchoice.design.blocks import encode_rows
 from logitchoice.design.columns import Column, Table, read_column
 from logitchoice.design.design import Design
-from logitchoice.design.sample import encode_rows, require_pointwise
+from logitchoice.design.sample import require_pointwise
 from logitchoice.design.specification import ROW_PARTS
 from logitchoice.exceptions import DataError, LogitChoiceError, shown
 from logitchoice.likelihoods.block import Block
@@ -148,7 +149,7 @@ class View:
         return upper, lower, distance
 
     def _step_off_jumps(self, upper: Edits, lower: Edits) -> Array:
-        """Where a term jumps on one side of a row's value, use the other side alone. Gives the share of the step left."""
+        """Where a term jumps on one side of a row's value, use the other side alone. Gives the step's share left."""
         shape = self.block.rows.shape
         moves = np.zeros((2, *shape))
         for side, edits in enumerate((upper, lower)):

@@ -66,7 +66,7 @@ def shares(results: "ChoiceResults", data: Any, baseline: Any, by: Any, at: Any)
 
 
 def own_shares(results: "ChoiceResults", variable: Any, values: list[Any], data: Any, by: Any) -> Derived:
-    """Shares at each value of a column. An attribute is set for one alternative at a time, whose share is then given."""
+    """Shares at each value of a column. An attribute is set for one alternative at a time, giving its own share."""
     averaging, population = Averaging.of(results, data, by, {variable: values}), results._population
     if not averaging.design.roles.long or variable in averaging.design.case_level:
         return shares(results, data, None, by, {variable: values})

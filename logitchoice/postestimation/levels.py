@@ -1,7 +1,8 @@
 """Setting a factor to each of its levels without writing out its dummies.
 
 Where a trait of the chooser enters on its own, giving everyone one level only moves the constants. Its columns can then
-be replaced by a single column of ones, which turns work of the order of levels squared into work of the order of levels.
+be replaced by a single column of ones, which turns work of the order of levels squared into work of the order of
+levels.
 """
 
 from collections.abc import Mapping, Sequence

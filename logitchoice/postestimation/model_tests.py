@@ -29,7 +29,8 @@ def _require_comparable(full: "ChoiceResults", restricted: "ChoiceResults") -> N
     models = (full.model, restricted.model)
     if any(model._design.roles.weights is not None for model in models) or full.cov_type == "cluster":
         raise LogitChoiceError(
-            "With sampling weights or clusters, a likelihood ratio is not chi-squared. Use wald_test on the unrestricted fit."
+            "With sampling weights or clusters, a likelihood ratio is not chi-squared. "
+            "Use wald_test on the unrestricted fit."
         )
     if not (full.converged and restricted.converged) or not (
         full._is_maximum_likelihood and restricted._is_maximum_likelihood
@@ -40,7 +41,8 @@ def _require_comparable(full: "ChoiceResults", restricted: "ChoiceResults") -> N
     ours, theirs = (model._fingerprint for model in models)
     if full.nobs != restricted.nobs or any(ours[key] != theirs[key] for key in ours.keys() & theirs.keys()):
         raise LogitChoiceError(
-            f"The fits are on different cases or choices ({full.nobs:,} and {restricted.nobs:,} cases), perhaps because "
+            f"The fits are on different cases or choices ({full.nobs:,} and {restricted.nobs:,} cases), "
+            "perhaps because "
             "of missing values in a column that only one uses. Fit both on the same rows."
         )
     if models[0]._n_segments != models[1]._n_segments:

@@ -34,7 +34,7 @@ _ROWS_DISPLAYED = 20
 def row_values(
     sample: Sample, function: Callable[[Block], Array], unavailable: float = np.nan, threaded: bool = True
 ) -> Array:
-    """(..., J, n) values of each block, as (..., input rows); where there is one row per case, as (..., J, input rows)."""
+    """(..., J, n) values of each block, as (..., input rows); with one row per case, as (..., J, input rows)."""
     values, size = None, len(sample.index)
     for block, found in zip(sample.blocks, thread_map(function, sample.blocks, threaded), strict=True):
         if values is None:

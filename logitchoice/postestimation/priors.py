@@ -39,20 +39,20 @@ def _constant_directions(results: "ChoiceResults") -> Array:
     """(P, A): the change in the parameters that raises each alternative's utility by one."""
     model = results.model
     design = model._design
-    reason = (
-        "it is not a plain logit" if not model._is_plain_logit
-        else "it has been corrected already" if results._priors
-        else "it has sampling weights, which correct it already" if design.roles.weights is not None
-        else "its cases are clustered, so they were not sampled on the outcome alone" if results.cov_type == "cluster" or design.roles.panel is not None
-        else None
-    )  # fmt: skip
     constants = [(i, c) for i, c in enumerate(design.coefficients) if c.constant and c.part == "individual"]
-    if not reason and (not constants or not all(model._free[i] for i, _ in constants)):
-        reason = "it lacks a free constant for every alternative but the base"
-    if reason:
+    objections = {
+        "it is not a plain logit": not model._is_plain_logit,
+        "it has been corrected already": results._priors,
+        "it has sampling weights, which correct it already": design.roles.weights is not None,
+        "its cases are clustered, so they were not sampled on the outcome alone": (
+            results.cov_type == "cluster" or design.roles.panel is not None
+        ),
+        "it lacks a free constant for every alternative but the base": not (constants and model._nests_constants),
+    }
+    for reason in (reason for reason, holds in objections.items() if holds):
         raise LogitChoiceError(
-            f"The prior correction is not valid for this fit: {reason}. Where it does not apply, fit with weights= equal "
-            "to the population share over the sample share of each case's choice."
+            f"The prior correction is not valid for this fit: {reason}. Where it does not apply, fit with weights= "
+            "equal to the population share over the sample share of each case's choice."
         )
     columns = list({coefficient.index_in_part for _, coefficient in constants})
     height = model._blocks.map(lambda block: block.individual[columns, 0].sum())[0]

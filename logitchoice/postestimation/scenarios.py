@@ -42,7 +42,8 @@ def model_variables(design: Design) -> list[Any]:
 def require_variable(design: Design, name: Any) -> None:
     if np.ndim(name) or name not in (known := [*model_variables(design), *design.roles.offset_columns]):
         raise DataError(
-            f"{unknown('variable', name, model_variables(design) if np.ndim(name) else known)} Only a column that the formula uses has an effect."
+            f"{unknown('variable', name, model_variables(design) if np.ndim(name) else known)} Only a column "
+            "that the formula uses has an effect."
         )
 
 

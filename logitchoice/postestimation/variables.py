@@ -105,7 +105,7 @@ def above_rounding(found: list[Move], design: Design, sample: Sample, coefs: Arr
 
 
 def constant_slopes(design: Design, move: Move, n_alts: int) -> Array | None:
-    """(A, K) flags of the coefficients that a column multiplies in each alternative's utility, if that is all it does."""
+    """(A, K) flags of the coefficients that a column multiplies in each utility, if that is all it does."""
     name = move.variable
     encoders = {part: encoder for part, encoder in design.parts.items() if name in encoder.variables}
     used = {

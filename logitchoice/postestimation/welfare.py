@@ -1,5 +1,6 @@
 """Consumer surplus, and the conjoint simulator's markets."""
 
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -93,13 +94,14 @@ def consumer_surplus(results: "ChoiceResults", data: Any, price: Any, baseline: 
     for (sums, mass, money, *_), (old_sums, old_mass, old_money, *_) in zip(new, old, strict=True):
         if not np.allclose(money / mass, old_money / old_mass, 1e-7, 0):
             raise LogitChoiceError(
-                "The scenario changes the marginal utility of money or the weights, so the change in surplus is undefined."
+                "The scenario changes the marginal utility of money or the weights, "
+                "so the change in surplus is undefined."
             )
         (value, jacobian), (old_value, old_jacobian) = mean(sums, mass), mean(old_sums, old_mass)
         cells.append((value - old_value, jacobian - old_jacobian))
     note = f"Mean per choice, in units of {price}; positive is better off."
     found = after.derived("Change in consumer surplus", cells, pd.Index(["consumer surplus"]), notes=[note])
-    return found if after.cells is None else Derived(**{**vars(found), "columns": None})
+    return found if after.cells is None else replace(found, columns=None)
 
 
 def market(design: Design, sample: Sample, products: Any, label: Any, no_choice: bool) -> pd.DataFrame:

@@ -153,7 +153,7 @@ def _estimate_rows(
     groups = sorted(
         dict.fromkeys(group for group, _ in cells), key=lambda group: (bool(group), group.startswith("Spreads"))
     )
-    rows = []
+    rows: list[Row] = []
     for group in groups:
         if group or len(groups) > 1:
             heading = group or (

@@ -1,7 +1,7 @@
 """Any result, ours or statsmodels', as the lines that tables and plots are made from."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ class Line:
     p: float
     lower: float
     upper: float
+    _: KW_ONLY
     column: str | None = None
     alternative: str | None = None
     term: str | None = None

@@ -344,7 +344,7 @@ class ChoiceResults(Displayed, Estimates):
         return replace(found, interval=interval, z=z_values(logs, errors))
 
     def delta_method(self, func: Callable[[pd.Series], Any]) -> Derived:
-        """Any function of the labelled parameters: it may return a number, an array, a dict, a Series or a DataFrame."""
+        """Any function of the labelled parameters that gives a number, an array, a dict, a Series or a DataFrame."""
 
         def labelled(params: Array) -> pd.Series | pd.DataFrame:
             try:

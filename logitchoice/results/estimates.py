@@ -252,7 +252,7 @@ class Estimates(LikelihoodModelResults, ResultsWrapper):
             Accepted as in statsmodels.
         """
         terms: dict[str, list[int]] = {}
-        for position in np.flatnonzero(self.model._free):
+        for position in np.flatnonzero(self.model._free).tolist():
             terms.setdefault(self.model._parameters[position].term, []).append(position)
         identity = np.eye(len(self._names))
         hypotheses = [(term, identity[rows]) for term, rows in terms.items() if len(rows) > 1 or not skip_single]
@@ -262,8 +262,8 @@ class Estimates(LikelihoodModelResults, ResultsWrapper):
             hypotheses.append((part, identity[rows]))
         hypotheses += extra_constraints or ()
         tests = [self.wald_test(hypothesis) for _, hypothesis in hypotheses]
-        rows = [(test.statistic, test.pvalue, test.df) for test in tests]
-        table = pd.DataFrame(rows, [name for name, _ in hypotheses], ["statistic", "pvalue", "df_constraint"])
+        found = [(test.statistic, test.pvalue, test.df) for test in tests]
+        table = pd.DataFrame(found, [name for name, _ in hypotheses], ["statistic", "pvalue", "df_constraint"])
         tested = WaldTestResults(None, "chi2", None, table=table)
         tested.pvalue = tested.pvalues
         return tested

@@ -46,8 +46,8 @@ class HeterogeneousResults(ChoiceResults):
     ) -> Any:
         """As `ChoiceResults.predict`, which is for new people.
 
-        With ``conditional=True``, each person's probabilities are averaged over their own posterior, given their choices
-        in the estimation data.
+        With ``conditional=True``, each person's probabilities are averaged over their own posterior, given their
+        choices in the estimation data.
         """
         if not conditional:
             return super().predict(data, which, exog=exog, **columns)

@@ -23,7 +23,7 @@ class NestedResults(ChoiceResults):
             Row(
                 [
                     *words(f"{name} = 1"),
-                    *figures([numbers.statistic(value), numbers.p_value(inference.p_values(value))]),
+                    *figures([numbers.statistic(value), numbers.p_value(float(inference.p_values(value)))]),
                 ]
             )
             for name, value in z.items()

@@ -75,7 +75,7 @@ def _dump_factor(factor: Factor) -> dict[str, Any]:
 
 def _load_factor(record: Mapping[str, Any], objects: Mapping[str, Any]) -> Factor:
     environment = {**record["environment"], **{name: objects[name] for name in record["own"]}}
-    factor = Factor(*_values(record, ("code", "columns", "bare")), environment)
+    factor = Factor(record["code"], record["columns"], record["bare"], environment)
     transforms = factor.new_transforms() if record["transforms"] else []
     for transform, learned in zip(transforms, record["transforms"], strict=True):
         for key, attribute in _TRANSFORMS[type(transform).__name__].items():
@@ -119,9 +119,13 @@ def load_design(record: Mapping[str, Any], objects: Mapping[str, Any]) -> Design
         record["formula"],
         Roles(*_values(record["roles"], _ROLES)),
         tuple(_load_factor(factor, objects) for factor in record["outcome"]),
-        *_values(record, ("outcome_levels", "alternatives", "base")),
+        record["outcome_levels"],
+        record["alternatives"],
+        record["base"],
         parts,
-        *_values(record, ("outside_constant", "case_level", "constant_columns")),
+        record["outside_constant"],
+        record["case_level"],
+        record["constant_columns"],
     )
 
 

@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 SECONDS_BEFORE_PROGRESS = 3.0
 DEFAULT_THREADS = min(os.cpu_count() or 1, 8)
+_FEWEST_IN_A_PART = 500  # cases
 
 
 class Progress:
@@ -212,5 +213,6 @@ class Blocks:
 
     def thinned(self, stride: int) -> "Blocks":
         """A part of the data on which to start, or all of it where there is too little to thin."""
-        count = sum(self.pieces.gather(lambda piece: len(piece.blocks)))
-        return Blocks(self.pieces, stride) if count > 3 else self
+        lengths = self.pieces.gather(lambda piece: [len(block.weights) for block in piece.blocks])
+        part, whole = (sum(sum(each[::step]) for each in lengths) for step in (stride, 1))
+        return Blocks(self.pieces, stride) if _FEWEST_IN_A_PART <= part <= 0.4 * whole else self

@@ -95,12 +95,12 @@ def test_a_worker_killed_in_mid_fit_changes_nothing(client, monkeypatch):
     expected, model = data.fitted("conditional"), data.build("conditional", scattered(data.frame("conditional"), 4))
     evaluate, passes = search.Likelihood.evaluate, []
 
-    def evaluate_and_kill(self, params):
+    def evaluate_and_kill(self, params, order=2):
         passes.append(params)
         if len(passes) == 2:
             busiest = max(client.has_what().items(), key=lambda held: len(held[1]))[0]
             client.restart_workers([busiest])
-        return evaluate(self, params)
+        return evaluate(self, params, order)
 
     monkeypatch.setattr(search.Likelihood, "evaluate", evaluate_and_kill)
     same_fit(model.fit(), expected)

@@ -310,7 +310,7 @@ def test_strangers_get_the_population_s_predictions():
 def test_the_summary_shows_draws_and_simulation_error():
     results = sample("triangular")[1]
     text = " ".join(str(results.summary()).split())
-    assert f"Draws per unit: {results.draws} adaptive" in text and "Spreads: triangular" in text
+    assert f"Draws per unit: {results.draws:,} adaptive" in text and "Spreads: triangular" in text
     assert "Worst simulation error" in text and "Log-lik. simulation error" in text
 
 

@@ -105,6 +105,13 @@ def test_content():
         assert fact in text
 
 
+def test_a_dissimilarity_is_tested_against_one():
+    results = data.fitted("nested")
+    table = lc.compare([results], keep="lambda.ab", below="z")
+    assert table.to_frame().iloc[1, 0] == f"({(results.params['lambda.ab'] - 1) / results.bse['lambda.ab']:.2f})"
+    assert "tested against 1" in str(table)
+
+
 def test_options():
     results = data.fitted("conditional")
     frame = lc.compare(

@@ -188,7 +188,7 @@ def refine(
         )
         errors, worst, wobble = refiner.errors(optimum)
         failures += (not optimum.converged) + 2 * search.is_diverging(optimum.params)
-        excess = max(worst / TARGET, wobble / _STEADY_ERRORS) if optimum.converged else 2.0
+        excess = max(worst / TARGET, min(wobble / _STEADY_ERRORS, 1.5)) if optimum.converged else 2.0
         if last or (not draws and (excess < 1 or failures > 2)):
             break
         # The error falls a little faster than the square root of the draws.

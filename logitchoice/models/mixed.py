@@ -234,6 +234,10 @@ class MixedLogit(ConditionalLogit):
             f"{self._names[self._mixing.random[q]]} {self._mixing.families[q]}" for q in self._random_order
         )
         notes = [f"Random: {families}."]
+        if any(distribution.sign for distribution in self._mixing.distributions):
+            notes.append(
+                "A lognormal's mean and spread are those of its log; random_summary() describes the coefficient."
+            )
         if self._mixing.price is not None:
             notes.append(f"Willingness-to-pay space: coefficients are in units of {self._settings['wtp_space']}.")
         if len(found.at_zero):

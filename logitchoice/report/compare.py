@@ -111,9 +111,9 @@ class _Style:
         )
 
     @property
-    def note(self) -> str:
-        stars = ", ".join(f"{'*' * count} p < {level:g}" for count, level in enumerate(self.thresholds, 1))
-        return f"{_BELOW[self.below]} {stars}{'.' if stars else ''}".strip()
+    def notes(self) -> list[str]:
+        stars = ", ".join(f"{'*' * count} p<{level:g}" for count, level in enumerate(self.thresholds, 1))
+        return [note for note in (_BELOW[self.below], stars and f"{stars}.") if note]
 
 
 def _thresholds(stars: Any) -> Sequence[float]:
@@ -267,4 +267,4 @@ def compare(
         for name, entry in entries.items()
         if not entry.converged
     ]
-    return ComparisonTable(Document("", [Grid(header, rows)], [*filter(None, [style.note]), *_footer(entries)], alerts))
+    return ComparisonTable(Document("", [Grid(header, rows, centred=True)], [*style.notes, *_footer(entries)], alerts))

@@ -6,7 +6,7 @@ import textwrap
 import unicodedata
 from collections.abc import Sequence
 
-from logitchoice.report.tables import Cell, Document, Grid, Row
+from logitchoice.report.tables import Cell, Document, Grid
 
 _GAP = 3
 _NARROWEST_TEXT = 60
@@ -87,12 +87,16 @@ def _html_text(text: str) -> str:
 def _html_row(grid: Grid, cells: Sequence[Cell], pads: Sequence[str], tag: str, style: str) -> str:
     parts = []
     for column, cell, pad in zip(_positions(cells), cells, pads, strict=True):
-        side = _side(grid, column, cell).replace("centre", "center")
+        side = _side(grid, column, cell)
+        side = "center" if side == "centre" or (grid.centred and side == "right") else side
         span = f' colspan="{cell.span}"' if cell.span > 1 else ""
         # Figure spaces are as wide as digits, and punctuation spaces as points.
-        filler = "".join("\u2007" if character.isalnum() or character == "*" else "\u2008" for character in pad)
-        content = _html_text(cell.text) + cell.stars + filler
-        parts.append(f'<{tag}{span} style="text-align:{side};padding:0.15em 0.7em;{style}">{content}</{tag}>')
+        filler = "".join("\u2007" if character.isalnum() else "\u2008" for character in pad) * (not grid.centred)
+        stars = cell.stars and f'<span style="display:inline-block;width:0">{cell.stars}</span>'
+        content = _html_text(cell.text) + stars + filler
+        parts.append(
+            f'<{tag}{span} style="text-align:{side};padding:0.15em {1.3 if grid.centred else 0.7}em;{style}">{content}</{tag}>'
+        )
     return f'<tr style="background:none">{"".join(parts)}</tr>'
 
 
@@ -149,35 +153,28 @@ def _latex_cell(cell: Cell, pad: str = "") -> str:
     text = latex_text(cell.text)
     if cell.number:
         text = re.sub(r"(?<!e)-", "$-$", text)
-    # Stars and closing brackets hang into the margin, so that only digits need padding.
-    text += rf"\rlap{{$^{{{cell.stars}}}$}}" if cell.stars else ""
-    if cell.number and cell.text.endswith(")"):
-        text = text[:-1] + r"\rlap{)}"
-    return text + (rf"\phantom{{{pad}}}" if pad else "")
+    return text + (f"$^{{{cell.stars}}}$" if cell.stars else "") + (rf"\phantom{{{pad}}}" if pad else "")
 
 
 def latex_tabular(grid: Grid) -> str:
-    bare = [Row([Cell(cell.text.rstrip(")"), cell.number) for cell in row.cells]) for row in grid.rows]
-    starred = any(cell.stars for row in grid.rows for cell in row.cells)
-    right = r"r@{\hspace{2em}}" if starred else "r"
-    lines = [
-        rf"\begin{{tabular}}{{{''.join('l' if c in grid.labels else right for c in range(grid.width))}}}",
-        r"\toprule",
-    ]
+    columns = "".join("l" if column in grid.labels else "c" if grid.centred else "r" for column in range(grid.width))
+    lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule"]
     for cells in grid.header:
         placed = list(zip(_positions(cells), cells, strict=True))
         texts = (
-            _latex_cell(c) if at in grid.labels else rf"\multicolumn{{{c.span}}}{{c}}{{{_latex_cell(c)}}}"
+            _latex_cell(c)
+            if at in grid.labels or (grid.centred and c.span == 1)
+            else rf"\multicolumn{{{c.span}}}{{c}}{{{_latex_cell(c)}}}"
             for at, c in placed
         )
         lines.append(" & ".join(texts) + r" \\")
         lines += [rf"\cmidrule(lr){{{at + 1}-{at + cell.span}}}" for at, cell in placed if cell.span > 1 and cell.text]
-    for number, (row, pads) in enumerate(zip(grid.rows, Grid((), bare).padding(), strict=True)):
+    for number, (row, pads) in enumerate(zip(grid.rows, grid.padding(), strict=True)):
         lines += [r"\midrule"] if row.ruled or (grid.header and not number) else []
         if row.heading:
             lines.append(rf"\multicolumn{{{grid.width}}}{{l}}{{\emph{{{latex_text(row.cells[0].text)}}}}} \\")
         else:
-            lines.append(" & ".join(map(_latex_cell, row.cells, pads)) + r" \\")
+            lines.append(" & ".join(map(_latex_cell, row.cells, [""] * len(pads) if grid.centred else pads)) + r" \\")
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}"])
 
 
@@ -187,6 +184,8 @@ def as_latex(document: Document, caption: str | None = None, label: str | None =
     lines = [r"\begin{table}[htbp]", r"\centering"]
     lines += [rf"\caption{{{latex_text(caption)}}}"] if caption else []
     lines += ["\\label{" + re.sub(r"[\\{}%#~&$^]", "", _one_line(label)) + "}"] if label else []
+    lines += [r"\smallskip"] if caption else []
+    lines += [r"\footnotesize\setlength{\tabcolsep}{5pt}"] if max(grid.width for grid in document.grids) > 5 else []
     lines += [rf"\textbf{{{latex_text(text)}}}\par" for text in document.alerts]
     lines += [latex_tabular(grid) + r"\par\smallskip" for grid in document.grids]
     if document.notes:

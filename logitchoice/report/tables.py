@@ -26,6 +26,7 @@ class Grid:
     header: Sequence[Sequence[Cell]]
     rows: Sequence[Row]
     labels: Sequence[int] = (0,)
+    centred: bool = False  # in print and on the page, as journals set estimates over their errors
 
     @property
     def width(self) -> int:

@@ -118,6 +118,8 @@ def entry(results: "ChoiceResults", alpha: float) -> Entry:
         for p, figures in zip(model._parameters, frame.to_numpy().tolist(), strict=True)
     ]
     facts = {**_normalisation(results), "Covariance": results._covariance.description}
+    if results._priors:
+        facts["Constants"] = "corrected to population shares"
     if estimator := results.mle_retvals.get("estimator"):
         facts["Estimator"] = estimator
     return Entry(results, lines, facts, [str(label) for label in model._design.alternatives], results.converged)

@@ -1,5 +1,7 @@
 """Shares, effects, willingness to pay and welfare, against statsmodels, finite differences and a bootstrap."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -347,6 +349,30 @@ def test_surplus_needs_a_linear_price(formula):
     frame = data.choices()
     with pytest.raises(lc.LogitChoiceError, match="linear in 'cost'"):
         lc.ConditionalLogit.from_formula(formula, frame, **IDS).fit().consumer_surplus(frame, "cost")
+
+
+def test_derived_quantities_can_be_pickled(kind):
+    results = data.fitted(kind)
+    found = [
+        results.shares(),
+        results.wtp(
+            "x" if kind in ("logit", "mnl") else "cost", "krinsky-robb", at={"z": 2} if kind == "logit" else None
+        ),
+    ]
+    for each in found + ([] if kind == "wtp" else [results.odds_ratios()]):
+        assert pickle.loads(pickle.dumps(each)).summary_frame().equals(each.summary_frame())
+
+
+def test_money_is_refused_for_a_price_that_is_also_the_offset():
+    frame = data.choices()
+    results = lc.ConditionalLogit.from_formula("chosen ~ cost + time", frame, **IDS, offset="cost").fit()
+    close(
+        results.elasticities("cost").estimate,
+        lc.ConditionalLogit.from_formula("chosen ~ cost + time", frame, **IDS).fit().elasticities("cost").estimate,
+    )
+    for call in (lambda: results.wtp("cost"), lambda: results.consumer_surplus(frame, "cost")):
+        with pytest.raises(lc.LogitChoiceError, match="'cost' is the offset"):
+            call()
 
 
 def test_odds_ratios():

@@ -84,7 +84,7 @@ def to_long(
         ``case`` (the wide row's position), ``alt``, ``chosen``, the attributes, and the other columns repeated.
     """
     frame = as_frame(data)
-    labels = list(alternatives)
+    labels = list(alternatives) if np.iterable(alternatives) else []
     suffixes = list(alternatives.values()) if isinstance(alternatives, Mapping) else labels
     if isinstance(alternatives, str) or len(set(labels)) < max(len(labels), 2):
         raise DataError(f"alternatives must list two or more different labels; got {listing(labels)}.")

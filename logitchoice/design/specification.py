@@ -82,7 +82,7 @@ def _column_for(option: str, value: Any, frame: pd.DataFrame) -> Any:
     """The column that an option names. Values given directly are added to the frame, our own copy."""
     if value is None:
         return None
-    if np.ndim(value) == 0:
+    if pd.api.types.is_scalar(value):
         advice = " It is in the index: use data.reset_index()." if value in frame.index.names else ""
         require_columns(frame, [value], f" ({option}= names it.){advice}")
         return value

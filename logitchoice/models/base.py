@@ -76,8 +76,8 @@ class ChoiceModel(Displayed, ModelData):
         return Population(params[None])
 
     def _coefficients(self, params: Array) -> Array:
-        """(..., P) parameters as (..., K) utility coefficients, where everyone has the same."""
-        return params[..., : self._design.structure.size]
+        """(..., P) parameters as (..., segments, K) utility coefficients, where tastes are not continuous."""
+        return params[..., None, : self._design.structure.size]
 
     def _simulator(self, params: Array, sample: Sample, rng: np.random.Generator) -> Callable[[Block], Array]:
         """A block's log-probabilities, up to a constant in each case, once each unit's tastes are drawn."""

@@ -44,7 +44,10 @@ def caller_environment(eval_env: Any) -> patsy.EvalEnvironment:
 def _id_hashes(sample: Sample) -> dict[str, int]:
     """For each column of the cases' ids, a hash that does not depend on their order."""
     index, names = sample.case_index(), [str(key) for key in sample.roles.keys] or [""]
-    hashes = (pd.util.hash_pandas_object(index.get_level_values(level), index=False) for level in range(len(names)))
+    levels = (index.get_level_values(level) for level in range(len(names)))
+    hashes = (
+        pd.util.hash_pandas_object(ids if ids.dtype.kind in "if" else ids.map(str), index=False) for ids in levels
+    )
     return {name: int(values.to_numpy().sum(dtype=np.uint64)) for name, values in zip(names, hashes, strict=True)}
 
 

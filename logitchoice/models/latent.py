@@ -128,6 +128,9 @@ class LatentClassLogit(ConditionalLogit):
         jacobian = kernel.split(np.eye(len(params)))[0].transpose(1, 2, 0)
         return Population(kernel.split(params)[0], jacobian, partial(_membership, kernel, params))
 
+    def _coefficients(self, params: Array) -> Array:
+        return self._kernel.split(params)[0]
+
     def _unit_traits(self, sample: Sample) -> Array:
         traits, units = np.empty((sample.n_units, self._kernel.n_traits)), case_units(sample)
         for block in sample.blocks:

@@ -84,6 +84,13 @@ class MixedLogit(ConditionalLogit):
         seed: int = 0,
         **_: Any,
     ) -> tuple[list[Parameter], dict[str, Any]]:
+        correlated = (
+            correlated
+            if isinstance(correlated, str)
+            else list(correlated)
+            if np.iterable(correlated)
+            else bool(correlated)
+        )
         require_option("draw_type", draw_type, DRAW_TYPES)
         if not (isinstance(draws, str) and draws == "auto"):
             draws = require_count("draws, unless 'auto',", draws, 2)
@@ -167,7 +174,7 @@ class MixedLogit(ConditionalLogit):
         return Population(*self._mixing.coefficient_jacobian(params, nodes))
 
     def _coefficients(self, params: Array) -> Array:
-        return np.moveaxis(self._mixing.coefficients(np.moveaxis(params, -1, 0)), 0, -1)
+        return np.moveaxis(self._mixing.coefficients(np.moveaxis(params, -1, 0)), 0, -1)[..., None, :]
 
     def _simulator(self, params: Array, sample: Sample, rng: np.random.Generator) -> Callable[[Block], Array]:
         if not self._has_heterogeneity:

@@ -34,6 +34,7 @@ class Derived(Displayed):
     Attributes
     ----------
     estimate, bse, tvalues, pvalues : Series or DataFrame
+        The first two also go by statsmodels' names, ``margeff`` and ``margeff_se``.
     """
 
     title: str
@@ -74,6 +75,8 @@ class Derived(Displayed):
     @property
     def bse(self) -> pd.Series | pd.DataFrame:
         return self._shaped(self._errors)
+
+    margeff, margeff_se = estimate, bse
 
     @property
     def tvalues(self) -> pd.Series | pd.DataFrame:

@@ -52,6 +52,11 @@ def critical_value(alpha: float) -> float:
     return float(-ndtri(alpha / 2))
 
 
+def exponentiated_interval(logs: Array, errors: Array, alpha: float) -> tuple[Array, Array]:
+    with np.errstate(over="ignore"):
+        return np.exp(logs - critical_value(alpha) * errors), np.exp(logs + critical_value(alpha) * errors)
+
+
 def chi2_tail(statistic: float, df: float) -> float:
     return float(chdtrc(df, max(statistic, 0))) if df > 0 else np.nan
 

@@ -18,7 +18,7 @@ from logitchoice.postestimation.derived import Derived
 from logitchoice.postestimation.editing import View
 from logitchoice.postestimation.scenarios import Averaging, mean
 from logitchoice.postestimation.variables import Move, moves
-from logitchoice.postestimation.willingness import warn_of_weak_price
+from logitchoice.postestimation.willingness import require_estimated, warn_of_weak_price
 
 if TYPE_CHECKING:
     from logitchoice.results.base import ChoiceResults
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 def _price_slopes(view: View, price: Move) -> Array:
     """(K, n) vectors ``a`` such that ``a' b`` is each case's one marginal utility of the price."""
     name, block, design = price.variable, view.block, view.design
+    require_estimated(design, name)
     refusal = (
         f"Consumer surplus needs utility that is linear in {shown(name)}, with one coefficient for all alternatives"
     )

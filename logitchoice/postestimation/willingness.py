@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -88,6 +89,7 @@ def _probes(design: Design, move: Move, sample: Sample | None) -> Array:
 
 def _slopes(design: Design, move: Move, setting: Mapping[Any, Any], sample: Sample | None, alts: list[int]) -> Array:
     """(alternatives, K) vectors ``a`` such that ``a' b`` is the change in each alternative's utility."""
+    require_estimated(design, move.variable)
     name, varying = move.variable, [other for other in _companions(design, move) if other not in setting]
     points = np.ones(1) if name in setting or move.levels else _probes(design, move, sample)
     size = len(alts) * len(points)
@@ -165,6 +167,18 @@ def _fieller(top: Array, top_root: Array, bottom: Array, bottom_root: Array, alp
     return np.nan_to_num((b - reach) / bounded, nan=-np.inf), np.nan_to_num((b + reach) / bounded, nan=np.inf)
 
 
+def _percentiles(drawn: Array, alpha: float) -> tuple[Array, Array]:
+    return np.quantile(drawn, alpha / 2, axis=0), np.quantile(drawn, 1 - alpha / 2, axis=0)
+
+
+def require_estimated(design: Design, name: Any) -> None:
+    if name in design.roles.offset_columns:
+        raise LogitChoiceError(
+            f"{shown(name)} is the offset, which has no coefficient. Put it in the formula instead, "
+            "and hold it with fixed=."
+        )
+
+
 def warn_of_weak_price(price: Any, values: Array, root: Array) -> None:
     errors = np.linalg.norm(root, axis=1)
     if (weak := np.abs(values) < critical_value(0.05) * errors).any():
@@ -206,15 +220,14 @@ def willingness_to_pay(
     interval: Any = None
     if ci == "fieller":
         tastes.require_ratio_of_means(ratios)
-        interval = lambda alpha: _fieller(*top, *bottom, alpha)  # noqa: E731
+        interval = partial(_fieller, *top, *bottom)
     elif ci == "krinsky-robb":
-        drawn = tastes.drawn_ratios(ratios, KRINSKY_ROBB_DRAWS, seed)
-        interval = lambda alpha: tuple(np.quantile(drawn, [alpha / 2, 1 - alpha / 2], axis=0))  # noqa: E731
+        interval = partial(_percentiles, tastes.drawn_ratios(ratios, KRINSKY_ROBB_DRAWS, seed))
     notes = [
         f"In units of {price} per unit of the attribute; negative for what people pay to avoid. Intervals: {ci}.",
         *tastes.notes,
     ]
     plain = results._derived("Willingness to pay", values, root, rows, tastes.segments, notes)
     return WillingnessToPay(
-        **{**vars(plain), "interval": interval}, describe=lambda q: tastes.describe(ratios, q, price)
+        **{**vars(plain), "interval": interval}, describe=partial(tastes.describe, ratios, price=price)
     )

@@ -95,7 +95,8 @@ def _html_row(grid: Grid, cells: Sequence[Cell], pads: Sequence[str], tag: str, 
         stars = cell.stars and f'<span style="display:inline-block;width:0">{cell.stars}</span>'
         content = _html_text(cell.text) + stars + filler
         parts.append(
-            f'<{tag}{span} style="text-align:{side};padding:0.15em {1.3 if grid.centred else 0.7}em;{style}">{content}</{tag}>'
+            f'<{tag}{span} style="text-align:{side};padding:0.15em '
+            f'{1.3 if grid.centred else 0.7}em;{style}">{content}</{tag}>'
         )
     return f'<tr style="background:none">{"".join(parts)}</tr>'
 

@@ -16,7 +16,7 @@ from logitchoice.exceptions import LogitChoiceError, unknown
 from logitchoice.likelihoods.population import Population
 from logitchoice.postestimation import effects, fit_quality, model_tests, prediction, priors, welfare, willingness
 from logitchoice.postestimation.derived import Derived
-from logitchoice.postestimation.inference import ChiSquaredTest, critical_value, z_values
+from logitchoice.postestimation.inference import ChiSquaredTest, exponentiated_interval, z_values
 from logitchoice.postestimation.scenarios import reweighted, warn_of_incomplete
 from logitchoice.postestimation.tastes import RandomTastes, SegmentTastes
 from logitchoice.report.entries import Entry
@@ -55,8 +55,7 @@ class ChoiceResults(Displayed, Estimates):
 
     @property
     def _tastes(self) -> SegmentTastes | RandomTastes:
-        coefs = self.model._coefficients
-        return SegmentTastes(self._solution.params, self._root, lambda params: coefs(params)[..., None, :], np.ones(1))
+        return SegmentTastes(self._solution.params, self._root, self.model._coefficients, np.ones(1))
 
     # Shared machinery.
 
@@ -89,17 +88,34 @@ class ChoiceResults(Displayed, Estimates):
         return summary.entry(self, alpha)
 
     def _document(self) -> Document:
-        return summary.document(self, 0.05, None)
+        return self.summary().document
 
     # Display.
 
-    def summary(self, alpha: float = 0.05, title: str | None = None) -> Summary:
-        """The estimates and the facts of the fit, to print, display or export."""
-        return Summary(summary.document(self, alpha, title))
+    def summary(
+        self,
+        yname: str | None = None,
+        xname: Sequence[str] | None = None,
+        title: str | None = None,
+        alpha: float = 0.05,
+    ) -> Summary:
+        """The estimates and the facts of the fit, to print, display or export.
 
-    def summary2(self, alpha: float = 0.05, title: str | None = None) -> Summary:
+        ``yname``, ``xname`` and ``title`` replace the names of the outcome, the parameters and the table.
+        """
+        if xname is not None and len(xname) != len(self._names):
+            raise LogitChoiceError(f"xname must have {len(self._names)} names, one for each parameter.")
+        return Summary(summary.document(self, alpha, title, yname, xname))
+
+    def summary2(
+        self,
+        yname: str | None = None,
+        xname: Sequence[str] | None = None,
+        title: str | None = None,
+        alpha: float = 0.05,
+    ) -> Summary:
         """As `summary`, but with DataFrames for its ``tables``."""
-        found = self.summary(alpha, title)
+        found = self.summary(yname, xname, title, alpha)
         columns = ["Coef.", "Std.Err.", "z", "P>|z|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
         return Summary(
             found.document, [pd.DataFrame(found.tables[0].data), self.summary_frame(alpha).set_axis(columns, axis=1)]
@@ -337,11 +353,7 @@ class ChoiceResults(Displayed, Estimates):
                 "Odds ratios", np.exp(logs), np.exp(logs)[:, None] * self._root[rows], self.params.index[rows]
             )
 
-        def interval(alpha: float) -> tuple[Array, Array]:
-            with np.errstate(over="ignore"):
-                return np.exp(logs - critical_value(alpha) * errors), np.exp(logs + critical_value(alpha) * errors)
-
-        return replace(found, interval=interval, z=z_values(logs, errors))
+        return replace(found, interval=partial(exponentiated_interval, logs, errors), z=z_values(logs, errors))
 
     def delta_method(self, func: Callable[[pd.Series], Any]) -> Derived:
         """Any function of the labelled parameters that gives a number, an array, a dict, a Series or a DataFrame."""

@@ -81,6 +81,8 @@ class Request:
 
 
 def request(model: "ChoiceModel", cov_type: str | None, cov_kwds: Mapping[str, Any] | None) -> Request:
+    if not isinstance(cov_kwds, Mapping | None):
+        raise LogitChoiceError("cov_kwds must be a dictionary, such as {'groups': 'firm'}.")
     roles, options = model._design.roles, dict(cov_kwds or {})
     if cov_type is None:
         clustered = options or (roles.panel is not None and not model._has_heterogeneity)

@@ -81,6 +81,8 @@ class Estimates(LikelihoodModelResults, ResultsWrapper):
             self._names[each] if isinstance(each, int | np.integer) else each
             for each in (column if np.ndim(column) else [column])
         ]
+        for name in names:
+            require_option("parameter", name, self._names)
         return full.loc[names, names]
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -227,6 +229,12 @@ class Estimates(LikelihoodModelResults, ResultsWrapper):
             )
         test.pvalue, test.df = float(test.pvalue), df
         return test
+
+    def t_test_pairwise(self, term_name: str, *_: Any, **__: Any) -> None:
+        """Not supported: statsmodels' version would read the wrong parameters. Use `t_test`."""
+        raise LogitChoiceError(
+            f"Compare levels of {term_name} with t_test, as in 'g[T.b] = g[T.c]', or with shares(at=)."
+        )
 
     def f_test(self, r_matrix: Any) -> ContrastResults:
         """`wald_test`, referred to an F distribution."""

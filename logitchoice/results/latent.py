@@ -63,13 +63,14 @@ class LatentClassResults(HeterogeneousResults):
                 values[ranks] = found
         return pd.DataFrame(values, sample.unit_index(), self.model._classes)
 
-    def _class_coefs(self, params: Array) -> Array:
-        return self.model._kernel.split(params)[0]
-
     @property
     def _tastes(self) -> SegmentTastes:
         return SegmentTastes(
-            self._solution.params, self._root, self._class_coefs, self.class_shares.to_numpy(), self.model._classes
+            self._solution.params,
+            self._root,
+            self.model._coefficients,
+            self.class_shares.to_numpy(),
+            self.model._classes,
         )
 
     def _more_facts(self) -> tuple[Facts, Facts]:
@@ -77,11 +78,11 @@ class LatentClassResults(HeterogeneousResults):
         return [("Class shares:", shares)], [("Starts at this optimum:", f"{self.n_best} of {self.n_starts}")]
 
     def _posteriors(self, units: Array) -> Iterable[tuple[int, Array, Array]]:
-        coefs, weights = self._class_coefs(self._solution.params), self.class_probabilities().to_numpy()
+        coefs, weights = self.model._coefficients(self._solution.params), self.class_probabilities().to_numpy()
         return ((unit, coefs, weights[unit]) for unit in units)
 
     def _individual_moments(self) -> tuple[list[str], Array, Array]:
-        coefs, weights = self._class_coefs(self._solution.params), self.class_probabilities().to_numpy()
+        coefs, weights = self.model._coefficients(self._solution.params), self.class_probabilities().to_numpy()
         return (
             [coefficient.name for coefficient in self.model._design.coefficients],
             weights @ coefs,

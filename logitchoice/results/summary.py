@@ -1,6 +1,6 @@
 """What a summary says about a fit."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -49,11 +49,11 @@ def _overall_test(results: "ChoiceResults") -> Facts:
     ]
 
 
-def _facts(results: "ChoiceResults") -> tuple[Facts, Facts]:
+def _facts(results: "ChoiceResults", yname: str | None) -> tuple[Facts, Facts]:
     design, retvals = results.model._design, results.mle_retvals
     roles = design.roles
     left = [
-        ("Outcome:", design.outcome_name),
+        ("Outcome:", yname or design.outcome_name),
         *((f"{title}:", fact) for title, fact in _normalisation(results).items()),
         ("Groups:" if design.grouped else "Cases:", numbers.count(results.nobs)),
         *([] if results.n_units is None else [(f"Panel ({roles.panel}):", numbers.count(results.n_units))]),
@@ -100,13 +100,14 @@ def _notes(results: "ChoiceResults") -> list[str]:
     return [*notes, *results._solution.notes]
 
 
-def document(results: "ChoiceResults", alpha: float, title: str | None) -> Document:
+def document(results: "ChoiceResults", alpha: float, title: str | None, yname: str | None, xname: Any) -> Document:
     model, groups = results.model, [parameter.section for parameter in results.model._parameters]
     headings = {row: group for row, group in enumerate(groups) if group and (row == 0 or group != groups[row - 1])}
     remarks = {int(row): "(fixed)" for row in np.flatnonzero(~model._free)}
-    table = estimates_grid(results.summary_frame(alpha), alpha, headings=headings, remarks=remarks)
+    frame = results.summary_frame(alpha)
+    table = estimates_grid(frame if xname is None else frame.set_axis(xname), alpha, headings=headings, remarks=remarks)
     alerts = [] if results.converged else [f"NOT CONVERGED. {results.mle_retvals['message']}"]
-    grids = [facts_grid(*_facts(results)), table, *results._more_grids(alpha)]
+    grids = [facts_grid(*_facts(results, yname)), table, *results._more_grids(alpha)]
     return Document(title or f"{type(model).__name__} results", grids, _notes(results), alerts)
 
 

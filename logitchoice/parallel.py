@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import cache, lru_cache, reduce, wraps
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -125,6 +125,21 @@ def thread_map(function: Callable[[Any], T], items: Sequence[Any], threaded: boo
             yield from tracked(pool.map(quietly, items), len(items))
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
+
+
+_tables_lock = threading.RLock()
+
+
+def shared_table(function: Callable[..., T]) -> Callable[..., T]:
+    """Cache a function, and let one thread at a time call it: some SciPy routines hang if two enter at once."""
+    cached = lru_cache(maxsize=64)(function)
+
+    @wraps(function)
+    def locked(*arguments: Any) -> T:
+        with _tables_lock:
+            return cached(*arguments)
+
+    return locked
 
 
 def add(left: Any, right: Any) -> Any:

@@ -286,6 +286,7 @@ def at_row(column, value, row=9):
     (at_row("cost", "n/a"), {}, "numbers stored as text.*'n/a'"),
     (edit(cost=lambda f: pd.Timestamp("2020") + pd.to_timedelta(f.cost, "D")), {}, "dates or times"),
     (at_row("alt", "B "), {}, "differ only in letter case.*'B '.*'b'"),
+    (at_row("alt", "ｂ"), {}, "differ only in .*encoding"),
     (lambda f: f.iloc[:0], {}, "No case is left"),
     (edit(cost=np.nan), {}, "No case is left.*cost"),
     (lambda f: pd.concat([f, f.cost], axis=1), {}, "several columns named 'cost'"),

@@ -1,5 +1,6 @@
 """Columns of any pandas dtype, read into plain arrays."""
 
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -212,10 +213,10 @@ def refuse_near_twins(labels: Iterable[Any], what: str, fold: Callable[[str], st
     """Refuse labels that are probably one label, typed in two ways."""
     spellings: dict[str, list[Any]] = {}
     for label in labels:
-        spellings.setdefault(fold(str(plain_label(label)).strip()), []).append(label)
+        spellings.setdefault(fold(unicodedata.normalize("NFKC", str(plain_label(label))).strip()), []).append(label)
     if twins := [label for group in spellings.values() if len(group) > 1 for label in group]:
         raise DataError(
-            f"{what} has labels that differ only in letter case, outer spaces or type: {listing(twins, 8)}. "
+            f"{what} has labels that differ only in letter case, outer spaces, encoding or type: {listing(twins, 8)}. "
             "If they are the same, clean them (.astype(str).str.strip().str.lower()); if not, rename them."
         )
 

@@ -12,6 +12,7 @@ from scipy.special import ndtri
 from scipy.stats import qmc
 
 from logitchoice._typing import Array
+from logitchoice.parallel import shared_table
 
 DRAW_TYPES = ("adaptive", "sobol", "halton", "random")
 HALVES = 2  # Draws come in two independent halves, whose difference measures the simulation error.
@@ -44,7 +45,7 @@ def _stream_keys(seed: int, stream: int, dimensions: int) -> Array:
     return np.random.SeedSequence([seed, stream]).generate_state(dimensions, np.uint64)
 
 
-@lru_cache(maxsize=64)
+@shared_table
 def _sobol_cells(dimensions: int, log_size: int, seed: int, stream: int) -> Array:
     points = qmc.Sobol(dimensions, seed=np.random.default_rng([seed, stream])).random_base2(log_size)
     return np.ascontiguousarray((points.T * 2**_BITS).astype(np.intp))
@@ -113,7 +114,7 @@ class Draws:
         return _normal_quantiles().take(self.cells(ranks, half, run))
 
 
-@lru_cache(maxsize=8)
+@shared_table
 def population_nodes(dimensions: int, log_size: int, seed: int) -> Array:
     """(Q, R) nodes for integrating over the population: Sobol points and their mirror images, with unit variance."""
     points = qmc.Sobol(dimensions, seed=np.random.default_rng(seed)).random_base2(log_size - 1).T

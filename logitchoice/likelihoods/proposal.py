@@ -1,7 +1,6 @@
 """Importance sampling around each unit's posterior."""
 
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 from scipy import stats
@@ -10,6 +9,7 @@ from logitchoice._typing import Array
 from logitchoice.likelihoods.draws import Draws, cell_centres
 from logitchoice.likelihoods.mixing import Mixing
 from logitchoice.likelihoods.panel import Panel, pairs
+from logitchoice.parallel import shared_table
 
 _TAIL_DEGREES = 12
 _WIDENING = 1.12
@@ -18,7 +18,7 @@ _MODE_TOLERANCE = 0.1
 _LONGEST_MODE_STEP = 2.0
 
 
-@cache
+@shared_table
 def _heavy_tailed() -> Array:
     """Student's t quantiles at the cell centres, and the log density at each, over the normal constant."""
     density = stats.t(_TAIL_DEGREES, scale=_WIDENING)

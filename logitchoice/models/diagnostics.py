@@ -102,11 +102,14 @@ def separation_error(
             message + (f" {listing(terms)} also separates." if terms else ""), [*constants, *terms], cases
         )
     names = terms or constants
+    typo = " An alternative that is chosen whenever it is offered does this: is a label mistyped?" * (
+        not terms and design.roles.long
+    )
     which = [member.name for member in members if not member.constant]
     detail = f" (through {listing(which)})" if terms and which != terms else ""
     return SeparationError(
         f"Separation: {listing(names, 10)}{detail} perfectly rules out an alternative in {found}, so the maximum "
-        f"likelihood estimate is infinite. Drop or coarsen those terms, or drop those cases{firth}.",
+        f"likelihood estimate is infinite. Drop or coarsen those terms, or drop those cases{firth}.{typo}",
         names,
         cases,
     )

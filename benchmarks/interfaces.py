@@ -1,6 +1,6 @@
 """Every public call, on many shapes of data, and on ten times as much.
 
-python benchmarks/interfaces.py [calls shared derived predict scale imports]
+python benchmarks/interfaces.py [calls reshape shared derived predict scale imports correlated]
 """
 
 import compileall
@@ -103,7 +103,7 @@ def public_calls(kind, text, frame, options, folder):
     return calls
 
 
-def calls(shapes=SHAPES, sizes=(1, 10)):
+def calls(shapes=tuple(SHAPES)[:-1], sizes=(1, 10)):
     for shape in shapes:
         with tempfile.TemporaryDirectory() as folder:
             times = [
@@ -116,6 +116,14 @@ def calls(shapes=SHAPES, sizes=(1, 10)):
         print(pd.DataFrame(times, [f"x{size}" for size in sizes]).T.rename_axis(shape).round(4).to_string(), flush=True)
         growth = pd.Series({name: times[-1][name] / max(times[0][name], 0.01) for name in times[0]})
         report(f"{shape}: worst growth in time for ten times the data", growth.idxmax(), growth.max(), at_most=15)
+
+
+def correlated():
+    """Its derived quantities take most of an hour."""
+    calls(["20 correlated"])
+
+
+def reshape():
     wide = [
         pd.DataFrame(np.ones((n, 20)), columns=[f"{x}_{alt}" for x in columns(4) for alt in range(5)])
         for n in (50_000, 500_000)
@@ -258,4 +266,9 @@ def imports():
 
 
 if __name__ == "__main__":
-    run({section.__name__: section for section in (calls, shared, derived, predict, scale, imports)})
+    run(
+        {
+            section.__name__: section
+            for section in (calls, reshape, shared, derived, predict, scale, imports, correlated)
+        }
+    )

@@ -5,9 +5,8 @@ python benchmarks/peers.py [logit mnl conditional mixed latent nested small effe
 
 import contextlib
 import io
-import os
-import tempfile
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -186,7 +185,7 @@ def by_larch(frame, nests):
 
 
 def by_biogeme(frame, nests):
-    from biogeme import biogeme, database, expressions, models
+    from biogeme import biogeme, database, expressions, models, parameters
     from biogeme import nests as trees
 
     wide = frame.pivot(index="case", columns="alt", values=columns(10))
@@ -203,26 +202,21 @@ def by_biogeme(frame, nests):
     loglike = models.lognested(
         utilities, None, trees.NestsForNestedLogit(list(utilities), tuple(tree)), expressions.Variable("pick")
     )
-    home = os.getcwd()
-    with tempfile.TemporaryDirectory() as folder:  # It writes its settings where it runs.
-        os.chdir(folder)
-        try:
-            model = biogeme.BIOGEME(table, loglike, generate_html=False, generate_yaml=False, save_iterations=False)
-            model.model_name = "nested"
-            return model.estimate().final_log_likelihood
-        finally:
-            os.chdir(home)
+    quiet = {"generate_html": False, "generate_yaml": False, "save_iterations": False}
+    model = biogeme.BIOGEME(table, loglike, parameters=parameters.Parameters(), **quiet)
+    model.model_name = "nested"
+    return model.estimate().final_log_likelihood
 
 
 def nested():
     frame, nests = long_data(100_000, 1, 10, 10), {"a": [0, 1, 2], "b": [3, 4, 5], "c": [6, 7, 8, 9]}
 
-    def model():
-        return lc.NestedLogit.from_formula(formula(10), frame, **IDS, nests=nests)
+    def model(cases=frame):
+        return lc.NestedLogit.from_formula(formula(10), cases, **IDS, nests=nests)
 
     frame["y"] = model().simulate([0.4, -0.4] * 5 + [0.5, 0.7, 0.8], seed=0)
     plain, _ = timed(lambda: finished(lc.ConditionalLogit.from_formula(formula(10), frame, **IDS).fit()))
-    ours, llf = timed(lambda: finished(model().fit(disp=0)))
+    ours, _ = timed(lambda: finished(model().fit(disp=0)))
     report(
         "Nested, 100,000 x 10 x 10, over the conditional fit",
         f"{ours:.3g} s against {plain:.3g} s",
@@ -230,10 +224,17 @@ def nested():
         at_most=4,
     )
     by_larch(frame[frame.case < 500], nests)  # Its first call compiles.
-    for name, peer in (("larch", by_larch), ("Biogeme", by_biogeme)):
-        theirs, their_llf = timed(lambda peer=peer: peer(frame, nests))
-        assert np.isclose(llf, their_llf, rtol=1e-5), (llf, their_llf)
-        report(f"Nested, against {name}", f"{ours:.3g} s against {theirs:.3g} s", theirs / ours, at_least=5)
+    # Biogeme takes minutes on all the cases, so it is raced on a twentieth of them.
+    for name, peer, part in (
+        ("larch", by_larch, frame),
+        ("Biogeme, 5,000 cases", by_biogeme, frame[frame.case < 5000]),
+    ):
+        race(
+            f"Nested, against {name}",
+            lambda part=part: finished(model(part).fit(disp=0)),
+            partial(peer, part, nests),
+            5,
+        )
 
 
 def small():

@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -49,6 +49,7 @@ class Progress:
 
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 _progress: ContextVar[Progress | None] = ContextVar("progress", default=None)
+_abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 
 
 class _SingleThreadedBlas:
@@ -106,8 +107,16 @@ def tracked(results: Iterable[T], total: int) -> Iterator[T]:
         yield result
 
 
+def stop_if_abandoned() -> None:
+    """For long tasks to call now and then, so that Ctrl-C stops their threads too."""
+    if (abandoned := _abandoned.get()) and abandoned.is_set():
+        raise CancelledError
+
+
 def thread_map(function: Callable[[Any], T], items: Sequence[Any], threaded: bool = True) -> Iterator[T]:
     """Apply a function on a pool of threads, yielding in the order of the items."""
+
+    abandoned = threading.Event()
 
     def quietly(item: Any) -> T:
         # Trial steps overflow by design; callers test the results for finiteness.
@@ -120,10 +129,11 @@ def thread_map(function: Callable[[Any], T], items: Sequence[Any], threaded: boo
             yield from tracked(map(quietly, items), len(items))
             return
         # A pool per call, since one that is kept would hang in a forked process.
-        pool = ThreadPoolExecutor(threads)
+        pool = ThreadPoolExecutor(threads, initializer=_abandoned.set, initargs=(abandoned,))
         try:
             yield from tracked(pool.map(quietly, items), len(items))
         finally:
+            abandoned.set()
             pool.shutdown(wait=False, cancel_futures=True)
 
 

@@ -1,6 +1,6 @@
 """Random coefficients, held to quadrature and to xlogit."""
 
-import _thread
+import signal
 import threading
 import time
 from functools import cache
@@ -323,10 +323,11 @@ def test_a_long_fit_shows_progress_unless_told_not_to(monkeypatch, capsys):
 
 
 def test_an_interrupt_stops_the_threads_too():
-    model, before = mixed(data.choices(3000, 4), {"time": "normal"}, draws=100_000), threading.active_count()
-    threading.Timer(1.0, _thread.interrupt_main).start()
+    model = mixed(data.choices(6000, 4), {"time": "normal"}, draws=100_000, draw_type="sobol")
+    before = threading.active_count()
+    threading.Timer(0.5, signal.pthread_kill, (threading.get_ident(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
-        model.fit(disp=0, n_jobs=2)
+        model.hessian([-1, 0.6, 0.5])
     for _ in range(100):
         if threading.active_count() <= before:
             break

@@ -1,7 +1,7 @@
 """The one owner of the map between the user's parameters and those that the optimiser moves."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -62,11 +62,6 @@ class Layout:
         directions = np.zeros((len(self.free), free_directions.shape[1]))
         directions[self.free] = free_directions
         return directions if self.to_user is None else self.to_user @ directions
-
-    def holding(self, positions: Array, values: Array | float) -> "Layout":
-        free, held = self.free.copy(), self.held.copy()
-        free[positions], held[positions] = False, values
-        return replace(self, free=free, held=held)
 
     def solution(self, optimum: Optimum) -> Solution:
         retvals = {"converged": optimum.converged, "iterations": optimum.iterations, "decrement": optimum.decrement}

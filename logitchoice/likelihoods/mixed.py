@@ -17,7 +17,7 @@ from logitchoice.likelihoods.kernel import Evaluation
 from logitchoice.likelihoods.mixing import Mixing
 from logitchoice.likelihoods.panel import Panel, conditional, pair_products, pairs, posterior
 from logitchoice.likelihoods.proposal import Proposal, laplace
-from logitchoice.parallel import add
+from logitchoice.parallel import add, stop_if_abandoned
 
 DOUBLES_PER_TILE = 400_000
 _DOUBLES_OF_MOMENTS = 1_000_000
@@ -98,6 +98,7 @@ class MixedKernel:
         for first in range(0, len(block.panel), units_per_tile):
             tile = block[first : first + units_per_tile]
             for half, tiles in enumerate(halves):
+                stop_if_abandoned()
                 count = self.draws.half_size(half)
                 runs = (slice(start, min(start + run_length, count)) for start in range(0, count, run_length))
                 tiles.append(reduce(_merge, (integrand(tile.panel, *self.nodes(tile, half, run)) for run in runs)))

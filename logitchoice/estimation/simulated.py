@@ -179,7 +179,7 @@ def refine(
     # On little data, more draws than the target needs cost next to nothing.
     first = int(np.clip(2 ** np.floor(np.log2(_CHEAP_EVALUATIONS / search.mass)), *_FIRST_AUTO_DRAWS))
     first *= _difficulty(integration.mixing)
-    first *= 1 if integration.mixing.shiftable.all() else 4  # A bounded taste's noise comes from few people, and hides.
+    first *= 1 if integration.mixing.is_normal else 4  # Their noise comes from a few people, and is easily missed.
     count, failures, optimum = min(draws or first, first), 0, None
     while True:
         last = count == (draws or MOST_AUTO_DRAWS)

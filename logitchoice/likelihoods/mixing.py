@@ -51,6 +51,10 @@ class Mixing:
     def diagonal(self, dimension: int) -> int:
         return self.size + self.spreads.index((dimension, dimension))
 
+    @property
+    def is_normal(self) -> bool:
+        return not any(distribution.shock or distribution.link for distribution in self.distributions)
+
     @cached_property
     def shiftable(self) -> Array:
         """The dimensions whose shock is the node itself, so that shifting the nodes is the same as moving a mean."""

@@ -1,6 +1,6 @@
 """Importance sampling around each unit's posterior."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import stats
@@ -11,7 +11,6 @@ from logitchoice.likelihoods.mixing import Mixing
 from logitchoice.likelihoods.panel import Panel, pairs
 from logitchoice.parallel import shared_table
 
-_TAIL_DEGREES = 12
 _WIDENING = 1.12
 _MODE_STEPS = 30
 _MODE_TOLERANCE = 0.1
@@ -19,9 +18,9 @@ _LONGEST_MODE_STEP = 2.0
 
 
 @shared_table
-def _heavy_tailed() -> Array:
+def _heavy_tailed(degrees: int) -> Array:
     """Student's t quantiles at the cell centres, and the log density at each, over the normal constant."""
-    density = stats.t(_TAIL_DEGREES, scale=_WIDENING)
+    density = stats.t(degrees, scale=_WIDENING)
     lower = density.ppf(cell_centres()[: len(cell_centres()) // 2])
     quantiles = np.concatenate([lower, -lower[::-1]])
     return np.stack([quantiles, density.logpdf(quantiles) + 0.5 * np.log(2 * np.pi)])
@@ -40,16 +39,17 @@ class Proposal:
     centre: Array  # (n, Q)
     drift: Array  # (n, Q, P)
     root: Array  # (n, Q, Q), lower triangular
+    degrees: int
 
     def __getitem__(self, units: slice | Array) -> "Proposal":
-        return Proposal(self.anchor, self.centre[units], self.drift[units], self.root[units])
+        return replace(self, centre=self.centre[units], drift=self.drift[units], root=self.root[units])
 
     def moved_to(self, params: Array) -> "Proposal":
-        return Proposal(params, self.centre + self.drift @ (params - self.anchor), self.drift, self.root)
+        return replace(self, anchor=params, centre=self.centre + self.drift @ (params - self.anchor))
 
     def nodes(self, draws: Draws, ranks: Array, half: int, run: slice) -> tuple[Array, Array]:
         """(Q, n, R) nodes, and the log of prior over proposal at each, (n, R)."""
-        quantiles, log_density = _heavy_tailed()
+        quantiles, log_density = _heavy_tailed(self.degrees)
         cells = draws.cells(ranks, half, run)
         nodes = np.empty(cells.shape)
         np.matmul(self.root, quantiles.take(cells).swapaxes(0, 1), out=nodes.swapaxes(0, 1))
@@ -64,6 +64,11 @@ def _log_posterior(mixing: Mixing, panel: Panel, params: Array, point: Array) ->
     loglike, score, information = mixing.in_index(panel, params, multipliers, 2, curvature=False)
     value = loglike[:, 0] - 0.5 * (point * point).sum(axis=1)
     return value, score[:, :, 0].T, information[:, :, 0].T[:, pairs(mixing.size)[2]]
+
+
+def _tail_degrees(mixing: Mixing) -> int:
+    """Heavy tails cost little in few dimensions, and tastes that are not normal have the most lopsided posteriors."""
+    return min(2 + 3 * mixing.dimensions, 12) if mixing.is_normal else min(2 + mixing.dimensions, 8)
 
 
 def laplace(mixing: Mixing, panel: Panel, params: Array, start: Array | None = None) -> Proposal:
@@ -96,4 +101,4 @@ def laplace(mixing: Mixing, panel: Panel, params: Array, start: Array | None = N
     pull = mixing.shift_loadings(score) - pulled[:, :, moved] * mixing.multipliers(point.T).T[:, None, multiplier]
     drift = np.nan_to_num(covariance @ pull, posinf=0, neginf=0) * mixing.shiftable[:, None]
     point += np.where(damping[:, None] == 1, step, 0) if steps_left else 0
-    return Proposal(params, point, drift, np.linalg.cholesky(covariance))
+    return Proposal(params, point, drift, np.linalg.cholesky(covariance), _tail_degrees(mixing))

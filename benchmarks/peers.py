@@ -184,35 +184,11 @@ def by_larch(frame, nests):
     return found.loglike
 
 
-def by_biogeme(frame, nests):
-    from biogeme import biogeme, database, expressions, models, parameters
-    from biogeme import nests as trees
-
-    wide = frame.pivot(index="case", columns="alt", values=columns(10))
-    wide.columns = [f"{name}_{alt}" for name, alt in wide.columns]
-    table = database.Database("choices", wide.assign(pick=frame.alt[frame.y == 1].to_numpy()))
-    betas = {name: expressions.Beta(f"b_{name}", 0, None, None, 0) for name in columns(10)}
-    utilities = {
-        alt: sum(beta * expressions.Variable(f"{name}_{alt}") for name, beta in betas.items()) for alt in range(10)
-    }
-    tree = [
-        trees.OneNestForNestedLogit(expressions.Beta(f"mu_{name}", 1, 1, 10, 0), members, name)
-        for name, members in nests.items()
-    ]
-    loglike = models.lognested(
-        utilities, None, trees.NestsForNestedLogit(list(utilities), tuple(tree)), expressions.Variable("pick")
-    )
-    quiet = {"generate_html": False, "generate_yaml": False, "save_iterations": False}
-    model = biogeme.BIOGEME(table, loglike, parameters=parameters.Parameters(), **quiet)
-    model.model_name = "nested"
-    return model.estimate().final_log_likelihood
-
-
 def nested():
     frame, nests = long_data(100_000, 1, 10, 10), {"a": [0, 1, 2], "b": [3, 4, 5], "c": [6, 7, 8, 9]}
 
-    def model(cases=frame):
-        return lc.NestedLogit.from_formula(formula(10), cases, **IDS, nests=nests)
+    def model():
+        return lc.NestedLogit.from_formula(formula(10), frame, **IDS, nests=nests)
 
     frame["y"] = model().simulate([0.4, -0.4] * 5 + [0.5, 0.7, 0.8], seed=0)
     plain, _ = timed(lambda: finished(lc.ConditionalLogit.from_formula(formula(10), frame, **IDS).fit()))
@@ -224,17 +200,7 @@ def nested():
         at_most=4,
     )
     by_larch(frame[frame.case < 500], nests)  # Its first call compiles.
-    # Biogeme takes minutes on all the cases, so it is raced on a twentieth of them.
-    for name, peer, part in (
-        ("larch", by_larch, frame),
-        ("Biogeme, 5,000 cases", by_biogeme, frame[frame.case < 5000]),
-    ):
-        race(
-            f"Nested, against {name}",
-            lambda part=part: finished(model(part).fit(disp=0)),
-            partial(peer, part, nests),
-            5,
-        )
+    race("Nested, against larch", lambda: finished(model().fit(disp=0)), partial(by_larch, frame, nests), 5)
 
 
 def small():

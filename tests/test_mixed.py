@@ -352,6 +352,14 @@ def test_bad_options(options, message):
         mixed(data.choices(10), **options)
 
 
+def test_a_large_sample_s_log_likelihood_gets_more_draws():
+    frame, random = data.choices(8000, 1, spread=1.0), dict.fromkeys(["time", "cost", "quality"], "normal")
+    results = mixed(frame, random, FORMULA + " + quality").fit()
+    precise = mixed(frame, random, FORMULA + " + quality", draws=2048, seed=1).loglike(results.params)
+    assert results.llf_simulation_error < 0.25 and abs(results.llf - precise) < 0.6
+    close([results.model.loglike(results.params), results.evaluate().llf], results.llf, 1e-12)
+
+
 def test_exact_optimum_of_a_cross_section():
     frame, results = sample("normal", 1500, 1)
     exact = optimize.minimize(

@@ -66,6 +66,11 @@ def measure(likelihood: Likelihood, params: Array, order: int) -> tuple[Evaluati
     return likelihood.blocks.sum(partial(likelihood.kernel.measure, params=params, order=order))
 
 
+def more_draws(count: int, excess: float) -> int:
+    """Draws to cut an error by this factor. It falls a little faster than their square root."""
+    return min(count * 2 ** int(np.clip(np.ceil(np.log2(excess) / 0.65), 1, 3)), MOST_AUTO_DRAWS)
+
+
 def precise_enough(integration: Integration, params: Array, count: int, error: float) -> Likelihood:
     """The likelihood on at least ``count`` draws, and on enough for this much error in its value here."""
     while True:
@@ -191,8 +196,7 @@ def refine(
         excess = max(worst / TARGET, min(wobble / _STEADY_ERRORS, 1.5)) if optimum.converged else 2.0
         if last or (not draws and (excess < 1 or failures > 2)):
             break
-        # The error falls a little faster than the square root of the draws.
-        count = draws or min(count * 2 ** int(np.clip(np.ceil(np.log2(excess) / 0.65), 1, 3)), MOST_AUTO_DRAWS)
+        count = draws or more_draws(count, excess)
     params = layout.full(_positive(integration.mixing, layout, optimum.params))
     at_zero = refiner.near_zero(optimum) if optimum.converged else np.zeros(0, int)
     signs = np.where(params[layout.free] == optimum.params, 1.0, -1.0)

@@ -40,6 +40,7 @@ from logitchoice.results.base import ChoiceResults
 from logitchoice.results.mixed import MixedResults
 
 _DRAWS_PER_PERSON = 1024  # for one person's posterior, where errors do not average out
+_LOGLIKE_TARGET = 0.25
 _HORIZON = 40.0  # Tastes that move utility this far from the start leave no room for the logit's error.
 _ANCHOR_GRID = 0.25  # in standard deviations of a typical unit's likelihood
 
@@ -157,7 +158,7 @@ class MixedLogit(ConditionalLogit):
     def _likelihood_of(self, solution: Solution, reported: bool = False) -> Likelihood:
         if not self._has_heterogeneity:
             return self._likelihood(solution.params)
-        return self._simulated(solution.params, solution.extras["draws"])
+        return self._simulated(solution.params, solution.extras["llf_draws" if reported else "draws"])
 
     def _posterior_nodes(self, solution: Solution) -> tuple[MixedKernel, list[Placed]]:
         adaptive = replace(self._own_integration, kind="adaptive")
@@ -186,7 +187,7 @@ class MixedLogit(ConditionalLogit):
     def _results(self, solution: Solution, covariance: Covariance, priors: Any = None) -> ChoiceResults:
         if not self._has_heterogeneity:
             return super()._results(solution, covariance, priors)
-        self._precision = solution.extras["draws"], max(1.5 * solution.extras["llf_simulation_error"], 0.03)
+        self._precision = solution.extras["llf_draws"], max(1.5 * solution.extras["llf_simulation_error"], 0.03)
         return MixedResults(self, solution, covariance, priors)
 
     # Fitting.
@@ -230,9 +231,15 @@ class MixedLogit(ConditionalLogit):
         return rough[int(np.argmax(np.nan_to_num(values, nan=-np.inf)))]
 
     def _with_simulation_facts(self, solution: Solution, found: simulated.Simulated) -> Solution:
-        evaluation, noise = simulated.measure(self._simulated(solution.params, found.count), solution.params, 0)
+        count = found.count
+        evaluation, noise = simulated.measure(self._simulated(solution.params, count), solution.params, 0)
+        if self.draws == "auto" and solution.converged and noise.of_value > _LOGLIKE_TARGET:
+            # The value's error grows with the sample, and a pass for the value alone is cheap.
+            count = simulated.more_draws(count, noise.of_value / _LOGLIKE_TARGET)
+            evaluation, noise = simulated.measure(self._simulated(solution.params, count), solution.params, 0)
         extras = {
             "draws": found.count,
+            "llf_draws": count,
             "simulation_error": found.errors,
             "llf_simulation_error": noise.of_value,
             "at_zero": found.at_zero.tolist(),

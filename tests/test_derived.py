@@ -196,6 +196,12 @@ def test_consumer_surplus_is_the_area_under_demand(kind):
     close(results.consumer_surplus(frame, "cost", baseline=dearer(0.5)).estimate, -surplus.estimate)
 
 
+def test_effects_on_many_cases_share_out_the_nodes():
+    frame, results = data.choices(5000, 4, "abc", seed=1), data.fitted("mixed")
+    expected = slope(results, frame, "time", rows=frame.alt == "b")
+    close(results.get_margeff(variables="time", data=frame).estimate["b"].to_numpy()[:3], expected, 1e-3)
+
+
 def test_logsum():
     frame, results = data.frame("conditional"), data.fitted("conditional")
     close(results.logsum(), np.log(np.exp(utility_by_name(frame, results.params)).groupby(frame.case).sum()))

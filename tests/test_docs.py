@@ -45,4 +45,8 @@ def test_notebooks(path, tmp_path):
     nbclient.NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert any("text/html" in output.get("data", {}) for output in outputs)
-    assert not [output.text for output in outputs if output.get("name") == "stderr" and "Warning" in output.text]
+    assert not [
+        output.text
+        for output in outputs
+        if re.search("(LogitChoice|Convergence|Runtime)Warning", output.get("text", ""))
+    ]

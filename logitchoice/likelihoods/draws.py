@@ -32,7 +32,7 @@ def _normal_quantiles() -> Array:
     return ndtri(cell_centres())
 
 
-def _scramble(keys: Array) -> Array:
+def scramble(keys: Array) -> Array:
     """Well-mixed 64-bit numbers from distinct ones (the SplitMix64 finaliser)."""
     keys = keys * np.uint64(0x9E3779B97F4A7C15)
     keys = (keys ^ (keys >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -94,7 +94,7 @@ class Draws:
 
     def _unit_keys(self, ranks: Array, half: int) -> Array:
         keys = _stream_keys(self.seed, HALVES * self.stream + half, self.dimensions)
-        return _scramble(keys[:, None] + ranks.astype(np.uint64))[:, :, None]
+        return scramble(keys[:, None] + ranks.astype(np.uint64))[:, :, None]
 
     def cells(self, ranks: Array, half: int, run: slice) -> Array:
         """(Q, n, R) indices into `cell_centres`: one scrambled Sobol net, with its own digital shift for each unit."""
@@ -109,7 +109,7 @@ class Draws:
             index = first + np.arange(run.start, run.stop)
             return ndtri(np.stack([_radical_inverse(index, prime) for prime in _primes(self.dimensions)]))
         if self.kind == "random":
-            bits = _scramble(self._unit_keys(ranks, half) + np.arange(run.start, run.stop, dtype=np.uint64))
+            bits = scramble(self._unit_keys(ranks, half) + np.arange(run.start, run.stop, dtype=np.uint64))
             return ndtri(((bits >> np.uint64(12)) + 0.5) / 2.0**52)
         return _normal_quantiles().take(self.cells(ranks, half, run))
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from logitchoice._typing import Array
 from logitchoice.likelihoods.block import DOUBLES_PER_BLOCK, Block
+from logitchoice.likelihoods.draws import scramble
 from logitchoice.likelihoods.logit import LogitResponse
 from logitchoice.parallel import add, total
 
@@ -47,12 +48,16 @@ class Population:
     jacobian : (R, K, P), or None where the one coefficient vector is the parameters.
     membership
         Gives each case's weights (R, n) and the gradients of their logs (R, P, n). None for equal weights.
+    hands
+        `shares` deals the cases into this many hands, each of which uses its own part of the vectors. A sum over many
+        cases is then as good as with all of them.
     """
 
     coefs: Array
     jacobian: Array | None = None
     membership: Membership | None = None
     kernel: Callable[[Block, Array], Response] = LogitResponse
+    hands: int = 1
 
     @property
     def n_params(self) -> int:
@@ -97,8 +102,21 @@ class Population:
             return block.utilities(self.coefs.mean(axis=0))
         return self._average(block.utilities(self.coefs), self.membership(block)[0])
 
+    def _dealt(self, block: Block) -> Iterator[tuple["Population", Array]]:
+        """Nodes come as points and then their mirror images, and a hand takes a run of each."""
+        assert self.jacobian is not None
+        # A hash, since every eighth case could be the same task of a questionnaire.
+        hand_of = scramble(block.cases.astype(np.uint64)) % np.uint64(self.hands)
+        for hand, own in enumerate(np.arange(len(self.coefs)).reshape(2, self.hands, -1).swapaxes(0, 1)):
+            yield Population(self.coefs[own.ravel()], self.jacobian[own.ravel()]), np.flatnonzero(hand_of == hand)
+
     def shares(self, block: Block, slot_weights: Array) -> tuple[Array, Array]:
         """``sum_n c_j P_j`` by alternative, (A,), and its Jacobian (A, P)."""
+        if self.hands > 1:
+            dealt = self._dealt(block)
+            return total(
+                hand.shares(block.take(cases), slot_weights[..., cases]) for hand, cases in dealt if len(cases)
+            )
         parts = []
         for run, response, weights, gradients in self._runs(block):
             scaled = slot_weights * weights[0, 0] if gradients is None else slot_weights * weights[:, None, :]

@@ -112,10 +112,15 @@ def _chain_rule(population: Population, of_utility: Sums, move: Move, slopes: Ar
 
 
 def mean_effects(
-    averaging: Averaging, wanted: list[Move], method: str, views: list[View], setting: Mapping[Any, Any]
+    averaging: Averaging,
+    population: Population,
+    wanted: list[Move],
+    method: str,
+    views: list[View],
+    setting: Mapping[Any, Any],
 ) -> list[Sums]:
     """Columns that enter linearly share one set of differences, in utility itself, where that saves work."""
-    population, count = averaging.results._population, len(averaging.sample.alternatives)
+    count = len(averaging.sample.alternatives)
     shared = method == "dydx" and len(population.coefs) == 1
     linear = {
         move: slopes

@@ -167,7 +167,8 @@ def marginal_effects(
     def of_cell(views: list[View], setting: Mapping[Any, Any]) -> list[Sums]:
         if place != "overall":
             views = [typical_view(averaging.design, views, averaging.sample.alternatives, setting, place)]
-        return mean_effects(averaging, wanted, method, views, setting)
+        population = averaging.population if place == "overall" else results._population
+        return mean_effects(averaging, population, wanted, method, views, setting)
 
     contrasts = [f"{m.label}: from {m.levels[0]} to {m.levels[1]}" for m in wanted if m.levels and "[" not in m.label]
     bases = {m.variable: f"{m.variable}: from {m.levels[0]}" for m in wanted if m.levels and "[" in m.label}
@@ -186,8 +187,8 @@ def _numeric_move(averaging: Averaging, variable: Any, what: str) -> Move:
 
 def elasticities(results: "ChoiceResults", variable: Any, average: str, data: Any, by: Any, at: Any) -> Derived:
     require_option("average", average, ("probability", "simple"))
-    averaging, population = Averaging.of(results, data, by, at), results._population
-    move = _numeric_move(averaging, variable, "Elasticities")
+    averaging = Averaging.of(results, data, by, at)
+    move, population = _numeric_move(averaging, variable, "Elasticities"), averaging.population
     if average == "simple":
         cells = [mean(*sums) for sums in averaging.sums(lambda view: effect(population, "eyex", view, move))]
     else:
@@ -212,7 +213,7 @@ def diversion_ratios(results: "ChoiceResults", variable: Any, data: Any, by: Any
             f"Diversion needs an attribute of the alternatives, and {shown(variable)} describes the chooser."
         )
     cells = []
-    for (values, jacobian), _ in averaging.sums(lambda view: effect(results._population, "dydx", view, move)):
+    for (values, jacobian), _ in averaging.sums(lambda view: effect(averaging.population, "dydx", view, move)):
         own = np.diag_indices(len(values))
         values, jacobian = ratio((-values, -jacobian), (values[own][None], jacobian[own][None]))
         values[own] = np.nan

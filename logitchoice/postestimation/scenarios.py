@@ -16,12 +16,15 @@ from logitchoice.design.design import Design
 from logitchoice.design.factors import aligned
 from logitchoice.design.sample import Sample
 from logitchoice.exceptions import DataError, LogitChoiceError, counted, shown, unknown, warn
+from logitchoice.likelihoods.population import Population
 from logitchoice.parallel import thread_map, total
 from logitchoice.postestimation.derived import Derived, stacked_index
 from logitchoice.postestimation.editing import View
 
 if TYPE_CHECKING:
     from logitchoice.results.base import ChoiceResults
+
+_CASES_TO_DEAL, _HANDS = 20_000, 8
 
 Sums = tuple[Array, Array]  # values (...), and their Jacobian (..., P)
 
@@ -114,6 +117,14 @@ class Averaging:
     @property
     def design(self) -> Design:
         return self.results.model._design
+
+    @property
+    def population(self) -> Population:
+        """For effects, which need many passes. Where every cell has many cases, they share out a mixture's nodes."""
+        population = self.results._population
+        smallest = len(self.sample.first) if self.groups is None else np.bincount(self.groups).min()
+        many = smallest >= _CASES_TO_DEAL and population.membership is None and len(population.coefs) > 1
+        return replace(population, hands=_HANDS) if many else population
 
     def views(self, group: int) -> list[View]:
         blocks = self.sample.blocks

@@ -135,8 +135,7 @@ def _wide_offsets(design: Design, cases: Cases) -> Array | None:
             )
         if alternative is not None and alternative not in design.alternatives:
             raise FormulaError(unknown("outcome in offset", alternative, design.alternatives))
-        row = 1 - design.base if alternative is None else design.alternatives.index(alternative)
-        offsets[row] = _offset(cases, name, cases.rows)
+        offsets[design.offset_slot(alternative)] = _offset(cases, name, cases.rows)
     return offsets
 
 

@@ -92,6 +92,10 @@ class Design:
         """Whether the model can fit every alternative's share exactly."""
         return bool(self.constant_columns) or (self.outside_constant and len(self.alternatives) == 2)
 
+    def offset_slot(self, alternative: Any) -> int:
+        """The outcome that an offset of one-row data belongs to: the one named, or else that which is not the base."""
+        return 1 - self.base if alternative is None else self.alternatives.index(alternative)
+
     def variables(self, *parts: str) -> list[Any]:
         """The data columns that these parts read, or that all of them do."""
         return list(dict.fromkeys(name for part in parts or self.parts for name in self.parts[part].variables))

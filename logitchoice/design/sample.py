@@ -56,10 +56,18 @@ class Sample:
         """The cases' ids as an index; where there is one row per case, those rows' own labels."""
         return self._labels(self.first, self.roles.keys)
 
+    @property
+    def case_units(self) -> Array:
+        """Each case's unit: its panel, or else itself."""
+        return np.arange(len(self.first)) if self.units is None else self.units
+
+    @property
+    def unit_rows(self) -> Array:
+        """The input row that speaks for each unit."""
+        return self.first if self.units is None else self.first[np.unique(self.units, return_index=True)[1]]
+
     def unit_index(self) -> pd.Index:
-        if self.units is None:
-            return self.case_index()
-        return self._labels(self.first[np.unique(self.units, return_index=True)[1]], [self.roles.panel])
+        return self.case_index() if self.units is None else self._labels(self.unit_rows, [self.roles.panel])
 
     def _labels(self, rows: Array, keys: list[Any]) -> pd.Index:
         if not keys:

@@ -77,7 +77,7 @@ def _group_sums(sample: Sample, scores: Scores, codes: Array, count: int) -> Arr
 def _unit_products(scores: Scores, sample: Sample) -> tuple[Array, float] | None:
     if not sample.blocks:
         return None
-    units = np.arange(len(sample.first)) if sample.units is None else sample.units
+    units = sample.case_units
     repeats = np.ones(sample.n_units)
     if sample.repeats is not None:
         repeats[units] = sample.repeats

@@ -25,7 +25,7 @@ from logitchoice.likelihoods.panel import Panel
 from logitchoice.likelihoods.population import Population
 from logitchoice.models import diagnostics
 from logitchoice.models.conditional import ConditionalLogit
-from logitchoice.models.panels import case_units, panels, personal_utilities
+from logitchoice.models.panels import panels, personal_utilities
 from logitchoice.models.parameters import Parameter, utility_parameters
 from logitchoice.models.pooled import column_sizes, fit_pooled
 from logitchoice.parallel import Blocks
@@ -132,7 +132,7 @@ class LatentClassLogit(ConditionalLogit):
         return self._kernel.split(params)[0]
 
     def _unit_traits(self, sample: Sample) -> Array:
-        traits, units = np.empty((sample.n_units, self._kernel.n_traits)), case_units(sample)
+        traits, units = np.empty((sample.n_units, self._kernel.n_traits)), sample.case_units
         for block in sample.blocks:
             traits[units[block.cases]] = block.membership.T
         return traits

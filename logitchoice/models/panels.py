@@ -15,13 +15,9 @@ _PANELS_WANTED = 4  # so that threads have work to share,
 _ROWS_PER_PANEL = (2_000, 20_000)  # while Python's overhead stays small and temporaries in the cache
 
 
-def case_units(sample: Sample) -> Array:
-    return np.arange(len(sample.first)) if sample.units is None else sample.units
-
-
 def _regrouped(sample: Sample) -> Sample:
     rows = int(np.clip((len(sample.rows) - len(sample.first)) // _PANELS_WANTED + 1, *_ROWS_PER_PANEL))
-    return sample.with_blocks(gather_panels(sample.blocks, case_units(sample), sample.first_rank, rows))
+    return sample.with_blocks(gather_panels(sample.blocks, sample.case_units, sample.first_rank, rows))
 
 
 def panels(blocks: Blocks) -> Blocks:
@@ -36,4 +32,4 @@ def _own_utilities(coefs: Array, units: Array, block: Block) -> Array:
 
 def personal_utilities(sample: Sample, coefs: Array) -> Callable[[Block], Array]:
     """A block's utilities where each unit has its own row of (units, K) coefficients."""
-    return partial(_own_utilities, coefs, case_units(sample))
+    return partial(_own_utilities, coefs, sample.case_units)

@@ -121,9 +121,7 @@ class View:
                 if self.design.roles.long:
                     offset = np.where(False if self.outside is None else self.outside, offset.reshape(-1), values)
                 else:
-                    offset[
-                        1 - self.design.base if alternative is None else self.design.alternatives.index(alternative)
-                    ] = values
+                    offset[self.design.offset_slot(alternative)] = values
                 edits["offset"] = [], offset.reshape(self.block.shape)
         return edits
 

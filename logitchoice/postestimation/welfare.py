@@ -121,12 +121,11 @@ def market(design: Design, sample: Sample, products: Any, label: Any, no_choice:
         table.loc[len(table) - 1, label] = roles.outside
     if (lacking := table.loc[table[label] != roles.outside, attributes].isna().any()).any():
         raise DataError(f"The products have missing values in {listing(lacking.index[lacking])}.")
-    first = sample.first if sample.units is None else sample.first[np.unique(sample.units, return_index=True)[1]]
     traits = [*roles.keys, *design.case_level, *named(roles.weights, roles.freq_weights)]
     people = sample.table.frame[
         [name for name in dict.fromkeys(traits) if name not in table.columns and name in sample.table.frame]
     ]
-    crossed = people.iloc[first].merge(table.assign(**{str(alt): table[label]}), how="cross")
+    crossed = people.iloc[sample.unit_rows].merge(table.assign(**{str(alt): table[label]}), how="cross")
     defaults = {**dict.fromkeys(named(roles.available), 1), **dict.fromkeys(roles.offset_columns, 0.0)}
     for name, value in defaults.items():
         crossed[name] = crossed[name].fillna(value) if name in crossed.columns else value

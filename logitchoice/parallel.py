@@ -58,22 +58,29 @@ class _SingleThreadedBlas:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.users = 0
-        self.limit: Any = None
+        self.before: list[int] = []
 
     def __enter__(self) -> None:
         with self.lock:
             if not self.users:
-                self.limit = _controller().limit(limits=1, user_api="blas")
+                self.before = [library.get_num_threads() for library in _blas_libraries()]
+                for library in _blas_libraries():
+                    library.set_num_threads(1)
             self.users += 1
 
     def __exit__(self, *_: object) -> None:
         with self.lock:
             self.users -= 1
             if not self.users:
-                self.limit.restore_original_limits()
+                for library, threads in zip(_blas_libraries(), self.before, strict=True):
+                    library.set_num_threads(threads)
 
 
-_controller = cache(ThreadpoolController)
+@cache
+def _blas_libraries() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
 _single_threaded_blas = _SingleThreadedBlas()
 
 
@@ -113,28 +120,37 @@ def stop_if_abandoned() -> None:
         raise CancelledError
 
 
+@cache
+def _pool(process: int, threads: int) -> ThreadPoolExecutor:
+    """Starting threads costs more than a small pass. A forked process has none of its parent's, so gets its own."""
+    # Work that is already on a pool's thread stays there: waiting for another could deadlock.
+    return ThreadPoolExecutor(threads, "logitchoice", initializer=_threads.set, initargs=(1,))
+
+
+def _quietly(function: Callable[[Any], T], item: Any) -> T:
+    # Trial steps overflow by design; callers test the results for finiteness.
+    with np.errstate(all="ignore"):
+        return function(item)
+
+
 def thread_map(function: Callable[[Any], T], items: Sequence[Any], threaded: bool = True) -> Iterator[T]:
     """Apply a function on a pool of threads, yielding in the order of the items."""
-
-    abandoned = threading.Event()
-
-    def quietly(item: Any) -> T:
-        # Trial steps overflow by design; callers test the results for finiteness.
-        with np.errstate(all="ignore"):
-            return function(item)
-
-    threads = min(_threads.get() or DEFAULT_THREADS, len(items)) if threaded else 1
+    threads = _threads.get() or DEFAULT_THREADS
     with _single_threaded_blas:
-        if threads <= 1:
-            yield from tracked(map(quietly, items), len(items))
+        if threads == 1 or len(items) < 2 or not threaded:
+            yield from tracked((_quietly(function, item) for item in items), len(items))
             return
-        # A pool per call, since one that is kept would hang in a forked process.
-        pool = ThreadPoolExecutor(threads, initializer=_abandoned.set, initargs=(abandoned,))
+        abandoned = threading.Event()
+
+        def task(item: Any) -> T:
+            _abandoned.set(abandoned)
+            stop_if_abandoned()
+            return _quietly(function, item)
+
         try:
-            yield from tracked(pool.map(quietly, items), len(items))
+            yield from tracked(_pool(os.getpid(), threads).map(task, items), len(items))
         finally:
             abandoned.set()
-            pool.shutdown(wait=False, cancel_futures=True)
 
 
 _tables_lock = threading.RLock()

@@ -13,7 +13,8 @@ from logitchoice.design.columns import Table
 from logitchoice.design.design import Design
 from logitchoice.design.specification import CASE_PARTS, PARTS, ROW_PARTS
 from logitchoice.exceptions import DataError, FormulaError, counted, listing, shown, unknown
-from logitchoice.likelihoods.block import Block, Structure
+from logitchoice.likelihoods.block import Block, cases_per_block
+from logitchoice.likelihoods.structure import Structure
 
 
 def _runs(cases: Cases, structure: Structure) -> Iterator[tuple[Array, Array]]:
@@ -21,7 +22,7 @@ def _runs(cases: Cases, structure: Structure) -> Iterator[tuple[Array, Array]]:
     by_size, starts = np.argsort(cases.sizes, kind="stable"), cases.starts
     for group in np.split(by_size, np.flatnonzero(np.diff(cases.sizes[by_size])) + 1) if len(cases) else ():
         slots = int(cases.sizes[group[0]])
-        for run in np.array_split(group, -(-len(group) // structure.cases_per_block(slots))):
+        for run in np.array_split(group, -(-len(group) // cases_per_block(structure, slots))):
             yield run, starts[run] + np.arange(slots)[:, None]
 
 
@@ -162,6 +163,6 @@ def wide_blocks(design: Design, cases: Cases, weights: Array, outcome: bool) -> 
         np.arange(n),
         cases.rows[None],
     )
-    edges = np.linspace(0, n, -(-n // structure.cases_per_block(slots)) + 1).astype(int).tolist()
+    edges = np.linspace(0, n, -(-n // cases_per_block(structure, slots)) + 1).astype(int).tolist()
     blocks = [whole.take(slice(start, stop)) for start, stop in zip(edges, edges[1:], strict=False)]
     return blocks, {part: squares.get(part, np.zeros(0)) for part in PARTS}

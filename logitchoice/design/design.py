@@ -9,7 +9,7 @@ from logitchoice.design.cases import Needs
 from logitchoice.design.encoder import Encoder
 from logitchoice.design.factors import Factor
 from logitchoice.design.specification import BINARY, CASE_PARTS, ROW_PARTS, Roles
-from logitchoice.likelihoods.block import Structure
+from logitchoice.likelihoods.structure import Structure
 
 
 class Coefficient(NamedTuple):

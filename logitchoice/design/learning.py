@@ -139,10 +139,7 @@ def _constant_columns(parts: dict[str, Encoder], specification: Specification, c
 
 
 def _check_parameters(design: Design) -> None:
-    structure = design.structure
-    size = (
-        structure.n_generic + (structure.n_alts - 1) * structure.n_individual + structure.n_alts * structure.n_specific
-    )
+    size = design.structure.size
     remedy = "Use fewer terms or levels. If the alternatives' labels are ids, use a one-part formula."
     limits.within(size, limits.PARAMETERS, "Parameters", remedy)
     if not size:

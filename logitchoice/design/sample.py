@@ -17,7 +17,7 @@ from logitchoice.design.design import Design
 from logitchoice.design.factors import Factor
 from logitchoice.design.specification import PARTS, ROW_PARTS, Roles
 from logitchoice.exceptions import DataError, FormulaError, counted, listing, unknown
-from logitchoice.likelihoods.block import Structure
+from logitchoice.likelihoods.structure import Structure
 
 DEFAULT_ALT = "alt"
 

@@ -12,8 +12,9 @@ from scipy import linalg
 
 from logitchoice._typing import Array
 from logitchoice.estimation.newton import cholesky
-from logitchoice.likelihoods.block import Block, Structure
+from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.logit import equal_shares_information
+from logitchoice.likelihoods.structure import Structure
 from logitchoice.parallel import Blocks
 
 COARSE_STRIDE = 12

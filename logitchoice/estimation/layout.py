@@ -37,8 +37,9 @@ class Layout:
 
     def full(self, free_params: Array) -> Array:
         """The kernel's parameters, (..., P)."""
-        params = np.broadcast_to(self.held, (*free_params.shape[:-1], len(self.held))).copy()
-        params[..., self.free] = free_params
+        params = np.empty((*free_params.shape[:-1], len(self.held)))
+        params[...] = self.held
+        params.T[self.free] = free_params.T
         return params
 
     def user(self, free_params: Array) -> Array:
@@ -49,7 +50,7 @@ class Layout:
         return (params if self.to_user is None else np.linalg.solve(self.to_user, params))[self.free]
 
     def block(self, matrix: Array) -> Array:
-        return matrix if self.free.all() else matrix[np.ix_(self.free, self.free)]
+        return matrix if np.count_nonzero(self.free) == len(self.free) else matrix[np.ix_(self.free, self.free)]
 
     def restrict(self, evaluation: Evaluation) -> Evaluation:
         return Evaluation(float(evaluation.value), evaluation.score[self.free], self.block(evaluation.information))

@@ -1,10 +1,11 @@
 """Newton's method with step control, and a stopping rule that does not depend on units."""
 
+import math
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
+from scipy.linalg import lapack
 
 from logitchoice._typing import Array
 from logitchoice.likelihoods.kernel import Evaluation
@@ -45,7 +46,11 @@ class Search:
     horizon: tuple[Array, float] | None = None
 
     def length(self, step: Array) -> float:
-        return float(np.sqrt(abs(step @ self.metric @ step)))
+        return math.sqrt(abs(step @ self.metric @ step))
+
+    def is_settled(self, length: float, params: Array) -> bool:
+        """Estimates on their way to infinity have a tiny decrement too, but their steps stay long."""
+        return length <= _SETTLED_LENGTH * max(1, 10 * math.sqrt(self.tolerance), 1e-3 * self.length(params))
 
     def is_diverging(self, params: Array) -> bool:
         return self.horizon is not None and self.length(params - self.horizon[0]) > self.horizon[1]
@@ -64,18 +69,15 @@ class Optimum:
 
 def cholesky(matrix: Array) -> Array | None:
     """The lower factor, or None unless the matrix is finite and positive definite."""
-    try:
-        factor = np.linalg.cholesky(matrix)
-    except np.linalg.LinAlgError:
-        return None
-    return factor if np.isfinite(factor).all() else None
+    factor, failed = lapack.dpotrf(matrix, lower=True) if len(matrix) else (matrix, False)
+    return None if failed or not math.isfinite(factor.sum()) else factor
 
 
 def inverse_root(information: Array) -> Array:
     """``R`` with ``R R'`` the inverse of the information; NaN where there is none."""
     if (factor := cholesky(information)) is None:
         return np.full(information.shape, np.nan)
-    return np.linalg.inv(factor).T if len(factor) else factor
+    return lapack.dtrtri(factor, lower=True)[0].T if len(factor) else factor
 
 
 def curvatures(information: Array, search: Search) -> tuple[Array, Array]:
@@ -94,8 +96,8 @@ def _direction(evaluation: Evaluation, search: Search, radius: float) -> tuple[A
     if not len(evaluation.score):
         return evaluation.score, True
     if (factor := cholesky(evaluation.information)) is not None:
-        step = linalg.cho_solve((factor, True), evaluation.score, check_finite=False)
-        if np.isfinite(step).all():
+        step = lapack.dpotrs(factor, evaluation.score, lower=True)[0]
+        if math.isfinite(step.sum()):
             return step, True
     # Where the likelihood is not concave, the absolute eigenvalues still point uphill. Damping keeps the flattest
     # directions from using up the whole of a step.
@@ -106,7 +108,7 @@ def _direction(evaluation: Evaluation, search: Search, radius: float) -> tuple[A
 
 
 def _is_finite(evaluation: Evaluation) -> bool:
-    return bool(np.isfinite(evaluation.value + evaluation.score.sum() + evaluation.information.sum()))
+    return math.isfinite(evaluation.value + evaluation.score.sum() + evaluation.information.sum())
 
 
 def _is_better(trial: Evaluation, current: Evaluation, step: Array) -> bool:
@@ -130,11 +132,9 @@ def _steps(params: Array, search: Search) -> Generator[Array, Evaluation, Optimu
     for iteration in range(search.maxiter + 1):
         step, concave = _direction(current, search, radius)
         decrement, length = float(current.score @ step), search.length(step)
-        # Estimates on their way to infinity have a tiny decrement too, but their steps stay long.
-        settled = length <= _SETTLED_LENGTH * max(1, 10 * np.sqrt(search.tolerance), 1e-3 * search.length(params))
         if search.is_diverging(params):
             break
-        if decrement <= search.tolerance and settled and concave:
+        if decrement <= search.tolerance and concave and search.is_settled(length, params):
             final = current._replace(value=current.value + decrement / 2, score=current.score * 0)
             return Optimum(params + step, final, True, iteration + 1, decrement)
         if iteration == search.maxiter or decrement <= min(search.tolerance, EXACT * search.mass):

@@ -5,22 +5,16 @@ from functools import partial
 import numpy as np
 
 from logitchoice._typing import Array
-from logitchoice.likelihoods.block import Block, softmax
+from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.logit import log_combinations
+from logitchoice.likelihoods.softmax import Softmax
 from logitchoice.parallel import Blocks
 
 _NEVER = -1e4  # The constant of an alternative that nobody chose.
 
 
-def alternative_totals(block: Block, values: Array) -> Array:
-    """(J, n) values summed by alternative, in time linear in the rows however many alternatives there are."""
-    if block.alts is None:
-        return values.sum(axis=1)
-    return np.bincount(block.alts.reshape(-1), values.reshape(-1), block.structure.n_alts)
-
-
 def chosen_totals(blocks: Blocks) -> Array:
-    return blocks.sum(lambda block: alternative_totals(block, block.outcome * block.weights))
+    return blocks.sum(lambda block: block.alternative_totals(block.outcome * block.weights))
 
 
 def _combinations(block: Block) -> float:
@@ -32,10 +26,9 @@ def equal_shares_loglike(blocks: Blocks) -> float:
 
 
 def _constants_only(constants: Array, block: Block) -> tuple[float, Array]:
-    utilities = constants[block.slot_alts] + (0 if block.offset is None else block.offset)
-    probabilities, _ = softmax(utilities)
-    value = np.vdot(block.outcome * block.weights, utilities) + _combinations(block)
-    return value, alternative_totals(block, probabilities * block.mass)
+    logit = Softmax(constants[block.slot_alts] + (0 if block.offset is None else block.offset))
+    value = np.vdot(block.outcome * block.weights, logit.log_probabilities) + _combinations(block)
+    return value, block.alternative_totals(logit.probabilities * block.mass)
 
 
 def constants_only_loglike(blocks: Blocks) -> float:

@@ -1,88 +1,23 @@
-"""A cache-sized run of cases, and products with its design that never expand it to long form.
-
-The design row of slot ``j`` is ``d_j``: its generic attributes, then the case's traits and the slot's specific
-attributes in the place of the slot's alternative. Together those last two are the alternative's *features*.
-"""
+"""A cache-sized run of cases, and products with its design that never expand it to long form. See `structure`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
 from logitchoice._typing import Array
+from logitchoice.likelihoods.structure import Structure
 
 # Smaller blocks fit the cache better, but threads then spend the gain on handing the interpreter's lock back and forth.
 DOUBLES_PER_BLOCK = 400_000
 
 
-@dataclass(frozen=True)
-class Structure:
-    """Which coefficients exist, in the order generic, individual, specific; the last two by column, then alternative.
-
-    ``base`` has no individual coefficients and ``outside`` has no specific ones.
-    """
-
-    n_alts: int
-    n_generic: int
-    n_individual: int
-    n_specific: int
-    base: int = 0
-    outside: int | None = None
-
-    @property
-    def n_features(self) -> int:
-        return self.n_individual + self.n_specific
-
-    @cached_property
-    def active(self) -> Array:
-        """The alternatives that have coefficients of their own."""
-        alts = np.arange(self.n_alts if self.n_features else 0)
-        return alts if self.n_specific else alts[alts != self.base]
-
-    @cached_property
-    def cells(self) -> tuple[Array, Array]:
-        """The alternative and the feature of each coefficient that is not generic."""
-        features, alts = np.indices((self.n_features, self.n_alts)).reshape(2, -1)
-        absent = np.where(features < self.n_individual, self.base, -1 if self.outside is None else self.outside)
-        return alts[alts != absent], features[alts != absent]
-
-    @cached_property
-    def positions(self) -> Array:
-        """Where each coefficient lies in the working order: generic, then active alternative by feature."""
-        alts, features = self.cells
-        grid = np.searchsorted(self.active, alts) * self.n_features + features
-        return np.concatenate([np.arange(self.n_generic), self.n_generic + grid])
-
-    @property
-    def size(self) -> int:
-        return len(self.positions)
-
-    def table(self, coefs: Array) -> Array:
-        """(..., P) coefficients as (..., A, features), with zeros where there is none."""
-        table = np.zeros((*coefs.shape[:-1], self.n_alts, self.n_features))
-        table[(..., *self.cells)] = coefs[..., self.n_generic : self.size]
-        return table
-
-    def cases_per_block(self, slots: int) -> int:
-        spread = self.n_alts if self.n_features else slots
-        width = max(self.n_generic * spread, len(self.active) * self.n_features, 10 * slots)
-        # With many coefficients the P x P product dominates, and it wants a long inner dimension.
-        return max(DOUBLES_PER_BLOCK // width, min(self.size, 4 * DOUBLES_PER_BLOCK // width), 1)
-
-
-def softmax(utilities: Array) -> tuple[Array, Array]:
-    """Probabilities (..., J, n) and the log-sum (..., n). Leaves log-probabilities in ``utilities``."""
-    largest = utilities.max(axis=-2, keepdims=True)
-    utilities -= largest
-    probabilities = np.exp(utilities)
-    total = probabilities.sum(axis=-2, keepdims=True)
-    probabilities /= total
-    np.log(total, out=total)
-    utilities -= total
-    total += largest
-    return probabilities, total[..., 0, :]
+def cases_per_block(structure: Structure, slots: int) -> int:
+    spread = structure.n_alts if structure.n_features else slots
+    width = max(structure.n_generic * spread, structure.size - structure.n_generic, 8 * slots)
+    # With many coefficients the P x P product dominates, and it wants a long inner dimension.
+    return max(DOUBLES_PER_BLOCK // width, min(structure.size, 4 * DOUBLES_PER_BLOCK // width), 1)
 
 
 def _flat(values: Array) -> Array:
@@ -100,9 +35,12 @@ def row_products(left: Array, right: Array) -> Array:
     ``matmul`` keeps the interpreter's lock when its result has 500 entries or fewer, however long the sums. ``dot``
     never does.
     """
-    if len(left) * left.shape[1] * right.shape[1] > 500:
-        return left @ right.swapaxes(1, 2)
-    return np.array([np.dot(rows, right[index % len(right)].T) for index, rows in enumerate(left)])
+    products = np.empty((len(left), left.shape[1], right.shape[1]))
+    if products.size > 500:
+        return np.matmul(left, right.swapaxes(1, 2), out=products)
+    for index in range(len(left)):
+        np.dot(left[index], right[index % len(right)].T, out=products[index])
+    return products
 
 
 @dataclass(frozen=True)
@@ -143,9 +81,8 @@ class Block:
 
     def take(self, which: Array | slice) -> "Block":
         """The block of some of these cases."""
-        arrays: dict[str, Any] = {
-            name: value[..., which] for name, value in vars(self).items() if isinstance(value, np.ndarray)
-        }
+        values = ((field.name, getattr(self, field.name)) for field in fields(self))
+        arrays: dict[str, Any] = {name: value[..., which] for name, value in values if isinstance(value, np.ndarray)}
         return replace(self, **arrays)
 
     def pieces(self, copies: int) -> Iterator["Block"]:
@@ -165,23 +102,33 @@ class Block:
         """The inverse of `by_alternative`."""
         return values if self.alts is None else values[..., self.alts, np.arange(self.shape[1])]
 
+    def alternative_totals(self, values: Array) -> Array:
+        """(J, n) values summed by alternative, in time linear in the rows however many alternatives there are."""
+        if self.alts is None:
+            return values.sum(axis=1)
+        return np.bincount(self.alts.reshape(-1), values.reshape(-1), self.structure.n_alts)
+
+    def _trait_terms(self, coefs: Array) -> Array:
+        structure, leading, base = self.structure, coefs.shape[:-1], self.structure.base
+        traits, others = structure.n_individual, structure.n_alts - 1
+        own = coefs[..., structure.n_generic : structure.n_generic + traits * others].reshape(-1, traits, others)
+        found = np.dot(own.swapaxes(1, 2).reshape(-1, traits), self.individual).reshape(*leading, others, -1)
+        zeros = np.zeros((*leading, 1, found.shape[-1]))
+        return self.by_slot(np.concatenate([found[..., :base, :], zeros, found[..., base:, :]], axis=-2))
+
     def predictor(self, coefs: Array) -> Array:
         """``d_j' b`` for (..., P) coefficients, as (..., J, n)."""
-        structure = self.structure
-        leading, (slots, n) = coefs.shape[:-1], self.shape
-        parts = []
+        structure, shape, parts = self.structure, (*coefs.shape[:-1], *self.shape), []
         if structure.n_generic:
-            parts.append((coefs[..., : structure.n_generic] @ _flat(self.generic)).reshape(*leading, slots, n))
-        if structure.n_features:
-            table = structure.table(coefs)
-        if traits := structure.n_individual:
-            by_alt = table[..., :traits].reshape(-1, traits) @ self.individual
-            parts.append(self.by_slot(by_alt.reshape(*leading, structure.n_alts, n)))
+            parts.append((coefs[..., : structure.n_generic] @ _flat(self.generic)).reshape(shape))
+        if structure.n_individual:
+            parts.append(self._trait_terms(coefs))
         if structure.n_specific:
-            parts.append(np.einsum("...jnk,kjn->...jn", table[..., self.slot_alts, traits:], self.specific))
+            by_slot = structure.table(coefs)[..., self.slot_alts, structure.n_individual :]
+            parts.append(np.einsum("...jnk,kjn->...jn", by_slot, self.specific))
         for part in parts[1:]:
             parts[0] += part
-        return parts[0] if parts else np.zeros((*leading, slots, n))
+        return parts[0] if parts else np.zeros(shape)
 
     def utilities(self, coefs: Array) -> Array:
         """The predictor plus the offset."""
@@ -190,7 +137,7 @@ class Block:
             utilities += self.offset
         return utilities
 
-    def features(self) -> Array:
+    def _features(self) -> Array:
         """(active, features, n), or (1, features, n) where they are the same for every alternative."""
         if not self.structure.n_specific:
             return self.individual[None]
@@ -199,24 +146,25 @@ class Block:
 
     def _active(self, values: Array) -> Array:
         """(..., J, n) by slot to (..., active, n)."""
-        return _without(self.by_alternative(values), None if self.structure.n_specific else self.structure.base)
+        return _without(self.by_alternative(values), self.structure.idle)
 
     def total(self, slot_weights: Array) -> Array:
         """``sum c_j d_j`` over slots and cases, as (P,)."""
-        sums = np.dot(_flat(self.generic), slot_weights.reshape(-1))
-        if not self.structure.n_features:
-            return sums
-        own = np.einsum("akn,an->ak", self.features(), self._active(slot_weights))
-        return np.concatenate([sums, own.reshape(-1)])[self.structure.positions]
-
-    def case_sums(self, slot_weights: Array) -> Array:
-        """``sum_j c_j d_j`` for (..., J, n) weights, as (..., P, n)."""
-        structure = self.structure
-        sums = np.empty((*slot_weights.shape[:-2], structure.size, self.shape[1]))
+        structure, sums = self.structure, [np.zeros(0)]
         if structure.n_generic:
-            np.einsum("kjn,...jn->...kn", self.generic, slot_weights, out=sums[..., : structure.n_generic, :])
-        start, by_alt = structure.n_generic, self.by_alternative(slot_weights) if structure.n_features else slot_weights
-        for values, absent in ((self.individual[:, None, :], structure.base), (self.specific, structure.outside)):
+            sums.append(np.dot(_flat(self.generic), slot_weights.reshape(-1)))
+        if structure.n_individual:
+            sums.append(np.dot(self.individual, _without(self.by_alternative(slot_weights), structure.base).T))
+        if structure.n_specific:
+            by_alt = np.array([self.alternative_totals(column * slot_weights) for column in self.specific])
+            sums.append(_without(by_alt.T, structure.outside).T)
+        return np.concatenate(sums, axis=None)
+
+    def _fill_feature_sums(self, slot_weights: Array, sums: Array) -> Array:
+        """The rows of `case_sums` that are not generic, written into ``sums``."""
+        start, by_alt = 0, self.by_alternative(slot_weights)
+        parts = (self.individual[:, None, :], self.structure.base), (self.specific, self.structure.outside)
+        for values, absent in parts:
             if len(values):
                 own = _without(by_alt, absent)[..., None, :, :]
                 values = _without(self.by_alternative(values), absent) if values is self.specific else values
@@ -226,20 +174,30 @@ class Block:
                 start = stop
         return sums
 
+    def case_sums(self, slot_weights: Array) -> Array:
+        """``sum_j c_j d_j`` for (..., J, n) weights, as (..., P, n)."""
+        generic = self.structure.n_generic
+        sums = np.empty((*slot_weights.shape[:-2], self.structure.size, self.shape[1]))
+        if generic:
+            np.einsum("kjn,...jn->...kn", self.generic, slot_weights, out=sums[..., :generic, :])
+        if self.structure.n_features:
+            self._fill_feature_sums(slot_weights, sums[..., generic:, :])
+        return sums
+
     def alternative_sums(self, slot_weights: Array) -> Array:
         """``sum_n c_j d_j`` by alternative, for (R, J, n) weights, as (R, A, P)."""
         structure = self.structure
-        sums = np.zeros((len(slot_weights), structure.n_alts, structure.size))
+        sums = np.zeros((len(slot_weights), structure.n_alts, structure.size + 1))
         if structure.n_generic:
-            generic = self.by_alternative(self.generic).transpose(1, 2, 0)
-            by_alt = self.by_alternative(slot_weights).swapaxes(0, 1) @ generic
+            generic = self.by_alternative(self.generic).swapaxes(0, 1)
+            by_alt = row_products(self.by_alternative(slot_weights).swapaxes(0, 1), generic)
             sums[:, :, : structure.n_generic] = by_alt.swapaxes(0, 1)
         if structure.n_features:
-            own = self._active(slot_weights).swapaxes(0, 1) @ self.features().swapaxes(1, 2)
-            alts, features = structure.cells
-            columns = np.arange(structure.n_generic, structure.size)
-            sums[:, alts, columns] = own[np.searchsorted(structure.active, alts), :, features].T
-        return sums
+            own = row_products(self._active(slot_weights).swapaxes(0, 1), self._features())
+            sums[:, _without(np.arange(structure.n_alts)[:, None], structure.idle), structure.active_places] = (
+                own.swapaxes(0, 1)
+            )
+        return sums[:, :, :-1]
 
     def expanded(self) -> Array:
         """The design in long form, (P, J, n). For kernels in which draws, not the design, are the cost."""
@@ -250,30 +208,34 @@ class Block:
         own = np.concatenate([traits, self.specific])[features] * (self.slot_alts == alts[:, None, None])
         return np.concatenate([self.generic, own])
 
-    def gram(self, slot_weights: Array, own_weights: Array | None = None) -> Array:
-        """``sum c_j d_j d_j'``, as (P, P); ``own_weights`` replaces ``c`` between features of one alternative."""
+    def _assembled(self, slot_weights: Array, own: Array | None, means: Array | None = None) -> Array:
+        """(P, P) from ``sum c_j x_j d_j'`` for the generic ``x``, and each active alternative's ``own`` square.
+
+        Between alternatives it holds ``-means means'``, or zeros.
+        """
         structure = self.structure
-        generic, n_active, width = structure.n_generic, len(structure.active), structure.n_features
-        gram = np.zeros((generic + n_active * width,) * 2)
+        generic, size, places = structure.n_generic, structure.size, structure.active_places
+        matrix = np.zeros((size + 1, size + 1))
         if generic:
             weighted = self.generic * slot_weights
-            gram[:generic, :generic] = np.dot(_flat(weighted), _flat(self.generic).T)
-        if not width:
-            return gram
-        features = self.features()
-        if generic:
-            cross = row_products(self._active(weighted).swapaxes(0, 1), features).swapaxes(1, 2).reshape(-1, generic)
-            gram[generic:, :generic], gram[:generic, generic:] = cross, cross.T
-        own = self._active(slot_weights if own_weights is None else own_weights)[:, None, :]
-        if own_weights is None:
-            blocks = row_products(features * own, features)
-        else:
-            # Variances are never negative, and a product with its own transpose costs half.
-            rooted = features * np.sqrt(own)
-            blocks = row_products(rooted, rooted)
-        index = generic + np.arange(n_active * width).reshape(n_active, width)
-        gram[index[:, :, None], index[:, None, :]] = blocks
-        return gram[structure.positions][:, structure.positions]
+            matrix[:generic, :generic] = np.dot(_flat(weighted), _flat(self.generic).T)
+            if own is not None:
+                matrix[places, :generic] = row_products(
+                    self._active(weighted).swapaxes(0, 1), self._features()
+                ).swapaxes(1, 2)
+                matrix[:generic, generic:] = matrix[generic:, :generic].T
+        if means is not None:
+            np.negative(np.dot(means, means.T), out=matrix[generic:size, generic:size])
+        if own is not None:
+            matrix[places[:, :, None], places[:, None, :]] = own
+        return matrix[:size, :size]
+
+    def gram(self, slot_weights: Array) -> Array:
+        """``sum c_j d_j d_j'``, as (P, P)."""
+        if not self.structure.n_features:
+            return self._assembled(slot_weights, None)
+        features = self._features()
+        return self._assembled(slot_weights, row_products(features * self._active(slot_weights)[:, None, :], features))
 
     def centred(self, probabilities: Array) -> "Block":
         """The same choices, with generic attributes measured from their expectation in each case."""
@@ -286,14 +248,18 @@ class Block:
 
         No entry is a difference of large sums, so one extreme value does not erase the other cases.
         """
-        structure, expected = self.structure, probabilities * self.mass
+        structure, mass = self.structure, self.mass
+        expected = probabilities * mass if structure.n_generic else probabilities
         if not structure.n_features:
-            return self.gram(expected)
-        covariance = self.gram(expected, expected * (1 - probabilities))
-        if len(structure.active) > 1:
-            means = self._active(probabilities * np.sqrt(self.mass))[:, None, :] * self.features()
-            means = means.reshape(-1, self.shape[1])
-            generic, alts = structure.n_generic, structure.cells[0]
-            own = structure.positions[generic:] - generic
-            covariance[generic:, generic:] -= np.dot(means, means.T)[own][:, own] * (alts[:, None] != alts)
-        return covariance
+            return self._assembled(expected, None)
+        active = self._active(probabilities)
+        variances = 1 - active
+        variances *= active
+        variances *= mass
+        # A product with its own transpose costs half.
+        rooted = self._features() * np.sqrt(variances, out=variances)[:, None, :]
+        own, means = row_products(rooted, rooted), None
+        if len(active) > 1:
+            reused = rooted.reshape(-1, self.shape[1])[: structure.size - structure.n_generic]
+            means = self._fill_feature_sums(probabilities * np.sqrt(mass), reused)
+        return self._assembled(expected, own, means)

@@ -1,13 +1,13 @@
 """The logit kernel: binary, multinomial and conditional logit, on single choices or counts."""
 
-from functools import cached_property
-
 import numpy as np
 from scipy.special import gammaln
 
+from logitchoice._lazy import lazy
 from logitchoice._typing import Array
-from logitchoice.likelihoods.block import Block, row_products, softmax
+from logitchoice.likelihoods.block import Block, row_products
 from logitchoice.likelihoods.kernel import UNASKED, Evaluation
+from logitchoice.likelihoods.softmax import Softmax
 
 
 def log_combinations(block: Block) -> Array | float:
@@ -15,10 +15,6 @@ def log_combinations(block: Block) -> Array | float:
     if block.trials is None:
         return 0.0
     return gammaln(block.trials + 1) - gammaln(block.outcome + 1).sum(axis=0)
-
-
-def case_loglikes(block: Block, log_probabilities: Array) -> Array:
-    return (block.outcome * log_probabilities).sum(axis=0) + log_combinations(block)
 
 
 def residuals(block: Block, probabilities: Array) -> Array:
@@ -36,10 +32,9 @@ class LogitKernel:
     """See `Kernel`."""
 
     def evaluate(self, block: Block, params: Array, order: int = 2) -> Evaluation:
-        utilities = block.utilities(params)
-        probabilities, _ = softmax(utilities)
-        observed = block.outcome * block.weights
-        value = np.vdot(observed, utilities)
+        logit, observed = Softmax(block.utilities(params)), block.outcome * block.weights
+        probabilities, value = logit.probabilities, np.vdot(observed, logit.log_probabilities)
+        del logit  # Its utilities would crowd the cache.
         if block.trials is not None:
             value += block.weights @ log_combinations(block)
         observed -= probabilities * block.mass
@@ -49,24 +44,22 @@ class LogitKernel:
         return Evaluation(float(value), centred.total(observed), centred.covariance(probabilities))
 
     def loglikes(self, block: Block, params: Array) -> Array:
-        utilities = block.utilities(params)
-        softmax(utilities)
-        return case_loglikes(block, utilities)
+        logs = Softmax(block.utilities(params)).log_probabilities
+        logs *= block.outcome
+        return logs.sum(axis=0) + log_combinations(block)
 
     def scores(self, block: Block, params: Array) -> Array:
-        probabilities, _ = softmax(block.utilities(params))
-        return block.case_sums(residuals(block, probabilities))
+        return block.case_sums(residuals(block, Softmax(block.utilities(params)).probabilities))
 
 
-class LogitResponse:
+class LogitResponse(Softmax):
     """Probabilities at each of R coefficient vectors, and their derivatives. See `population.Response`."""
 
     def __init__(self, block: Block, coefs: Array) -> None:
+        super().__init__(block.utilities(coefs))
         self.block = block
-        self.log_probabilities = block.utilities(coefs)
-        self.probabilities, self.logsum = softmax(self.log_probabilities)
 
-    @cached_property
+    @lazy
     def logsum_gradient(self) -> Array:
         return self.block.case_sums(self.probabilities)
 

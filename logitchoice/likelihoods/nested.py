@@ -6,13 +6,14 @@ design row ``t_j = (d_j, -u_j e_m)``, for which ``grad u_j = t_j / l_m`` and ``g
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
+from logitchoice._lazy import lazy
 from logitchoice._typing import Array
-from logitchoice.likelihoods.block import Block, row_products, softmax
+from logitchoice.likelihoods.block import Block, row_products
 from logitchoice.likelihoods.kernel import UNASKED, Evaluation
+from logitchoice.likelihoods.softmax import Softmax
 
 _ABSENT = -1e300  # Finite, so that it gives zero and not NaN when multiplied by a probability of zero.
 
@@ -76,10 +77,9 @@ class _Tree:
         totals += ~present
         self.conditional /= self.by_slot(totals)
         self.inclusive = (largest + np.log(totals)) * present
-        log_nests = self.lambdas[:, None] * self.inclusive + _ABSENT * ~present
-        self.nest_probabilities, logsum = softmax(log_nests)
-        self.logsum = logsum + self.level
-        self.log_probabilities = self.scaled + self.by_slot(log_nests - self.inclusive)
+        upper = Softmax(self.lambdas[:, None] * self.inclusive + _ABSENT * ~present)
+        self.nest_probabilities, self.logsum = upper.probabilities, upper.logsum + self.level
+        self.log_probabilities = self.scaled + self.by_slot(upper.log_probabilities - self.inclusive)
 
     def by_slot(self, values: Array) -> Array:
         """(..., M, n) by nest to (..., J, n)."""
@@ -92,7 +92,7 @@ class _Tree:
             return self.members[:, :, 0] @ values
         return np.einsum("mjn,jn->mn", self.members, values)
 
-    @cached_property
+    @lazy
     def extended(self) -> Block:
         """The design ``t``, measured from each case's best slot, which keeps its moments from cancelling."""
         block, loading = self.block, self.kernel.loading
@@ -101,31 +101,31 @@ class _Tree:
         np.subtract(block.generic, self.origin[:, None, :], out=generic[len(loading) :])
         return replace(block, structure=replace(block.structure, n_generic=len(generic)), generic=generic)
 
-    @cached_property
+    @lazy
     def origin(self) -> Array:
         return self.block.generic[:, np.abs(self.scaled).argmin(axis=0), np.arange(self.block.shape[1])]
 
-    @cached_property
+    @lazy
     def means(self) -> Array:
         """``E[t | m]``, (M, P, n)."""
         return self.extended.case_sums(self.members * self.conditional)
 
-    @cached_property
+    @lazy
     def nest_gradients(self) -> Array:
         gradients = self.means.copy()
         gradients[:, : len(self.kernel.loading)] += self.kernel.loading.T[:, :, None] * self.inclusive[:, None, :]
         return gradients
 
-    @cached_property
+    @lazy
     def logsum_gradient(self) -> Array:
         return np.einsum("mpn,mn->pn", self.nest_gradients, self.nest_probabilities)
 
-    @cached_property
+    @lazy
     def chosen(self) -> Array:
         """(M, n): one for the nest of the choice."""
         return self.nest_sums(self.block.outcome.astype(float))
 
-    @cached_property
+    @lazy
     def within_residuals(self) -> Array:
         """The slope in each utility of the log-probability of the choice within its nest, (J, n)."""
         return (self.block.outcome - self.by_slot(self.chosen) * self.conditional) / self.lambdas[self.nests]
@@ -152,7 +152,7 @@ class NestedResponse:
         gradient[: len(self.tree.origin)] += self.tree.origin
         return gradient[None]
 
-    @cached_property
+    @lazy
     def _nest_terms(self) -> Array:
         """The part of ``grad ln P_j`` that is common to a nest, (M, P, n). The rest is ``t_j / l_m``."""
         tree = self.tree

@@ -20,9 +20,17 @@ from logitchoice.parallel import add, total
 class Response(Protocol):
     """A choice kernel on one block, at (R, K) coefficients."""
 
-    probabilities: Array  # (R, J, n)
-    log_probabilities: Array  # (R, J, n)
-    logsum: Array  # (R, n)
+    @property
+    def probabilities(self) -> Array:
+        """(R, J, n)."""
+
+    @property
+    def log_probabilities(self) -> Array:
+        """(R, J, n)."""
+
+    @property
+    def logsum(self) -> Array:
+        """(R, n)."""
 
     @property
     def logsum_gradient(self) -> Array:
@@ -88,6 +96,8 @@ class Population:
 
     def probabilities(self, block: Block) -> Array:
         """(J, n)."""
+        if len(self.coefs) == 1:
+            return self.kernel(block, self.coefs).probabilities[0]
         return total(self._average(response.probabilities, weights) for _, response, weights, _ in self._runs(block))
 
     def log_probabilities(self, block: Block) -> Array:

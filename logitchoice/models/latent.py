@@ -19,10 +19,11 @@ from logitchoice.estimation.layout import Layout, Solution
 from logitchoice.estimation.newton import Optimum, Search
 from logitchoice.estimation.search import FitOptions, Likelihood, checked, climb
 from logitchoice.exceptions import FormulaError, IdentificationError, listing, require_count, warn
-from logitchoice.likelihoods.block import Block, Structure
+from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.latent import LatentKernel
 from logitchoice.likelihoods.panel import Panel
 from logitchoice.likelihoods.population import Population
+from logitchoice.likelihoods.structure import Structure
 from logitchoice.models import diagnostics
 from logitchoice.models.conditional import ConditionalLogit
 from logitchoice.models.panels import panels, personal_utilities

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from logitchoice._typing import Array
-from logitchoice.estimation.null import alternative_totals
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.population import Population
 from logitchoice.parallel import thread_map, total
@@ -38,7 +37,7 @@ def _weighted(population: Population, block: Block, weights: Array, logs: bool) 
         return population.shares(block, weights)
     log_probabilities = population.log_probabilities(block)
     jacobian = population.shares(block, weights * np.exp(-np.maximum(log_probabilities, -650)))[1]
-    return alternative_totals(block, log_probabilities * weights), jacobian
+    return block.alternative_totals(log_probabilities * weights), jacobian
 
 
 def _difference(population: Population, logs: bool, block: Block, sides: Sides, slots: Array | None = None) -> Sums:

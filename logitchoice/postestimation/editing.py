@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from logitchoice._lazy import lazy
 from logitchoice._typing import Array
 from logitchoice.design.blocks import encode_rows
 from logitchoice.design.columns import Column, Table, read_column
@@ -84,13 +84,13 @@ class View:
     def of(cls, design: Design, block: Block, table: Table) -> "View":
         return cls(design, block, table.take(block.rows.reshape(-1)))
 
-    @cached_property
+    @lazy
     def outside(self) -> Array | None:
         """(rows,) flags of the no-choice option."""
         outside = self.block.structure.outside
         return None if outside is None else (self.block.slot_alts == outside).reshape(-1)
 
-    @cached_property
+    @lazy
     def speakers(self) -> Array | None:
         """For each case, the row that its traits are read from."""
         slots, n = self.block.rows.shape

@@ -11,7 +11,6 @@ import pandas as pd
 from logitchoice import limits
 from logitchoice._typing import Array
 from logitchoice.design.specification import BINARY
-from logitchoice.estimation.null import alternative_totals
 from logitchoice.exceptions import DataError, LogitChoiceError, require_option, shown
 from logitchoice.likelihoods.block import Block
 from logitchoice.parallel import thread_map, total
@@ -42,7 +41,7 @@ def _present(averaging: Averaging) -> Array:
     sample = averaging.sample
     if len(sample.alternatives) == len(averaging.design.alternatives):
         return np.arange(len(sample.alternatives))
-    return np.flatnonzero(total(alternative_totals(block, np.ones(block.shape)) for block in sample.blocks))
+    return np.flatnonzero(total(block.alternative_totals(np.ones(block.shape)) for block in sample.blocks))
 
 
 def _shares(results: "ChoiceResults", data: Any, by: Any, at: Any) -> tuple[Averaging, pd.Index, list[Sums]]:

@@ -10,7 +10,6 @@ from scipy.special import xlogy
 from logitchoice._typing import Array
 from logitchoice.design.sample import Sample
 from logitchoice.design.specification import BINARY
-from logitchoice.estimation.null import alternative_totals
 from logitchoice.exceptions import LogitChoiceError
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.logit import log_combinations, residuals
@@ -136,7 +135,7 @@ def performance(sample: Sample, population: Population, llf: float, with_shares:
         probabilities, observed = population.probabilities(block), block.outcome * block.weights
         top = probabilities == probabilities.max(axis=0)
         shares = (
-            [alternative_totals(block, part) for part in (observed, probabilities * block.mass)] if with_shares else 0
+            [block.alternative_totals(part) for part in (observed, probabilities * block.mass)] if with_shares else 0
         )
         combinations = np.sum(block.weights * log_combinations(block))
         return np.vdot(observed, top / top.sum(axis=0)), block.mass.sum(), combinations, np.transpose(shares)

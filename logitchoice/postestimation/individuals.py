@@ -7,8 +7,9 @@ import numpy as np
 from logitchoice._typing import Array
 from logitchoice.design.sample import Sample
 from logitchoice.exceptions import DataError, counted, listing, shown, warn
-from logitchoice.likelihoods.block import Block, softmax
+from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.population import Population
+from logitchoice.likelihoods.softmax import Softmax
 from logitchoice.postestimation.prediction import row_values
 
 # For some of the estimation sample's units: each one's number, coefficient vectors (R, K) and their weights (R,).
@@ -54,6 +55,6 @@ def conditional_values(
             values[own.rows] = (
                 own.utilities(weights @ coefs)
                 if utility
-                else np.tensordot(weights, softmax(own.utilities(coefs))[0], 1)
+                else np.tensordot(weights, Softmax(own.utilities(coefs)).probabilities, 1)
             )
     return values

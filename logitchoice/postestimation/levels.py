@@ -13,8 +13,9 @@ import numpy as np
 
 from logitchoice._typing import Array
 from logitchoice.design.design import Design
-from logitchoice.likelihoods.block import Block, Structure
+from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.population import Population
+from logitchoice.likelihoods.structure import Structure
 from logitchoice.postestimation.variables import Move
 
 

@@ -13,8 +13,9 @@ from logitchoice.design.design import Design
 from logitchoice.design.sample import Sample
 from logitchoice.design.specification import BINARY, MULTINOMIAL
 from logitchoice.exceptions import DataError, listing, require_option
-from logitchoice.likelihoods.block import Block, softmax
+from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.population import Population
+from logitchoice.likelihoods.softmax import Softmax
 from logitchoice.parallel import thread_map
 from logitchoice.postestimation.derived import stacked_index
 from logitchoice.postestimation.inference import critical_value
@@ -35,20 +36,17 @@ def row_values(
     sample: Sample, function: Callable[[Block], Array], unavailable: float = np.nan, threaded: bool = True
 ) -> Array:
     """(..., J, n) values of each block, as (..., input rows); with one row per case, as (..., J, input rows)."""
-    values, size = None, len(sample.index)
+    size, long = len(sample.index), sample.roles.long
+    values, whole = None, len(sample.rows) == size
     for block, found in zip(sample.blocks, thread_map(function, sample.blocks, threaded), strict=True):
         if values is None:
-            shape = (*found.shape[: -2 if sample.roles.long else -1], size)
-            values = np.empty(shape) if len(sample.rows) == size else np.full(shape, np.nan)
-        if sample.roles.long:
-            values[..., block.rows] = found
-        else:
-            values[
-                ..., slice(block.rows[0, 0], block.rows[0, -1] + 1) if len(sample.rows) == size else block.rows[0]
-            ] = found
+            shape = (*found.shape[: -2 if long else -1], size)
+            values = np.empty(shape) if whole else np.full(shape, np.nan)
+        rows = block.rows if long else slice(block.rows[0, 0], block.rows[0, -1] + 1) if whole else block.rows[0]
+        values[..., rows] = found
     if values is None:
-        values = np.full(size if sample.roles.long else (len(sample.alternatives), size), np.nan)
-    if sample.roles.long:
+        values = np.full(size if long else (len(sample.alternatives), size), np.nan)
+    if long:
         values[..., sample.unavailable] = unavailable
     return values
 
@@ -57,7 +55,7 @@ def labelled(sample: Sample, values: Array, name: str | None = None) -> pd.Serie
     """What `row_values` gives, as users see it: for a binary outcome the event's, and for an MNL a column each."""
     if sample.roles.layout == MULTINOMIAL:
         return pd.DataFrame(values.T, sample.index, pd.Index(sample.alternatives, tupleize_cols=False), copy=False)
-    return pd.Series(values[1] if sample.roles.layout == BINARY else values, sample.index, name=name, copy=False)
+    return pd.Series(values[-1] if sample.roles.layout == BINARY else values, sample.index, name=name, copy=False)
 
 
 def case_values(sample: Sample, function: Callable[[Block], Array], name: str) -> pd.Series:
@@ -73,7 +71,10 @@ def case_values(sample: Sample, function: Callable[[Block], Array], name: str) -
 
 def best(values: Array) -> Array:
     """(J, n) flags of the largest value in each case; of equal ones, the first."""
-    return np.arange(len(values))[:, None] == values.argmax(axis=0)
+    flags = values == values.max(axis=0)
+    if np.count_nonzero(flags) != values.shape[1]:
+        flags = np.arange(len(values))[:, None] == flags.argmax(axis=0)
+    return flags
 
 
 def _as_labels(sample: Sample, flags: Array, labels: tuple[Any, ...], name: str) -> pd.Series:
@@ -91,11 +92,13 @@ def meaning(which: str) -> str:
 
 
 def predict(sample: Sample, population: Population, which: str) -> pd.Series | pd.DataFrame:
-    if meaning(which) == "probability":
-        return labelled(sample, row_values(sample, population.probabilities, 0.0))
-    if meaning(which) == "utility":
-        return labelled(sample, row_values(sample, population.utilities))
-    return choices(sample, row_values(sample, lambda block: best(population.probabilities(block)), 0.0))
+    if meaning(which) == "choice":
+        return choices(sample, row_values(sample, lambda block: best(population.probabilities(block)), 0.0))
+    reported = slice(1, None) if sample.roles.layout == BINARY else slice(None)
+    function, unavailable = (
+        (population.utilities, np.nan) if meaning(which) == "utility" else (population.probabilities, 0.0)
+    )
+    return labelled(sample, row_values(sample, lambda block: function(block)[reported], unavailable))
 
 
 def choices(sample: Sample, flags: Array) -> pd.Series:
@@ -173,7 +176,7 @@ def simulate(
             raise DataError(
                 f"Groups must have whole sizes to be simulated; see {listing(sample.ids(block.cases[uneven]))}."
             )
-        drawn = rng.multinomial(trials.astype(np.int64), softmax(log_probabilities(block))[0].T).T
+        drawn = rng.multinomial(trials.astype(np.int64), Softmax(log_probabilities(block)).probabilities.T).T
         return drawn if design.roles.trials is None else drawn / trials
 
     values = row_values(sample, counts, 0.0, threaded=False)

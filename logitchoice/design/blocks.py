@@ -1,6 +1,7 @@
 """Encoding checked cases, and cutting the result into blocks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,43 +10,45 @@ import numpy as np
 from logitchoice._typing import Array
 from logitchoice.design import outcome as outcomes
 from logitchoice.design.cases import Cases, alternative_codes, case_ids
-from logitchoice.design.columns import Table
 from logitchoice.design.design import Design
-from logitchoice.design.specification import CASE_PARTS, PARTS, ROW_PARTS
+from logitchoice.design.sparsity import Sparsity
+from logitchoice.design.specification import PARTS, ROW_PARTS
 from logitchoice.exceptions import DataError, FormulaError, counted, listing, shown, unknown
-from logitchoice.likelihoods.block import Block, cases_per_block
-from logitchoice.likelihoods.structure import Structure
+from logitchoice.likelihoods.block import Block
 
 
-def _runs(cases: Cases, structure: Structure) -> Iterator[tuple[Array, Array]]:
+def _runs(cases: Cases, sparsity: Sparsity) -> Iterator[tuple[Array, Array]]:
     """For each block: its cases, and (J, n) positions among the cases' rows. Sets of one size go together."""
-    by_size, starts = np.argsort(cases.sizes, kind="stable"), cases.starts
-    for group in np.split(by_size, np.flatnonzero(np.diff(cases.sizes[by_size])) + 1) if len(cases) else ():
-        slots = int(cases.sizes[group[0]])
-        for run in np.array_split(group, -(-len(group) // cases_per_block(structure, slots))):
-            yield run, starts[run] + np.arange(slots)[:, None]
+    by_size, starts, first = np.argsort(cases.sizes, kind="stable"), cases.starts, 0
+    counts = np.bincount(cases.sizes)
+    for slots in np.flatnonzero(counts).tolist():
+        for run in _even_runs(first, first + int(counts[slots]), sparsity.cases_per_block(slots)):
+            yield by_size[run], starts[by_size[run]] + np.arange(slots)[:, None]
+        first += int(counts[slots])
 
 
-def encode_rows(
-    design: Design,
-    part: str,
-    table: Table,
-    outside: Array | None,
-    which: Sequence[int] | None = None,
-    held: Table | None = None,
-) -> Array:
-    """A part that has a value for each row, (K, rows), with zeros for the outside option."""
+def _even_runs(start: int, stop: int, longest: int) -> list[slice]:
+    """An even number where there are several, so that two threads finish together."""
+    count = -(-(stop - start) // longest)
+    count = min(count + count % 2, stop - start) if count > 1 else count
+    return [slice(*(start + (stop - start) * edge // count for edge in (run, run + 1))) for run in range(count)]
+
+
+def inside_only(encode: Callable[[Array | None], Array], outside: Array | None) -> Array:
+    """(K, rows) with zeros for the outside option, from a function that encodes some rows, or all for None."""
     if outside is None or not outside.any():
-        return design.parts[part].encode(table, which, held)
+        return encode(None)
     rows = np.flatnonzero(~outside)
-    inside = design.parts[part].encode(table.take(rows), which, None if held is None else held.take(rows))
-    matrix = np.zeros((len(inside), len(table)))
+    inside = encode(rows)
+    matrix = np.zeros((len(inside), len(outside)))
     matrix[:, rows] = inside
     return matrix
 
 
 def _squares(matrix: Array, names: Sequence[str], cases: Cases, rows: Array) -> Array:
     """Each column's sum of squares, which is also the check that it is finite."""
+    if not len(matrix):
+        return np.zeros(0)
     with np.errstate(all="ignore"):
         squares = np.array([column @ column for column in matrix])
     for index in np.flatnonzero(~np.isfinite(squares)).tolist():
@@ -67,13 +70,21 @@ def _offset(cases: Cases, name: Any, rows: Array, outside: Array | None = None) 
     return values
 
 
-def _case_matrices(design: Design, cases: Cases, rows: Array) -> tuple[dict[str, Array], dict[str, Array]]:
-    matrices = {part: design.parts[part].encode(cases.view(rows)) for part in CASE_PARTS}
-    return matrices, {part: _part_squares(design, part, matrix, cases, rows) for part, matrix in matrices.items()}
-
-
-def _part_squares(design: Design, part: str, matrix: Array, cases: Cases, rows: Array) -> Array:
-    return _squares(matrix, [column.name for column in design.parts[part].columns], cases, rows)
+def _encoded(design: Design, part: str, cases: Cases, rows: Array, outside: Array | None = None) -> tuple[Array, Array]:
+    """A part at these rows, as `Sparsity.packed` takes it; and the sum of squares of each of its columns."""
+    encoder, table, groups = design.parts[part], cases.view(rows), design.sparsity.groups[part]
+    which, squares = design.sparsity.columns(part), np.zeros(len(encoder.columns))
+    matrix = inside_only(lambda inside: encoder.encode(table.take(inside), which), outside)
+    squares[which] = _squares(matrix, [encoder.columns[index].name for index in which], cases, rows)
+    if part == "generic" and design.outside_constant and outside is not None:
+        matrix, squares = np.vstack([matrix, outside]), np.append(squares, outside.sum())
+    if not groups:
+        return matrix, squares
+    coded = inside_only(lambda inside: encoder.encode_groups(table.take(inside), groups), outside)
+    _squares(coded[1::2], [encoder.columns[run.start].term for run in groups], cases, rows)
+    for run, numbers, values in zip(groups, coded[::2], coded[1::2], strict=True):
+        squares[run.start : run.stop] = np.bincount(numbers.astype(np.intp), values**2, len(run) + 1)[1:]
+    return np.vstack([matrix, coded]), squares
 
 
 def _cut(start: int, shape: tuple[int, int], values: Array | None) -> Any:
@@ -84,20 +95,22 @@ def _cut(start: int, shape: tuple[int, int], values: Array | None) -> Any:
 
 
 def long_blocks(
-    design: Design, cases: Cases, structure: Structure, alternatives: tuple[Any, ...], weights: Array
+    design: Design, cases: Cases, alternatives: tuple[Any, ...], weights: Array
 ) -> tuple[list[Block], dict[str, Array]]:
-    runs = list(_runs(cases, structure))
-    nothing = np.zeros(0, np.intp)
+    """The blocks, and by part each column's sum of squares. ``alternatives`` may go beyond the design's."""
+    sparsity = design.sparsity
+    if len(alternatives) != design.structure.n_alts:
+        sparsity = replace(sparsity, structure=replace(design.structure, n_alts=len(alternatives)))
+    runs, structure, nothing = list(_runs(cases, sparsity)), sparsity.structure, np.zeros(0, np.intp)
     order = np.concatenate([nothing, *(positions.reshape(-1) for _, positions in runs)])
     shapes, members = [positions.shape for _, positions in runs], [run for run, _ in runs]
     rows, alts = cases.rows[order], None if cases.alts is None else alternative_codes(cases, alternatives)[order]
     del order, runs  # Each is as large as a column.
     outside = None if structure.outside is None else np.asarray(alts == structure.outside)
-    matrices = {part: encode_rows(design, part, cases.table.take(rows), outside) for part in ROW_PARTS}
-    if design.outside_constant and outside is not None:
-        matrices["generic"] = np.vstack([matrices["generic"], outside])
-    traits, squares = _case_matrices(design, cases, cases.first[np.concatenate([nothing, *members])])
-    squares |= {part: _part_squares(design, part, matrix, cases, rows) for part, matrix in matrices.items()}
+    speakers, matrices, squares = cases.first[np.concatenate([nothing, *members])], {}, {}
+    for part in PARTS:
+        where = (rows, outside) if part in ROW_PARTS else (speakers, None)
+        matrices[part], squares[part] = _encoded(design, part, cases, *where)
     offset = _offset(cases, design.roles.offset_columns[0], rows, outside) if design.roles.offsets else None
     counts = None if cases.counts is None else cases.counts[rows]
     blocks, row, case = [], 0, 0
@@ -108,9 +121,9 @@ def long_blocks(
         block = Block(
             structure,
             cut(matrices["generic"]),
-            traits["individual"][:, case : case + len(run)],
+            matrices["individual"][:, case : case + len(run)],
             cut(matrices["specific"]),
-            traits["membership"][:, case : case + len(run)],
+            matrices["membership"][:, case : case + len(run)],
             None if complete else slot_alts,
             cut(offset),
             block_counts,
@@ -119,7 +132,7 @@ def long_blocks(
             run,
             cut(rows),
         )
-        blocks.append(block)
+        blocks.append(sparsity.packed(block))
         row, case = row + shape[0] * shape[1], case + len(run)
     return blocks, squares
 
@@ -142,7 +155,7 @@ def _wide_offsets(design: Design, cases: Cases) -> Array | None:
 
 def wide_blocks(design: Design, cases: Cases, weights: Array, outcome: bool) -> tuple[list[Block], dict[str, Array]]:
     structure, slots, n = design.structure, len(design.alternatives), len(cases)
-    traits, squares = _case_matrices(design, cases, cases.rows)
+    traits, squares = _encoded(design, "individual", cases, cases.rows)
     counts = None if cases.counts is None else cases.counts[:, cases.rows]
     if outcome and counts is None and n:
         column = outcomes.outcome_column(design.outcome[0], cases.view(cases.rows))
@@ -152,9 +165,9 @@ def wide_blocks(design: Design, cases: Cases, weights: Array, outcome: bool) -> 
     whole = Block(
         structure,
         none,
-        traits["individual"],
+        traits,
         none,
-        traits["membership"],
+        np.empty((0, n)),
         None,
         _wide_offsets(design, cases),
         counts,
@@ -163,6 +176,5 @@ def wide_blocks(design: Design, cases: Cases, weights: Array, outcome: bool) -> 
         np.arange(n),
         cases.rows[None],
     )
-    edges = np.linspace(0, n, -(-n // cases_per_block(structure, slots)) + 1).astype(int).tolist()
-    blocks = [whole.take(slice(start, stop)) for start, stop in zip(edges, edges[1:], strict=False)]
-    return blocks, {part: squares.get(part, np.zeros(0)) for part in PARTS}
+    runs = _even_runs(0, n, design.sparsity.cases_per_block(slots))
+    return [design.sparsity.packed(whole.take(run)) for run in runs], {"individual": squares}

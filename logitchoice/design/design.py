@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from logitchoice.design.cases import Needs
 from logitchoice.design.encoder import Encoder
 from logitchoice.design.factors import Factor
+from logitchoice.design.sparsity import Sparsity
 from logitchoice.design.specification import BINARY, CASE_PARTS, ROW_PARTS, Roles
 from logitchoice.likelihoods.structure import Structure
 
@@ -38,6 +39,8 @@ class Design:
         Whether the outside option has a generic column of its own, the last, because the formula has no constants.
     case_level
         The data columns that describe the chooser, and not the alternatives.
+    rows_per_case
+        Their mean, by which `sparsity` decides what not to write out. None to write out everything.
     """
 
     formula: str | None
@@ -50,6 +53,7 @@ class Design:
     outside_constant: bool
     case_level: tuple[Any, ...]
     constant_columns: tuple[str, ...]
+    rows_per_case: float | None = None
 
     @property
     def outcome_name(self) -> str:
@@ -86,6 +90,11 @@ class Design:
             name = column.name if self.roles.layout == BINARY else f"{column.name}:{self.alternatives[alt]}"
             found.append(Coefficient(name, part, index, column.name, column.term, alt, column.name in constants))
         return found
+
+    @cached_property
+    def sparsity(self) -> Sparsity:
+        slots = self.rows_per_case if self.roles.long or self.rows_per_case is None else len(self.alternatives)
+        return Sparsity(self.parts, self.structure, slots)
 
     @property
     def has_constants(self) -> bool:

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,7 @@ class Encoder:
     factors: Mapping[str, Factor]
     columns: tuple[DesignColumn, ...]
 
-    @property
+    @cached_property
     def variables(self) -> list[Any]:
         """The data columns that it reads."""
         return list(dict.fromkeys(name for factor in self.factors.values() for name in factor.columns))
@@ -43,19 +44,52 @@ class Encoder:
     def factors_of(self, column: DesignColumn) -> list[Factor]:
         return [self.factors[code] for code, _ in column.pieces]
 
+    @cached_property
+    def _users(self) -> dict[Any, list[int]]:
+        users: dict[Any, list[int]] = {}
+        for index, column in enumerate(self.columns):
+            for name in {name for factor in self.factors_of(column) for name in factor.columns}:
+                users.setdefault(name, []).append(index)
+        return users
+
     def using(self, variable: Any) -> list[int]:
         """The design columns that depend on a data column."""
-        codes = {code for code, factor in self.factors.items() if variable in factor.columns}
-        return [i for i, column in enumerate(self.columns) if any(code in codes for code, _ in column.pieces)]
+        return self._users.get(variable, [])
+
+    @cached_property
+    def dummy_groups(self) -> list[range]:
+        """Runs of columns of which no row has more than one: dummies of the same factors, perhaps times a number."""
+        groups, start = [], 0
+        for _, members in itertools.groupby(self.columns, lambda column: list(dict(column.pieces))):
+            columns = list(members)
+            dummies = all(isinstance(pick, int) for column in columns for _, pick in column.pieces)
+            if dummies and all(factor.width <= 1 for factor in self.factors_of(columns[0])):
+                groups.append(range(start, start + len(columns)))
+            start += len(columns)
+        return groups
+
+    def encode_groups(self, table: Table, groups: Sequence[range]) -> Array:
+        """Two rows for each of `dummy_groups`: which of its columns a row has, from 1, or 0 for none; and its value."""
+        matrix = np.ones((len(groups), 2, len(table)))
+        for run, (numbers, values) in zip(groups, matrix, strict=True) if len(table) else ():
+            factors = self.factors_of(self.columns[run.start])
+            lookup = np.zeros([len(factor.levels or [0]) for factor in factors])
+            for number, index in enumerate(run, 1):
+                picks: list[Any] = [pick for _, pick in self.columns[index].pieces]
+                lookup[tuple(picks)] = number
+            numbers[:] = lookup[tuple(factor.values(table) if factor.levels else 0 for factor in factors)]
+            for factor in factors:
+                values *= 1 if factor.levels else factor.values(table)[0]
+        return matrix.reshape(2 * len(groups), len(table))
 
     def encode(self, table: Table, which: Sequence[int] | None = None, held: Table | None = None) -> Array:
         """The design, or some of its columns, as (K, rows). Categorical factors are read from ``held``, if given."""
         columns = self.columns if which is None else [self.columns[i] for i in which]
+        if not columns or not len(table):
+            return np.empty((len(columns), len(table)))
         if (own := self._as_stored(columns, table)) is not None:
             return own
         matrix = np.empty((len(columns), len(table)))
-        if not len(table):
-            return matrix
         categorical = table if held is None else held
         shared = {}
         for code in {code for column in columns for code, _ in column.pieces} - set(categorical.blends):
@@ -86,7 +120,7 @@ class Encoder:
         """The frame's own memory, where the design is nothing but its columns of floats, as with arrays."""
         factors = [self.factors[code] for column in columns for code, _ in column.pieces]
         plain = all(len(column.pieces) == 1 for column in columns) and all(f.bare and f.width for f in factors)
-        if not columns or not plain or table.rows is not None or table.replaced:
+        if not plain or table.rows is not None or table.replaced:
             return None
         stored = table.frame[[factor.columns[0] for factor in factors]]
         return np.ascontiguousarray(stored.to_numpy().T) if (stored.dtypes == np.float64).all() else None

@@ -32,6 +32,10 @@ class Census:
     mean_weight: float
     dropped: dict[str, int]
 
+    @property
+    def rows_per_case(self) -> float:
+        return self.n_rows / self.n_cases
+
 
 def _count(cases: Cases) -> dict[str, Any]:
     repeats = cases.amounts(cases.roles.freq_weights, "freq_weights")
@@ -160,9 +164,11 @@ def learn(specification: Specification, frames: Partitions) -> tuple[Design, Par
     cases = frames.transform(partial(select_cases, needs=needs))
     counts = total(cases.gather(_count))
     _report_dropped(counts, specification)
+    n_cases, n_units, n_rows, sampling = (float(counts[name]) for name in ("cases", "units", "rows", "sampling"))
+    census = Census(n_cases, n_units, n_rows, sampling / n_cases, counts["dropped"])
     for name in variables("membership"):
         cases.gather(partial(refuse_varying_in_unit, name=name, role="membership"))
-    alternatives = _alternatives(specification, cases, counts["cases"])
+    alternatives = _alternatives(specification, cases, n_cases)
     if roles.outside is not None:
         roles = replace(roles, outside=alternatives[_position("outside", roles.outside, alternatives)])
     parts = {}
@@ -184,10 +190,9 @@ def learn(specification: Specification, frames: Partitions) -> tuple[Design, Par
         roles.outside is not None and not set(constants) & {column.name for column in parts["individual"].columns},
         tuple(name for name in variables(*PARTS) if name not in varying),
         constants,
+        census.rows_per_case if specification.sparse else None,
     )
     _check_parameters(design)
-    n_cases, n_units, n_rows, sampling = (float(counts[name]) for name in ("cases", "units", "rows", "sampling"))
-    census = Census(n_cases, n_units, n_rows, sampling / n_cases, counts["dropped"])
     return design, cases.transform(partial(build_sample, design, outcome=True, mean_weight=census.mean_weight)), census
 
 

@@ -17,7 +17,6 @@ from logitchoice.design.design import Design
 from logitchoice.design.factors import Factor
 from logitchoice.design.specification import PARTS, ROW_PARTS, Roles
 from logitchoice.exceptions import DataError, FormulaError, counted, listing, unknown
-from logitchoice.likelihoods.structure import Structure
 
 DEFAULT_ALT = "alt"
 
@@ -27,7 +26,6 @@ class Sample:
     """One partition of a data set, or all of it. Cases are numbered in order of id."""
 
     blocks: list[Any]
-    structure: Structure
     alternatives: tuple[Any, ...]
     roles: Roles
     table: Table  # every input row of the columns used
@@ -127,18 +125,14 @@ def build_sample(
         cells, limits.DESIGN_CELLS, "Cells of the design matrix", "Pass a Dask DataFrame, or use fewer terms."
     )
     alternatives = _alternatives(design, cases, closed)
-    structure = design.structure
-    if len(alternatives) != structure.n_alts:
-        structure = replace(structure, n_alts=len(alternatives))
     weights, repeats = _weights(cases, mean_weight)
     if cases.roles.long:
-        blocks, squares = long_blocks(design, cases, structure, alternatives, weights)
+        blocks, squares = long_blocks(design, cases, alternatives, weights)
     else:
         blocks, squares = wide_blocks(design, cases, weights, outcome)
     assert cases.unavailable is not None
     return Sample(
         blocks,
-        structure,
         alternatives,
         cases.roles,
         cases.table,

@@ -67,6 +67,7 @@ class Specification:
     base: Any = None
     event: Any = None
     missing: str = "drop"
+    sparse: bool = False  # whether the model's kernel takes sparse blocks
 
     def variables(self, *parts: str) -> list[Any]:
         codes = (code for part in parts for term in self.terms[part] for code in term)

@@ -6,20 +6,25 @@ is positive semi-definite by construction.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.linalg import lapack
 
 from logitchoice._typing import Array
 from logitchoice.design.sample import Sample
 from logitchoice.design.sources import CaseLabels
 from logitchoice.estimation.newton import inverse_root
 from logitchoice.exceptions import DataError, listing
+from logitchoice.likelihoods.sparse import expandable, written_out
 from logitchoice.parallel import Partitions, thread_map, total
 
 COV_TYPES = ("nonrobust", "opg", "HC0", "HC1", "cluster")
+
+_MOST_CANCELLATION = 1e7
 
 Scores = Callable[[Any], Array]  # a block to its terms' unweighted scores, (M, n)
 
@@ -41,83 +46,108 @@ class Clusters:
 
 
 def matrix_root(matrix: Array) -> Array:
-    if not np.isfinite(matrix).all():
+    """A square root of a matrix that may be singular, by Cholesky's method with pivots."""
+    if not np.isfinite(matrix).all() or not len(matrix):
         return np.full(matrix.shape, np.nan)
-    values, vectors = np.linalg.eigh(matrix)
-    return vectors * np.sqrt(np.where(values > 1e-13 * values.max(initial=0), values, 0))
+    factor, pivots, rank, _ = lapack.dpstrf(matrix, 1e-13 * np.abs(np.diag(matrix)).max(), lower=True)
+    root = np.zeros(matrix.shape)
+    root[pivots - 1, :rank] = np.tril(factor)[:, :rank]
+    return root
 
 
-def outer_products(pieces: Partitions, scores: Scores, sandwich: bool) -> Array:
-    """``sum s s'`` over terms. Repeats count once; sampling weights twice in a sandwich, and once otherwise."""
+def _products(scores: Scores, projection: Array | None, sandwich: bool, sample: Sample) -> Any:
+    def of_block(block: Any) -> Any:
+        repeats = 1 if sample.repeats is None else sample.repeats[block.cases]
+        rooted = scores(block) * (block.weights / np.sqrt(repeats) if sandwich else np.sqrt(block.weights))
+        rooted = rooted if projection is None else projection.T @ rooted
+        return rooted.dot(rooted.T)
 
-    def of_piece(sample: Sample) -> Any:
-        def of_block(block: Any) -> Array:
-            repeats = 1 if sample.repeats is None else sample.repeats[block.cases]
-            rooted = scores(block) * (block.weights / np.sqrt(repeats) if sandwich else np.sqrt(block.weights))
-            return np.dot(rooted, rooted.T)
-
-        return total(thread_map(of_block, sample.blocks))
-
-    return total(pieces.gather(of_piece))
+    return total(thread_map(of_block, expandable(sample.blocks)))
 
 
-def _group_sums(sample: Sample, scores: Scores, codes: Array, count: int) -> Array:
+def outer_products(pieces: Partitions, scores: Scores, basis: Array, sandwich: bool) -> Array:
+    """``sum s s'`` over terms, with ``s`` the scores along the columns of ``basis``.
+
+    Repeats count once; sampling weights twice in a sandwich, and once otherwise.
+    """
+
+    def products(projection: Array | None) -> Array:
+        return written_out(total(pieces.gather(partial(_products, scores, projection, sandwich))))
+
+    # Projecting each score costs more than all the rest. Projecting their sum does as well, unless it cancels.
+    plain = products(None)
+    projected, bound = basis.T @ plain @ basis, np.diag(plain) @ basis**2
+    return projected if (bound <= _MOST_CANCELLATION * np.diag(projected)).all() else products(basis)
+
+
+def _group_sums(sample: Sample, scores: Scores, basis: Array, codes: Array, count: int) -> Array:
+    """(count, D): the scores along the basis, summed by each case's code."""
+
     def of_block(block: Any) -> tuple[Array, Array]:
         rows, present = pd.factorize(codes[block.cases])
         members = sparse.csc_array((block.weights, rows, np.arange(len(rows) + 1)), (len(present), len(rows)))
-        return present, members @ scores(block).T
+        return present, written_out(members @ scores(block).T)
 
-    sums = np.zeros((count, 0))
-    for present, values in thread_map(of_block, sample.blocks):
-        sums = sums if sums.shape[1] else np.zeros((count, values.shape[1]))
+    sums = np.zeros((count, len(basis)))
+    for present, values in thread_map(of_block, expandable(sample.blocks)):
         sums[present] += values
-    return sums
+    return sums @ basis
 
 
-def _unit_products(scores: Scores, sample: Sample) -> tuple[Array, float] | None:
-    if not sample.blocks:
-        return None
-    units = sample.case_units
-    repeats = np.ones(sample.n_units)
+def _unit_products(scores: Scores, basis: Array, sample: Sample) -> tuple[Array, float]:
+    units, repeats = sample.case_units, np.ones(sample.n_units)
     if sample.repeats is not None:
         repeats[units] = sample.repeats
-    sums = _group_sums(sample, scores, units, len(repeats))
-    return (sums.T / repeats) @ sums, repeats.sum()
+    sums = _group_sums(sample, scores, basis, units, len(repeats)) / np.sqrt(repeats)[:, None]
+    return sums.T @ sums, repeats.sum()
 
 
-def _labelled_sums(scores: Scores, clusters: Clusters, sample: Sample) -> pd.DataFrame | None:
-    """Scores summed by (stratum, cluster). Cluster ids may restart in each stratum."""
+def _labelled_sums(scores: Scores, basis: Array, clusters: Clusters, sample: Sample) -> tuple[Array, pd.Index] | None:
+    """Scores summed by cluster, and the clusters' labels. These are (stratum, id) in strata, where ids may restart."""
     if not sample.blocks:
         return None
     assert clusters.groups is not None
     codes, labels = clusters.groups(sample)
-    strata, names = clusters.strata(sample) if clusters.strata else (0, pd.Index([0]))
-    codes, cells = pd.factorize(strata * len(labels) + codes) if clusters.strata else (codes, np.arange(len(labels)))
-    index = pd.MultiIndex(levels=[names, labels], codes=np.divmod(cells, len(labels)), verify_integrity=False)
-    return pd.DataFrame(_group_sums(sample, scores, codes, len(cells)), index, copy=False)
+    if clusters.strata:
+        strata, names = clusters.strata(sample)
+        codes, cells = pd.factorize(strata * len(labels) + codes)
+        labels = pd.MultiIndex(levels=[names, labels], codes=np.divmod(cells, len(labels)), verify_integrity=False)
+    return _group_sums(sample, scores, basis, codes, len(labels)), labels
 
 
-def cluster_products(pieces: Partitions, scores: Scores, clusters: Clusters, corrected: bool) -> tuple[Array, float]:
+def _merged(found: list[tuple[Array, pd.Index]]) -> tuple[Array, pd.Index]:
+    """One row for each cluster, which may have cases in several partitions."""
+    if len(found) == 1:
+        return found[0]
+    sums = pd.concat(pd.DataFrame(*each) for each in found)
+    sums = sums.groupby(level=list(range(sums.index.nlevels)), sort=False).sum()
+    return sums.to_numpy(), sums.index
+
+
+def _stratified_products(sums: Array, strata: pd.Index, corrected: bool) -> Array:
+    by_stratum = pd.DataFrame(sums, strata).groupby(level=0, sort=False)
+    sizes = by_stratum[0].transform("size").to_numpy()
+    if (sizes < 2).any():
+        raise DataError(
+            f"The strata {listing(strata[sizes < 2])} have one cluster each. Merge each with a similar stratum."
+        )
+    centred = sums - by_stratum.transform("mean").to_numpy()
+    return (centred.T * (sizes / (sizes - 1) if corrected else 1)) @ centred
+
+
+def cluster_products(
+    pieces: Partitions, scores: Scores, basis: Array, clusters: Clusters, corrected: bool
+) -> tuple[Array, float]:
     """``sum s s'`` over clusters, times G / (G - 1) if ``corrected``; and G. Strata are centred and corrected apart."""
     if clusters.groups is None:
-        products, count = total(pieces.gather(lambda sample: _unit_products(scores, sample)))
+        products, count = total(pieces.gather(partial(_unit_products, scores, basis)))
     else:
-        frames = [f for f in pieces.gather(lambda sample: _labelled_sums(scores, clusters, sample)) if f is not None]
-        sums = frames[0] if len(frames) == 1 else pd.concat(frames).groupby(level=[0, 1], sort=False).sum()
-        values, count = sums.to_numpy(), len(sums)
+        sums, labels = _merged(
+            [each for each in pieces.gather(partial(_labelled_sums, scores, basis, clusters)) if each]
+        )
         if clusters.strata:
-            by_stratum = sums.groupby(level=0, sort=False)
-            sizes = by_stratum[0].transform("size").to_numpy()[:, None]
-            if (sizes < 2).any():
-                lonely = sums.index.get_level_values(0)[sizes[:, 0] < 2]
-                raise DataError(
-                    f"The strata {listing(lonely)} have one cluster each. Merge each with a similar stratum."
-                )
-            values = (values - by_stratum.transform("mean").to_numpy()) * np.sqrt(
-                sizes / (sizes - 1) if corrected else 1
-            )
-            return values.T @ values, count
-        products = values.T @ values
+            return _stratified_products(sums, labels.get_level_values(0), corrected), len(sums)
+        products, count = sums.T @ sums, len(sums)
     if count < 2:
         raise DataError("Clustered standard errors need at least two clusters. Use cov_type='nonrobust' or 'HC0'.")
     return products * (count / (count - 1) if corrected else 1), count

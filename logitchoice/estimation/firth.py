@@ -10,7 +10,7 @@ from logitchoice.estimation.newton import inverse_root
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.kernel import Evaluation
 from logitchoice.likelihoods.logit import LogitKernel, LogitResponse
-from logitchoice.parallel import Blocks
+from logitchoice.parallel import Blocks, total
 
 
 def _penalty_score(coefs: Array, root: Array, block: Block) -> Array:
@@ -32,5 +32,8 @@ def penalised(blocks: Blocks, layout: Layout, free_params: Array) -> Evaluation:
     root[layout.free] = inverse_root(information)
     if not np.isfinite(root).all():
         return Evaluation(-np.inf, score, information)
-    score = score + blocks.sum(partial(_penalty_score, coefs, root))[layout.free]
+    slopes = blocks.sum(
+        lambda block: total(_penalty_score(coefs, root, piece) for piece in block.pieces(len(score) // 4))
+    )
+    score = score + slopes[layout.free]
     return Evaluation(value + penalty(information), score, information)

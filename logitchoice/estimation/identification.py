@@ -11,17 +11,18 @@ import numpy as np
 from scipy import linalg
 
 from logitchoice._typing import Array
+from logitchoice.design.sample import Sample
 from logitchoice.estimation.newton import cholesky
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.logit import equal_shares_information
+from logitchoice.likelihoods.sparse import Split, expandable
 from logitchoice.likelihoods.structure import Structure
 from logitchoice.parallel import Blocks
 
 COARSE_STRIDE = 12
 
-_WELL_CONDITIONED = (
-    1e-5  # Each of these is a share of a column's variation that the columns before it leave unexplained.
-)
+# Each of these is a share of a column's variation that the columns before it leave unexplained.
+_WELL_CONDITIONED = 1e-5
 _WORTH_ROTATING = 1e-2
 _DEPENDENT = 1e-11
 _ROUNDING = 2e-13  # relative to the size of the values
@@ -42,6 +43,7 @@ class Conditioned:
     blocks: Blocks
     to_user: Array | None
     metric: Array
+    part_suffices: bool = True  # whether a thinned part of the data has every column in it
 
 
 def _mean_information(blocks: Blocks) -> Array:
@@ -61,10 +63,7 @@ def _differenced(block: Block) -> Array:
 
 
 def _slot_features(block: Block) -> Array:
-    if not len(block.specific):
-        return block.individual
-    traits = np.broadcast_to(block.individual[:, None, :], (len(block.individual), *block.shape))
-    return np.concatenate([traits, block.specific])
+    return block.slot_features() if len(block.specific) else block.individual
 
 
 def _triangle(columns: Array) -> Array:
@@ -174,21 +173,36 @@ def smallest_sets(vectors: list[Array]) -> list[list[int]]:
     return sorted(sets, key=len)
 
 
-def condition(blocks: Blocks, structure: Structure, sizes: Array, free: Array, rotatable: Array) -> Conditioned:
+def _written_out(sample: Sample) -> Sample:
+    return sample.with_blocks([block.dense() for block in expandable(sample.blocks)])
+
+
+def condition(
+    blocks: Blocks, structure: Structure, sizes: Array, free: Array, rotatable: Array, split: Split | None = None
+) -> Conditioned:
     """Test the rank of the free coefficients; raise `Dependent` if it is short.
 
     ``sizes`` is the root mean square of each coefficient's column, which sets the level of rounding error in it.
     """
-    chosen, noise = np.ix_(free, free), _ROUNDING * sizes
+    chosen, noise, rotatable = np.ix_(free, free), _ROUNDING * sizes, rotatable & free
     coarse = blocks.thinned(COARSE_STRIDE)
-    for part in (coarse,) if coarse is blocks else (coarse, blocks):
-        metric = _mean_information(part)
-        if _is_well_conditioned(metric[chosen], 1e6 * noise[free]) and (part is blocks or np.diag(metric).all()):
-            return Conditioned(blocks, None, metric)
+    metric = _mean_information(coarse)
+    part_suffices = bool(np.diag(metric).all())
+    if (coarse is blocks or part_suffices) and _is_well_conditioned(metric[chosen], 1e6 * noise[free]):
+        return Conditioned(blocks, None, metric)
+    if coarse is not blocks and _is_well_conditioned((metric := _mean_information(blocks))[chosen], 1e6 * noise[free]):
+        return Conditioned(blocks, None, metric, False)
     spread = np.sqrt(np.diag(metric))
-    blocks, to_user = _rotate(blocks, structure, sizes, rotatable & free)
+    if split is not None:
+        # The trouble is nearly always among the ordinary columns, and then the sparse ones need not be written out.
+        to_user, places = np.eye(structure.size), split.places
+        rotated, to_user[np.ix_(places, places)] = _rotate(blocks, split.narrow, sizes[places], rotatable[places])
+        if _is_well_conditioned((metric := _mean_information(rotated))[chosen], 1e6 * noise[free]):
+            return Conditioned(rotated, to_user, metric, part_suffices)
+        blocks = Blocks(blocks.pieces.transform(_written_out))
+    blocks, to_user = _rotate(blocks, structure, sizes, rotatable)
     metric = _mean_information(blocks)
     if vectors := null_vectors(metric[chosen], noise[free]):
         scale = np.where(spread > 0, spread, 1)
         raise Dependent(smallest_sets([to_user[:, free] @ vector * scale for vector in vectors]))
-    return Conditioned(blocks, to_user, metric)
+    return Conditioned(blocks, to_user, metric, part_suffices)

@@ -113,12 +113,15 @@ def coarse_start(likelihood: Likelihood, layout: Layout, start: Array, search: S
     blocks = likelihood.blocks.thinned(COARSE_STRIDE)
     if blocks is likelihood.blocks or not search.maxiter or not len(start):
         return start
-    rough = replace(search, mass=search.mass / COARSE_STRIDE, tolerance=1.0, maxiter=min(_COARSE_STEPS, search.maxiter))
-    optimum = maximise(layout.objective(Likelihood(likelihood.kernel, blocks).evaluate), start, rough)
+    mass, objective = (
+        blocks.sum(lambda block: block.mass.sum()),
+        layout.objective(Likelihood(likelihood.kernel, blocks).evaluate),
+    )
+    rough = replace(search, mass=mass, tolerance=1.0, maxiter=min(_COARSE_STEPS, search.maxiter))
+    optimum = maximise(objective, start, rough)
     if not optimum.converged or is_flat(optimum.evaluation.information, rough, 1e-3):
         return start
-    share = blocks.sum(lambda block: block.mass.sum()) / search.mass
-    return _approach(likelihood, layout, optimum.params, optimum.evaluation.information / share, search)
+    return _approach(likelihood, layout, optimum.params, optimum.evaluation.information * search.mass / mass, search)
 
 
 def checked(optimum: Optimum, search: Search) -> Optimum:

@@ -13,7 +13,8 @@ import numpy as np
 from logitchoice._typing import Array
 from logitchoice.estimation.layout import Layout
 from logitchoice.likelihoods.block import Block
-from logitchoice.parallel import Blocks
+from logitchoice.likelihoods.sparse import expandable
+from logitchoice.parallel import Blocks, total
 
 _FEASIBLE = 1e-9
 _STRICT = 1e-7
@@ -119,7 +120,7 @@ def find_separation(blocks: Blocks, layout: Layout, metric: Array, groups: Array
 
     It uses few of the ``groups``, which number the coefficients by design column; those below zero cost nothing.
     """
-    logs, counts = blocks.sum(_log_sizes)
+    logs, counts = blocks.sum(lambda block: total(map(_log_sizes, expandable([block]))))
     with np.errstate(all="ignore"):
         scale = np.where(counts > 0, np.exp(-logs / counts), np.nan_to_num(np.diag(metric) ** -0.5, posinf=1))
     program = _Program(blocks, layout, scale, np.empty((0, layout.free.sum())))

@@ -29,4 +29,4 @@ class BerksonKernel:
         return -0.5 * (block.outcome * _gaps(block, params)[1] ** 2).sum(axis=0)
 
     def scores(self, block: Block, params: Array) -> Array:
-        return block.case_sums(block.outcome * _gaps(block, params)[1])
+        return block.case_matrix(block.outcome * _gaps(block, params)[1])

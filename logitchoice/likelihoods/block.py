@@ -1,6 +1,6 @@
 """A cache-sized run of cases, and products with its design that never expand it to long form. See `structure`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -90,6 +90,14 @@ class Block:
         step = max(DOUBLES_PER_BLOCK // (self.shape[0] * max(copies, 1)), 1)
         return (self.take(slice(start, start + step)) for start in range(0, self.shape[1], step))
 
+    def dense(self) -> "Block":
+        """The block with every column written out. See `sparse`."""
+        return self
+
+    def holding(self, part: str, columns: Sequence[int]) -> tuple["Block", Sequence[int]]:
+        """A form of the block that has these columns of a part written out, and their rows in it."""
+        return self, columns
+
     def by_alternative(self, values: Array) -> Array:
         """(..., J, n) by slot to (..., A, n), with zeros for alternatives that are absent."""
         if self.alts is None:
@@ -136,6 +144,11 @@ class Block:
         if self.offset is not None:
             utilities += self.offset
         return utilities
+
+    def slot_features(self) -> Array:
+        """(features, J, n)."""
+        traits = np.broadcast_to(self.individual[:, None, :], (len(self.individual), *self.shape))
+        return np.concatenate([traits, self.specific])
 
     def _features(self) -> Array:
         """(active, features, n), or (1, features, n) where they are the same for every alternative."""
@@ -184,6 +197,10 @@ class Block:
             self._fill_feature_sums(slot_weights, sums[..., generic:, :])
         return sums
 
+    def case_matrix(self, slot_weights: Array) -> Any:
+        """`case_sums` for (J, n) weights, as a SciPy sparse array if the block is sparse."""
+        return self.case_sums(slot_weights)
+
     def alternative_sums(self, slot_weights: Array) -> Array:
         """``sum_n c_j d_j`` by alternative, for (R, J, n) weights, as (R, A, P)."""
         structure = self.structure
@@ -199,14 +216,23 @@ class Block:
             )
         return sums[:, :, :-1]
 
+    def crossed_sums(self, case_weights: Array, slot_weights: Array) -> Array:
+        """``sum_n a_b sum_j c_j d_j`` for (R, B, n) and (R, J, n) weights, as (R, B, P)."""
+        structure, (count, sums, n) = self.structure, case_weights.shape
+        if structure.n_generic or structure.n_specific or sums >= structure.n_individual:
+            return row_products(case_weights, self.case_sums(slot_weights))
+        # With traits alone, and more of them than sums, it is cheaper to multiply the weights together first.
+        both = case_weights[:, :, None, :] * self._active(slot_weights)[:, None, :, :]
+        products = np.dot(both.reshape(-1, n), self.individual.T).reshape(count, sums, -1, structure.n_individual)
+        return products.swapaxes(2, 3).reshape(count, sums, -1)
+
     def expanded(self) -> Array:
         """The design in long form, (P, J, n). For kernels in which draws, not the design, are the cost."""
-        alts, features = self.structure.cells
+        block, (alts, features) = self.dense(), self.structure.cells
         if not len(alts):
-            return self.generic
-        traits = np.broadcast_to(self.individual[:, None, :], (len(self.individual), *self.shape))
-        own = np.concatenate([traits, self.specific])[features] * (self.slot_alts == alts[:, None, None])
-        return np.concatenate([self.generic, own])
+            return block.generic
+        own = block.slot_features()[features] * (self.slot_alts == alts[:, None, None])
+        return np.concatenate([block.generic, own])
 
     def _assembled(self, slot_weights: Array, own: Array | None, means: Array | None = None) -> Array:
         """(P, P) from ``sum c_j x_j d_j'`` for the generic ``x``, and each active alternative's ``own`` square.

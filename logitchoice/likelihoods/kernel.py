@@ -28,4 +28,4 @@ class Kernel(Protocol):
         """The unweighted log-likelihood of each term, (n,)."""
 
     def scores(self, block: Any, params: Array) -> Array:
-        """The unweighted score of each term, (P, n)."""
+        """The unweighted score of each term, (P, n). It is a SciPy sparse array for a sparse block."""

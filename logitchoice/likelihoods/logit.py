@@ -5,7 +5,7 @@ from scipy.special import gammaln
 
 from logitchoice._lazy import lazy
 from logitchoice._typing import Array
-from logitchoice.likelihoods.block import Block, row_products
+from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.kernel import UNASKED, Evaluation
 from logitchoice.likelihoods.softmax import Softmax
 
@@ -49,7 +49,7 @@ class LogitKernel:
         return logs.sum(axis=0) + log_combinations(block)
 
     def scores(self, block: Block, params: Array) -> Array:
-        return block.case_sums(residuals(block, Softmax(block.utilities(params)).probabilities))
+        return block.case_matrix(residuals(block, Softmax(block.utilities(params)).probabilities))
 
 
 class LogitResponse(Softmax):
@@ -70,5 +70,5 @@ class LogitResponse(Softmax):
 
     def share_jacobian(self, slot_weights: Array) -> Array:
         shares = self.probabilities * slot_weights
-        moved = row_products(self.block.by_alternative(shares), self.logsum_gradient)
+        moved = self.block.crossed_sums(self.block.by_alternative(shares), self.probabilities)
         return self.block.alternative_sums(shares) - moved

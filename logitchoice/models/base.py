@@ -22,6 +22,7 @@ from logitchoice.exceptions import LogitChoiceError, require_count, require_opti
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.logit import LogitKernel
 from logitchoice.likelihoods.population import Population
+from logitchoice.likelihoods.sparse import written_out
 from logitchoice.models import diagnostics
 from logitchoice.models.data import ModelData
 from logitchoice.models.parameters import Parameter, as_vector, fixed_values, unique_names, utility_parameters
@@ -151,11 +152,11 @@ class ChoiceModel(Displayed, ModelData):
     def _per_unit(self, params: Any, what: str) -> Array:
         _, likelihood = self._sample, self._likelihood(vector := self._vector(params))
         function = getattr(likelihood.kernel, what)
-        cases, values = zip(
-            *likelihood.blocks.map(lambda b: (b.cases, (function(b, vector) * b.weights).T)), strict=True
+        found = likelihood.blocks.map(lambda block: (block.cases, written_out(function(block, vector) * block.weights)))
+        order, values = (
+            parts[0] if len(parts) == 1 else np.concatenate(parts, -1) for parts in zip(*found, strict=True)
         )
-        order = np.concatenate(cases)
-        return np.concatenate(values)[slice(None) if (order[1:] > order[:-1]).all() else np.argsort(order)]
+        return (values if (order[1:] > order[:-1]).all() else values[..., np.argsort(order)]).T
 
     def loglikeobs(self, params: Any) -> Array:
         """The weighted terms of `loglike`: one per case, or per person where tastes vary. Long data go by id."""

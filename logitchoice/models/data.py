@@ -58,6 +58,7 @@ class ModelData(LikelihoodModel):
     _data_options: ClassVar[tuple[str, ...]]
     _model_options: ClassVar[tuple[str, ...]] = ("fixed",)
     _closed: ClassVar[bool] = False  # whether an alternative that the fit never saw is always refused
+    _sparse: ClassVar[bool] = True  # whether the kernel takes a `SparseBlock`
 
     _design: Design
     _census: Census
@@ -111,7 +112,7 @@ class ModelData(LikelihoodModel):
         else:
             frame = as_frame(data)
             source = LocalSource(frame, None if subset is None else subset_rows(frame, subset))
-        specification = specify(formula, frame, self._layout, namespace, options)
+        specification = replace(specify(formula, frame, self._layout, namespace, options), sparse=self._sparse)
         design, samples, census = source.learn(specification, ranked=bool(settings.get("random")))
         self._attach(design, census, settings, source, samples)
 
@@ -193,7 +194,7 @@ class ModelData(LikelihoodModel):
     def exog(self) -> Array:
         """The design of the rows used. In long data it has a column for each utility coefficient."""
         sample = self._sample
-        values = row_values(sample, lambda block: block.expanded() if sample.roles.long else block.individual)
+        values = row_values(sample, lambda block: block.expanded() if sample.roles.long else block.dense().individual)
         return values[:, np.sort(sample.rows)].T
 
     @cached_property
@@ -287,11 +288,12 @@ class ModelData(LikelihoodModel):
     @classmethod
     def _restore(cls, state: Mapping[str, Any], frame: pd.DataFrame | None, objects: Mapping[str, Any]) -> Any:
         design, census = schema.load_design(state["design"], objects), schema.load_census(state["census"])
-        model = object.__new__(cls)
-        source, samples = (
-            (None, None) if frame is None else (LocalSource(frame), InMemory(estimation_sample(design, census, frame)))
+        design, model = (
+            replace(design, rows_per_case=census.rows_per_case if cls._sparse else None),
+            object.__new__(cls),
         )
-        model._attach(design, census, state["settings"], source, samples)
+        samples = None if frame is None else InMemory(estimation_sample(design, census, frame))
+        model._attach(design, census, state["settings"], None if frame is None else LocalSource(frame), samples)
         model.__dict__.update({f"_{name}": state["baselines"][name] for name in _BASELINES})
         return model._results(*schema.load_fit(state["fit"])) if "fit" in state else model
 

@@ -83,6 +83,7 @@ class LatentClassLogit(ConditionalLogit):
 
     _data_options = (*ConditionalLogit._data_options, "membership")
     _model_options = ("fixed", "n_classes", "seed")
+    _sparse = False
     _is_plain_logit = False
     _has_heterogeneity = True
 

@@ -72,6 +72,7 @@ class MixedLogit(ConditionalLogit):
     """
 
     _model_options = ("fixed", "random", "correlated", "wtp_space", "draws", "draw_type", "seed")
+    _sparse = False
     # With draws="auto", loglike starts from this many draws and accepts this much error. A fit sets both to its own.
     _precision = (256, 0.1)
 

@@ -70,6 +70,7 @@ class NestedLogit(ConditionalLogit):
 
     _model_options = ("fixed", "nests", "shared_lambda")
     _closed = True
+    _sparse = False
     _is_plain_logit = False
 
     def _describe_parameters(

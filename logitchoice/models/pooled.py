@@ -66,7 +66,7 @@ def conditioned(model: "ChoiceModel", free: Array, rotatable: Array) -> Conditio
     design, by_part = model._design, column_sizes(model)
     sizes = np.array([by_part[coefficient.part][coefficient.index_in_part] for coefficient in design.coefficients])
     try:
-        return condition(model._blocks, design.structure, sizes, free, rotatable)
+        return condition(model._blocks, design.structure, sizes, free, rotatable, design.sparsity.split)
     except Dependent as dependent:
         comparisons = model._blocks.sum(lambda block: (block.shape[0] - 1) * block.shape[1])
         raise diagnostics.dependence_error(design, dependent.sets, int(free.sum()), comparisons) from None
@@ -76,10 +76,11 @@ def fit_pooled(model: "ChoiceModel", free: Array, held: Array, rotatable: Array,
     design, found = model._design, conditioned(model, free, rotatable)
     layout, likelihood = Layout(free, held, found.to_user), Likelihood(LogitKernel(), found.blocks)
     search = Search(layout.block(found.metric), model._mass, EXACT * model._mass, options.maxiter)
-    if options.start_params is None:
-        start = coarse_start(likelihood, layout, np.zeros(free.sum()), search)
-    else:
+    start = np.zeros(len(search.metric))
+    if options.start_params is not None:
         start = layout.from_user(options.start_params)
+    elif found.part_suffices:
+        start = coarse_start(likelihood, layout, start, search)
     objective = (
         partial(firth.penalised, found.blocks, layout) if options.penalty else layout.objective(likelihood.evaluate)
     )

@@ -129,7 +129,7 @@ def mean_effects(
     if sum(1 if move.case_level else count for move in linear) < count:
         linear = {}
 
-    factors = level_shifts(averaging.design, averaging.sample.structure, population, wanted)
+    factors = level_shifts(averaging.design, views[0].block.structure, population, wanted)
     others = set(wanted) - set(linear) - {move for shifts in factors for move in shifts.moves}
 
     def of_view(view: View) -> dict[Move | None, Any]:

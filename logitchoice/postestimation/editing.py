@@ -9,7 +9,7 @@ import pandas as pd
 
 from logitchoice._lazy import lazy
 from logitchoice._typing import Array
-from logitchoice.design.blocks import encode_rows
+from logitchoice.design.blocks import inside_only
 from logitchoice.design.columns import Column, Table, read_column
 from logitchoice.design.design import Design
 from logitchoice.design.sample import require_pointwise
@@ -42,15 +42,14 @@ def encode_part(
 ) -> tuple[list[int], Array]:
     """The columns of a part that depend on a data column, and their values."""
     require_pointwise(design.factors_using(name))
-    which = design.parts[part].using(name)
-    values = encode_rows(design, part, table, outside, which, held)
+    encoder = design.parts[part]
+    which = encoder.using(name)
+    values = inside_only(
+        lambda rows: encoder.encode(table.take(rows), which, None if held is None else held.take(rows)), outside
+    )
     if not np.isfinite(values.sum()):
-        names = [
-            design.parts[part].columns[i].name
-            for i, column in zip(which, values, strict=True)
-            if not np.isfinite(column).all()
-        ]
-        raise DataError(f"{names[0]} is infinite or undefined at the values of {shown(name)} that were asked for.")
+        first = encoder.columns[which[np.isfinite(values).all(axis=1).argmin()]].name
+        raise DataError(f"{first} is infinite or undefined at the values of {shown(name)} that were asked for.")
     return which, values
 
 
@@ -153,24 +152,28 @@ class View:
         for side, edits in enumerate((upper, lower)):
             for part, (which, values) in edits.items():
                 if which:
-                    now = getattr(self.block, part)[which]
+                    now = columns_of(self.block, part, which)
                     size = np.abs(now).max(axis=tuple(range(1, now.ndim)), keepdims=True).clip(1e-300)
                     moves[side] += (np.abs(values - now) / size).max(axis=0)
         jumps = (moves > 1e-4) & (moves > 1e3 * moves[::-1]) & (moves > 50 * np.median(moves))
         for jumped, edits in zip(jumps, (upper, lower), strict=True):
             for part, (which, values) in edits.items() if jumped.any() else ():
-                now = getattr(self.block, part)
-                np.copyto(
-                    values, now[which] if which else now, where=jumped if part in (*ROW_PARTS, "offset") else jumped[0]
-                )
+                now = columns_of(self.block, part, which) if which else getattr(self.block, part)
+                np.copyto(values, now, where=jumped if part in (*ROW_PARTS, "offset") else jumped[0])
         return np.where(jumps.any(axis=0), 0.5, 1.0)
+
+
+def columns_of(block: Block, part: str, which: list[int]) -> Array:
+    block, rows = block.holding(part, which)
+    return getattr(block, part)[rows]
 
 
 def edited(block: Block, edits: Edits, slots: Array | None = None) -> Block:
     """The block with edits applied to these (J, n) slots."""
-    changes = {}
     for part, (which, values) in edits.items():
-        changes[part] = matrix = getattr(block, part).copy()
-        for target, column in zip([matrix[i] for i in which], values, strict=True) if which else [(matrix, values)]:
+        block, rows = block.holding(part, which)
+        matrix = getattr(block, part).copy()
+        for target, column in zip([matrix[row] for row in rows], values, strict=True) if which else [(matrix, values)]:
             np.copyto(target, column, where=True if slots is None else slots)
-    return replace(block, **changes)
+        block = replace(block, **{part: matrix})
+    return block

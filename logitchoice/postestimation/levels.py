@@ -29,6 +29,7 @@ class LevelShifts:
     populations: Mapping[Any, Population]
 
     def narrowed(self, block: Block) -> Block:
+        block = block.dense()
         traits = np.vstack([block.individual[self.kept], np.ones(block.shape[1])])
         return replace(block, structure=self.structure, individual=traits)
 

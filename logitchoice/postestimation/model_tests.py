@@ -132,11 +132,10 @@ def iia_test(results: "ChoiceResults", drop: Any, method: str) -> ChiSquaredTest
         )
 
     def influence(block: Block) -> Array:
-        return covariance @ basis.T @ kernel.scores(restrict(block), params + basis @ gap) - basis.T @ kernel.scores(
-            block, params
-        )
+        scores = kernel.scores(restrict(block), params + basis @ gap)
+        return covariance @ basis.T @ scores - basis.T @ kernel.scores(block, params)
 
-    projected = matrix_root(results._score_products(influence))
+    projected = matrix_root(results._score_products(influence, len(gap)))
     statistic, df = wald_statistic(gap, projected)
     return ChiSquaredTest(
         "Test of IIA (joint sandwich)", statistic, chi2_tail(statistic, df), df, f"Dropped: {listing(labels)}."

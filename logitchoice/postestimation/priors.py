@@ -55,7 +55,7 @@ def _constant_directions(results: "ChoiceResults") -> Array:
             "equal to the population share over the sample share of each case's choice."
         )
     columns = list({coefficient.index_in_part for _, coefficient in constants})
-    height = model._blocks.map(lambda block: block.individual[columns, 0].sum())[0]
+    height = model._blocks.map(lambda block: block.take(slice(1)).dense().individual[columns].sum())[0]
     directions = np.zeros((len(design.coefficients), len(design.alternatives)))
     for position, coefficient in constants:
         directions[position, coefficient.alternative] = 1 / height

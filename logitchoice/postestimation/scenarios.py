@@ -17,6 +17,7 @@ from logitchoice.design.factors import aligned
 from logitchoice.design.sample import Sample
 from logitchoice.exceptions import DataError, LogitChoiceError, counted, shown, unknown, warn
 from logitchoice.likelihoods.population import Population
+from logitchoice.likelihoods.sparse import expandable
 from logitchoice.parallel import thread_map, total
 from logitchoice.postestimation.derived import Derived, stacked_index
 from logitchoice.postestimation.editing import View
@@ -131,7 +132,7 @@ class Averaging:
         if self.groups is not None:
             members = ((block, np.flatnonzero(self.groups[block.cases] == group)) for block in blocks)
             blocks = [block.take(cases) for block, cases in members if len(cases)]
-        return [View.of(self.design, block, self.sample.table) for block in blocks]
+        return [View.of(self.design, block, self.sample.table) for block in expandable(blocks)]
 
     def each_cell(self, function: Callable[[list[View], Mapping[Any, Any]], Any]) -> list[Any]:
         count = 1 if self.groups is None else self.groups.max() + 1

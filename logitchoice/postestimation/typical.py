@@ -67,7 +67,9 @@ def typical_view(
     if roles.long:
         frame[roles.alt or DEFAULT_ALT] = [alternatives[alt] for alt in present]
     sample = new_sample(
-        replace(design, alternatives=alternatives), pd.DataFrame(frame, index=range(len(present))), labelled=True
+        replace(design, alternatives=alternatives, rows_per_case=None),
+        pd.DataFrame(frame, index=range(len(present))),
+        labelled=True,
     )
     blends, changed = {}, set()
     for factor in design.factors:

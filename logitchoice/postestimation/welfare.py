@@ -15,7 +15,7 @@ from logitchoice.design.specification import ROW_PARTS, named
 from logitchoice.exceptions import DataError, LogitChoiceError, listing, shown
 from logitchoice.likelihoods.population import Population
 from logitchoice.postestimation.derived import Derived
-from logitchoice.postestimation.editing import View
+from logitchoice.postestimation.editing import View, columns_of
 from logitchoice.postestimation.scenarios import Averaging, mean
 from logitchoice.postestimation.variables import Move, moves
 from logitchoice.postestimation.willingness import require_estimated, warn_of_weak_price
@@ -46,7 +46,7 @@ def _price_slopes(view: View, price: Move) -> Array:
             ]
         except LogitChoiceError:
             raise LogitChoiceError(f"{refusal}, and here it is not.") from None
-        slopes.append(((values - block.generic[which]) / step).reshape(len(which), -1))
+        slopes.append(((values - columns_of(block, "generic", which)) / step).reshape(len(which), -1))
     own = slopes[0][:, slice(None) if view.speakers is None else view.speakers]
     inside = slice(None) if view.outside is None else ~view.outside
     if not all(np.allclose(each[:, inside], np.tile(own, block.shape[0])[:, inside], 1e-6, 0) for each in slopes):

@@ -1,7 +1,8 @@
 """From ``cov_type`` and ``cov_kwds`` to a covariance."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from logitchoice.estimation.covariance import (
     COV_TYPES,
     Clusters,
     Covariance,
+    Scores,
     cluster_products,
     outer_products,
     robust_root,
@@ -41,7 +43,7 @@ class Request:
     model: "ChoiceModel"  # with the columns that the clusters need
     clusters: Clusters | None = None
 
-    def products(self, likelihood: Likelihood, scores: Callable[[Any], Array]) -> tuple[Array, float]:
+    def products(self, likelihood: Likelihood, scores: Scores, basis: Array) -> tuple[Array, float]:
         """The sum of outer products of some scores, as this covariance forms and corrects it; and how many clusters."""
         pieces, n, k = likelihood.blocks.pieces, self.model._census.n_cases, self.model._free.sum()
         correction = self.options.get("use_correction", True)
@@ -50,19 +52,21 @@ class Request:
                 "This covariance divides by the cases less the parameters, and there are no more cases than parameters."
             )
         if self.clusters is None:
-            return outer_products(pieces, scores, self.type != "opg") * (n / (n - k) if self.type == "HC1" else 1), 0
-        products, count = cluster_products(pieces, scores, self.clusters, bool(correction))
+            products = outer_products(pieces, scores, basis, sandwich=self.type != "opg")
+            return products * (n / (n - k) if self.type == "HC1" else 1), 0
+        products, count = cluster_products(pieces, scores, basis, self.clusters, bool(correction))
         return products * ((n - 1) / (n - k) if correction is True else 1), count
 
     def covariance(self, solution: Solution) -> Covariance:
         if self.type == "nonrobust":
             return Covariance(self.type, solution.root, _DESCRIPTIONS[self.type], {})
-        root, params, likelihood = solution.root, solution.params, self.model._likelihood_of(solution)
-        kernel = likelihood.kernel
-        products, count = self.products(likelihood, lambda block: root.T @ kernel.scores(block, params))
-        # Every score of a spread vanishes where the spread is zero, so its curvature has to speak for it.
-        at_zero = np.linalg.qr(root[list(solution.extras.get("at_zero", ()))].T)[0]
-        robust = robust_root(root, products + at_zero @ at_zero.T, self.type)
+        root, likelihood = solution.root, self.model._likelihood_of(solution)
+        products, count = self.products(likelihood, partial(likelihood.kernel.scores, params=solution.params), root)
+        if len(spreads := solution.extras.get("at_zero", ())):
+            # Every score of a spread vanishes where the spread is zero, so its curvature has to speak for it.
+            directions = np.linalg.qr(root[list(spreads)].T)[0]
+            products = products + directions @ directions.T
+        robust = robust_root(root, products, self.type)
         if solution.converged and not np.isfinite(robust).all():
             raise DataError(
                 "The outer product of the scores is singular: there are too few units. Use cov_type='nonrobust'."

@@ -1,6 +1,6 @@
 """The core of every result: estimates, fit statistics and tests."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ from statsmodels.base.wrapper import ResultsWrapper
 from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
 from logitchoice._typing import Array
-from logitchoice.estimation.covariance import Covariance
+from logitchoice.estimation.covariance import Covariance, Scores
 from logitchoice.estimation.layout import Solution
 from logitchoice.exceptions import LogitChoiceError, require_option, unknown
 from logitchoice.postestimation import inference
@@ -107,11 +107,11 @@ class Estimates(LikelihoodModelResults, ResultsWrapper):
         request = covariances.request(self.model, cov_type, {**(cov_kwds or {}), **options})
         return type(self)(self.model, self._solution, request.covariance(self._solution))
 
-    def _score_products(self, scores: Callable[[Any], Array]) -> Array:
+    def _score_products(self, scores: Scores, size: int) -> Array:
         """The middle of a sandwich for any scores, clustered as this fit's covariance is."""
         cov_type = self.cov_type if self.cov_type in ("cluster", "HC1") else "HC0"
         request = covariances.request(self.model, cov_type, self._covariance.options)
-        return request.products(request.model._likelihood_of(self._solution), scores)[0]
+        return request.products(request.model._likelihood_of(self._solution), scores, np.eye(size))[0]
 
     @property
     def nobs(self) -> float:

@@ -226,6 +226,19 @@ class Block:
         products = np.dot(both.reshape(-1, n), self.individual.T).reshape(count, sums, -1, structure.n_individual)
         return products.swapaxes(2, 3).reshape(count, sums, -1)
 
+    def at_alternative(self, alt: int, values: Array) -> Array:
+        """(..., J, n) values at an alternative that every case offers, (..., n)."""
+        if self.alts is None:
+            return values[..., alt, :]
+        return values[..., (self.alts == alt).argmax(axis=0), np.arange(self.shape[1])]
+
+    def design_of(self, alt: int) -> tuple[Array, Array]:
+        """The coefficients (E,) in the utility of an alternative that every case offers, and what they multiply."""
+        structure = self.structure
+        places = np.concatenate([np.arange(structure.n_generic), structure.places[alt]])
+        parts = self.at_alternative(alt, self.generic), self.individual, self.at_alternative(alt, self.specific)
+        return places[places < structure.size], np.concatenate(parts)[places < structure.size]
+
     def expanded(self) -> Array:
         """The design in long form, (P, J, n). For kernels in which draws, not the design, are the cost."""
         block, (alts, features) = self.dense(), self.structure.cells

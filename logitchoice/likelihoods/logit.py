@@ -5,7 +5,7 @@ from scipy.special import gammaln
 
 from logitchoice._lazy import lazy
 from logitchoice._typing import Array
-from logitchoice.likelihoods.block import Block
+from logitchoice.likelihoods.block import Block, row_products
 from logitchoice.likelihoods.kernel import UNASKED, Evaluation
 from logitchoice.likelihoods.softmax import Softmax
 
@@ -72,3 +72,16 @@ class LogitResponse(Softmax):
         shares = self.probabilities * slot_weights
         moved = self.block.crossed_sums(self.block.by_alternative(shares), self.probabilities)
         return self.block.alternative_sums(shares) - moved
+
+    def log_slopes(self, alt: int) -> Array:
+        return (self.block.slot_alts == alt) - self.block.at_alternative(alt, self.probabilities)[:, None, :]
+
+    def slope_jacobian(self, alt: int, of_slopes: Array, of_logs: Array) -> Array:
+        # With m the gradient of the log-sum, ln P_j has the gradient d_j - m, and every slope has -P_alt (d_alt - m).
+        block, (places, design) = self.block, self.block.design_of(alt)
+        pulled = of_slopes * block.at_alternative(alt, self.probabilities)[:, None, :]
+        jacobian = block.alternative_sums(of_logs)
+        jacobian[:, :, places] -= row_products(block.by_alternative(pulled), design[None])
+        pulled -= of_logs
+        jacobian += row_products(block.by_alternative(pulled), self.logsum_gradient)
+        return jacobian

@@ -164,12 +164,38 @@ class NestedResponse:
         common = tree.by_slot((along @ self._nest_terms).swapaxes(0, 1))
         return (tree.extended.predictor(along) / tree.lambdas[tree.nests] + common)[None]
 
-    def share_jacobian(self, slot_weights: Array) -> Array:
+    def _log_jacobian(self, slot_weights: Array) -> Array:
+        """``sum_n c_j grad ln P_j`` by alternative, for (J, n) weights, as (A, P)."""
         tree = self.tree
-        shares = self.probabilities * slot_weights
-        jacobian = tree.extended.alternative_sums(shares / tree.lambdas[tree.nests])
-        by_alt = tree.block.by_alternative(shares[0])
+        jacobian = tree.extended.alternative_sums((slot_weights / tree.lambdas[tree.nests])[None])[0]
+        by_alt = tree.block.by_alternative(slot_weights)
         for nest, terms in enumerate(self._nest_terms):
             members = tree.kernel.nest_of == nest
-            jacobian[0, members] += by_alt[members] @ terms.T
-        return jacobian[:, :, tree.order]
+            jacobian[members] += by_alt[members] @ terms.T
+        return jacobian
+
+    def share_jacobian(self, slot_weights: Array) -> Array:
+        return self._log_jacobian((self.probabilities * slot_weights)[0])[None, :, self.tree.order]
+
+    def _within(self, alt: int) -> Array:
+        """The slopes of the log-probabilities within nests, in the alternative's utility over its ``l``, (J, n)."""
+        tree = self.tree
+        same_nest = tree.members[tree.kernel.nest_of[alt]]
+        return (tree.block.slot_alts == alt) - same_nest * tree.block.at_alternative(alt, tree.conditional)
+
+    def log_slopes(self, alt: int) -> Array:
+        block, scale = self.tree.block, self.tree.lambdas[self.tree.kernel.nest_of[alt]]
+        as_logit = (block.slot_alts == alt) - block.at_alternative(alt, self.probabilities[0])
+        return (as_logit + (1 / scale - 1) * self._within(alt))[None]
+
+    def slope_jacobian(self, alt: int, of_slopes: Array, of_logs: Array) -> Array:
+        tree, block, nest = self.tree, self.tree.block, self.tree.kernel.nest_of[alt]
+        scale, members = tree.lambdas[nest], tree.kernel.nest_of == nest
+        own, by_alt = tree.extended.case_sums(1.0 * (block.slot_alts == alt)), block.by_alternative(of_slopes[0])
+        of_share = (own / scale + self._nest_terms[nest]) * block.at_alternative(alt, self.probabilities[0])
+        of_conditional = (own - tree.means[nest]) / scale * block.at_alternative(alt, tree.conditional)
+        jacobian = self._log_jacobian(of_logs[0]) - by_alt @ of_share.T
+        jacobian[members] -= (1 / scale - 1) * by_alt[members] @ of_conditional.T
+        within = block.alternative_totals(of_slopes[0] * self._within(alt))
+        jacobian[:, : len(tree.kernel.loading)] -= np.outer(within, tree.kernel.loading[:, nest]) / scale**2
+        return jacobian[None, :, tree.order]

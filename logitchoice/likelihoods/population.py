@@ -11,7 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from logitchoice._typing import Array
-from logitchoice.likelihoods.block import DOUBLES_PER_BLOCK, Block
+from logitchoice.likelihoods.block import DOUBLES_PER_BLOCK, Block, row_products
 from logitchoice.likelihoods.draws import scramble
 from logitchoice.likelihoods.logit import LogitResponse
 from logitchoice.parallel import add, total
@@ -42,6 +42,12 @@ class Response(Protocol):
     def share_jacobian(self, slot_weights: Array) -> Array:
         """The derivatives of ``sum_n c_j P_j`` for (J, n) weights, by alternative, as (R, A, K)."""
 
+    def log_slopes(self, alt: int) -> Array:
+        """The slope of each log-probability in the utility of an alternative that every case offers, (R, J, n)."""
+
+    def slope_jacobian(self, alt: int, of_slopes: Array, of_logs: Array) -> Array:
+        """The derivatives of ``sum_n (a_j slope_j + b_j ln P_j)`` for (R, J, n) weights, by alternative, (R, A, K)."""
+
 
 Membership = Callable[[Block], tuple[Array, Array]]
 
@@ -66,16 +72,17 @@ class Population:
     membership: Membership | None = None
     kernel: Callable[[Block, Array], Response] = LogitResponse
     hands: int = 1
+    one_at_a_time: bool = False  # whether the kernel can take only one vector
 
     @property
     def n_params(self) -> int:
         return (self.coefs if self.jacobian is None else self.jacobian).shape[-1]
 
-    def _runs(self, block: Block, copies: int = 1) -> Iterator[tuple[slice, Response, Array, Array | None]]:
+    def runs(self, block: Block, copies: int = 1) -> Iterator[tuple[slice, Response, Array, Array | None]]:
         """Cache-sized runs of the vectors, each with its response, weights and weight gradients."""
         count, (slots, n) = len(self.coefs), block.shape
         weights, gradients = self.membership(block) if self.membership else (np.full((count, 1), 1 / count), None)
-        step = max(DOUBLES_PER_BLOCK // (slots * n * copies), 1)
+        step = 1 if self.one_at_a_time else max(DOUBLES_PER_BLOCK // (slots * n * copies), 1)
         for run in (slice(start, start + step) for start in range(0, count, step)):
             yield run, self.kernel(block, self.coefs[run]), weights[run], None if gradients is None else gradients[run]
 
@@ -88,7 +95,7 @@ class Population:
             else np.einsum("r...n,rn->...n", values, weights)
         )
 
-    def _chained(self, run: slice, derivatives: Array) -> Array:
+    def chained(self, run: slice, derivatives: Array) -> Array:
         """(R, M, K) derivatives in the coefficients, summed to (M, P) in the parameters."""
         return (
             derivatives[0] if self.jacobian is None else np.tensordot(derivatives, self.jacobian[run], ((0, 2), (0, 1)))
@@ -98,7 +105,7 @@ class Population:
         """(J, n)."""
         if len(self.coefs) == 1:
             return self.kernel(block, self.coefs).probabilities[0]
-        return total(self._average(response.probabilities, weights) for _, response, weights, _ in self._runs(block))
+        return total(self._average(response.probabilities, weights) for _, response, weights, _ in self.runs(block))
 
     def log_probabilities(self, block: Block) -> Array:
         """(J, n), finite even where the probability underflows."""
@@ -112,35 +119,33 @@ class Population:
             return block.utilities(self.coefs.mean(axis=0))
         return self._average(block.utilities(self.coefs), self.membership(block)[0])
 
-    def _dealt(self, block: Block) -> Iterator[tuple["Population", Array]]:
-        """Nodes come as points and then their mirror images, and a hand takes a run of each."""
+    def dealt(self, block: Block) -> Iterator[tuple["Population", Array]]:
+        """Each hand's population and its cases. Nodes come as points and then their mirror images, and it has both."""
         assert self.jacobian is not None
         # A hash, since every eighth case could be the same task of a questionnaire.
         hand_of = scramble(block.cases.astype(np.uint64)) % np.uint64(self.hands)
         for hand, own in enumerate(np.arange(len(self.coefs)).reshape(2, self.hands, -1).swapaxes(0, 1)):
-            yield Population(self.coefs[own.ravel()], self.jacobian[own.ravel()]), np.flatnonzero(hand_of == hand)
+            if len(cases := np.flatnonzero(hand_of == hand)):
+                yield Population(self.coefs[own.ravel()], self.jacobian[own.ravel()]), cases
 
     def shares(self, block: Block, slot_weights: Array) -> tuple[Array, Array]:
         """``sum_n c_j P_j`` by alternative, (A,), and its Jacobian (A, P)."""
         if self.hands > 1:
-            dealt = self._dealt(block)
-            return total(
-                hand.shares(block.take(cases), slot_weights[..., cases]) for hand, cases in dealt if len(cases)
-            )
+            return total(hand.shares(block.take(cases), slot_weights[..., cases]) for hand, cases in self.dealt(block))
         parts = []
-        for run, response, weights, gradients in self._runs(block):
+        for run, response, weights, gradients in self.runs(block):
             scaled = slot_weights * weights[0, 0] if gradients is None else slot_weights * weights[:, None, :]
-            shares = block.by_alternative(response.probabilities * scaled)
-            jacobian = self._chained(run, response.share_jacobian(scaled))
+            shares = response.probabilities * scaled
+            jacobian = self.chained(run, response.share_jacobian(scaled))
             if gradients is not None:
-                jacobian += (shares @ gradients.swapaxes(1, 2)).sum(axis=0)
-            parts.append((shares.sum(axis=(0, 2)), jacobian))
+                jacobian += row_products(block.by_alternative(shares), gradients).sum(axis=0)
+            parts.append((block.alternative_totals(shares.sum(axis=0)), jacobian))
         return total(parts)
 
     def log_odds(self, block: Block, root: Array) -> tuple[Array, Array]:
         """Each slot's log-odds and their standard error, (J, n), under the covariance ``root @ root.T``."""
         sums = None
-        for run, response, weights, gradients in self._runs(block, copies=root.shape[1]):
+        for run, response, weights, gradients in self.runs(block, copies=root.shape[1]):
             directions = root[None] if self.jacobian is None else self.jacobian[run] @ root
             logs, shares = (
                 response.log_derivatives(directions.swapaxes(1, 2)),
@@ -160,7 +165,7 @@ class Population:
 
     def logsums(self, block: Block) -> Array:
         """The expected maximum utility, (n,)."""
-        return total(self._average(response.logsum, weights) for _, response, weights, _ in self._runs(block))
+        return total(self._average(response.logsum, weights) for _, response, weights, _ in self.runs(block))
 
     def surplus(self, block: Block, case_weights: Array, price: Array) -> tuple[tuple[Array, Array], int]:
         """``sum_n c logsum / -(price' b)``, (1,), with its Jacobian (1, P); and how often the divisor is not positive.
@@ -168,12 +173,12 @@ class Population:
         ``price`` is each case's slope, (K, n).
         """
         parts = []
-        for run, response, weights, gradients in self._runs(block):
+        for run, response, weights, gradients in self.runs(block):
             money = -1 / (self.coefs[run] @ price)
             scaled = money * weights * case_weights
             values = response.logsum * scaled
             derivatives = (response.logsum_gradient @ scaled[:, :, None])[:, :, 0] + (values * money) @ price.T
-            jacobian = self._chained(run, derivatives[:, None, :])
+            jacobian = self.chained(run, derivatives[:, None, :])
             if gradients is not None:
                 jacobian += np.einsum("rpn,rn->p", gradients, values)
             parts.append(((values.sum().reshape(1), jacobian), np.count_nonzero(~((money > 0) & (money < np.inf)))))

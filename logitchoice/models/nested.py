@@ -94,7 +94,7 @@ class NestedLogit(ConditionalLogit):
         return Likelihood(self._kernel, self._blocks)
 
     def _population(self, params: Array) -> Population:
-        return Population(params[None], kernel=partial(NestedResponse, self._kernel))
+        return Population(params[None], kernel=partial(NestedResponse, self._kernel), one_at_a_time=True)
 
     def _results(self, solution: Solution, covariance: Covariance, priors: Any = None) -> NestedResults:
         return NestedResults(self, solution, covariance, priors)

@@ -1,21 +1,25 @@
 """Effects as differences of weighted sums of probabilities, on data that differ in one column.
 
-A model supplies those sums with their exact Jacobian in the parameters, and so gets every effect with its error.
+A model supplies those sums with their exact Jacobian in the parameters, and so gets every effect with its error. For a
+small change in an attribute, which is made for each alternative in turn, only the design is differenced.
 """
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from logitchoice._typing import Array
+from logitchoice.design.design import Design
+from logitchoice.design.specification import ROW_PARTS
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.population import Population
+from logitchoice.likelihoods.substitution import Rates, substitution
 from logitchoice.parallel import thread_map, total
 from logitchoice.postestimation.editing import Edits, View, edited
-from logitchoice.postestimation.levels import LevelShifts, level_shifts
-from logitchoice.postestimation.scenarios import Averaging, Sums, mean
+from logitchoice.postestimation.levels import level_shifts
+from logitchoice.postestimation.scenarios import Sums, mean, over_probabilities
 from logitchoice.postestimation.variables import Move, constant_slopes
 
 Sides = tuple[Edits, Edits, Array]  # the design above and below, and what to multiply the difference by in each row
@@ -36,7 +40,7 @@ def _weighted(population: Population, block: Block, weights: Array, logs: bool) 
     if not logs:
         return population.shares(block, weights)
     log_probabilities = population.log_probabilities(block)
-    jacobian = population.shares(block, weights * np.exp(-np.maximum(log_probabilities, -650)))[1]
+    jacobian = population.shares(block, over_probabilities(weights, log_probabilities))[1]
     return block.alternative_totals(log_probabilities * weights), jacobian
 
 
@@ -48,21 +52,50 @@ def _difference(population: Population, logs: bool, block: Block, sides: Sides, 
     return high[0] - low[0], high[1] - low[1]
 
 
-def _by_changed(population: Population, logs: bool, block: Block, sides: Sides, skipped: int | None) -> Sums:
-    """(A, A) sums, with the edits made for one alternative at a time."""
+def _offering(block: Block, skipped: int | None) -> Iterator[tuple[list[int], Any]]:
+    """Alternatives, with the cases that offer them all."""
+    if block.alts is None:
+        yield [alt for alt in range(block.shape[0]) if alt != skipped], slice(None)
+        return
+    order = np.argsort(block.alts, axis=None, kind="stable")
+    alts, starts = np.unique(block.alts.reshape(-1)[order], return_index=True)
+    for alt, cases in zip(alts.tolist(), np.split(order % block.shape[1], starts[1:]), strict=True):
+        if alt != skipped:
+            yield [alt], cases
+
+
+def _by_changed(
+    population: Population, block: Block, skipped: int | None, sums: Callable[[Block, list[int], Any], Sums]
+) -> Sums:
+    """(A, A) sums with a column for each changed alternative, from those of each group of `_offering`."""
     count = block.structure.n_alts
     values, jacobian = np.zeros((count, count)), np.zeros((count, count, population.n_params))
-    for alt in np.unique(block.slot_alts[:, : 1 if block.alts is None else None]):
-        if alt != skipped:
-            part, own_sides, slots = block, sides, block.slot_alts == alt
-            if block.alts is not None:  # In ragged data, few cases may offer it.
-                cases = np.flatnonzero(slots.any(axis=0))
-                upper, lower = (
-                    {key: (which, new[..., cases]) for key, (which, new) in side.items()} for side in sides[:2]
-                )
-                part, own_sides, slots = block.take(cases), (upper, lower, sides[2][:, cases]), slots[:, cases]
-            values[:, alt], jacobian[:, alt] = _difference(population, logs, part, own_sides, slots)
-    return values, jacobian
+    for alts, cases in _offering(block, skipped):
+        values[alts], jacobian[alts] = sums(block.take(cases), alts, cases)
+    return values.T, jacobian.swapaxes(0, 1)
+
+
+def _contrasts(population: Population, logs: bool, sides: Sides, block: Block, alts: Sequence[int], cases: Any) -> Sums:
+    upper, lower = ({part: (which, new[..., cases]) for part, (which, new) in side.items()} for side in sides[:2])
+    found = [
+        _difference(population, logs, block, (upper, lower, sides[2][:, cases]), block.slot_alts == a) for a in alts
+    ]
+    return np.array([values for values, _ in found]), np.array([jacobian for _, jacobian in found])
+
+
+def _slopes(population: Population, logs: bool, rates: Rates, block: Block, alts: Sequence[int], cases: Any) -> Sums:
+    return substitution(population, block, rates.take(cases), alts, logs)
+
+
+def _rates(block: Block, sides: Sides) -> Rates:
+    (upper, lower, factor), structure = sides, block.structure
+    changes = {part: (values - lower[part][1]) * factor for part, (_, values) in upper.items()}
+    generic, specific = (np.array(upper[part][0] if part in upper else [], int) for part in ROW_PARTS)
+    places = np.hstack(
+        [np.tile(generic, (structure.n_alts, 1)), structure.places[:, structure.n_individual + specific]]
+    )
+    design = np.concatenate([changes.get(part, np.empty((0, *block.shape))) for part in ROW_PARTS])
+    return Rates(changes.get("offset", np.zeros(block.shape)), design, np.where(places < structure.size, places, -1))
 
 
 def effect(population: Population, method: str, view: View, move: Move) -> tuple[Sums, Array]:
@@ -72,10 +105,13 @@ def effect(population: Population, method: str, view: View, move: Move) -> tuple
     """
     block, logs, sides = view.block, method.startswith("ey"), two_sides(view, move, method)
     if move.case_level:
-        sums = _difference(population, logs, block, sides)
-    else:
-        sums = _by_changed(population, logs, block, sides, block.structure.outside)
-    return sums, _weight_behind(block, logs, move.case_level)
+        return _difference(population, logs, block, sides), _weight_behind(block, logs, True)
+    sums = (
+        partial(_contrasts, population, logs, sides)
+        if move.levels
+        else partial(_slopes, population, logs, _rates(block, sides))
+    )
+    return _by_changed(population, block, block.structure.outside, sums), _weight_behind(block, logs, False)
 
 
 def _weight_behind(block: Block, logs: bool, case_level: bool) -> Array:
@@ -85,61 +121,63 @@ def _weight_behind(block: Block, logs: bool, case_level: bool) -> Array:
     return offered @ block.mass if case_level else (offered * block.mass) @ offered.T
 
 
-def _level_effects(shifts: LevelShifts, logs: bool, block: Block) -> dict[Move | None, tuple[Sums, Array]]:
-    narrow, weight = shifts.narrowed(block), _weight_behind(block, logs, True)
-    sums = {level: _weighted(population, narrow, block.mass, logs) for level, population in shifts.populations.items()}
-    pairs = {move: [sums[level] for level in move.levels or ()] for move in shifts.moves}
-    return {move: ((high[0] - low[0], high[1] - low[1]), weight) for move, (low, high) in pairs.items()}
-
-
-def _effect_of_utility(population: Population, step: float, block: Block) -> tuple[Sums, Array]:
+def _effect_of_utility(population: Population, block: Block) -> tuple[Sums, Array]:
     """The summed effects (A, A) of each alternative's utility. Each row adds up to zero, which gives column 0."""
-    offset = np.zeros(block.shape) if block.offset is None else block.offset
-    sides: Sides = {"offset": ([], offset + step)}, {"offset": ([], offset - step)}, np.full(block.shape, 0.5 / step)
-    values, jacobian = _by_changed(population, False, replace(block, offset=offset), sides, skipped=0)
+    unit = Rates(np.ones(block.shape), np.empty((0, *block.shape)), np.empty((block.structure.n_alts, 0), int))
+    values, jacobian = _by_changed(population, block, 0, partial(_slopes, population, False, unit))
     values[:, 0], jacobian[:, 0] = -values.sum(axis=1), -jacobian.sum(axis=1)
     return (values, jacobian), np.array(block.mass.sum())
 
 
 def _chain_rule(population: Population, of_utility: Sums, move: Move, slopes: Array) -> Sums:
     """The effect of a column whose slope in each alternative's utility is ``slopes @ coefficients`` in every case."""
-    (values, jacobian), coefs = of_utility, population.coefs[0]
-    slopes = np.pad(slopes, ((0, 0), (0, len(coefs) - slopes.shape[1])))
-    in_params = slopes if population.jacobian is None else slopes @ population.jacobian[0]
-    values, jacobian = values * (slopes @ coefs), jacobian * (slopes @ coefs)[:, None] + values[:, :, None] * in_params
-    return (values.sum(axis=1), jacobian.sum(axis=1)) if move.case_level else (values, jacobian)
+    (values, jacobian), size = of_utility, slopes.shape[1]
+    rates = slopes @ population.coefs[0, :size]
+    of_rates = np.zeros((len(slopes), population.n_params))
+    if population.jacobian is None:
+        of_rates[:, :size] = slopes
+    else:
+        of_rates = slopes @ population.jacobian[0, :size]
+    if move.case_level:
+        return values @ rates, rates @ jacobian + values @ of_rates
+    return values * rates, jacobian * rates[:, None] + values[:, :, None] * of_rates
+
+
+def _linear_moves(design: Design, wanted: list[Move], n_alts: int) -> dict[Move, Array]:
+    """The columns that enter linearly, with their slopes, if the effects of utility cost less than theirs do."""
+    linear = {move: slopes for move in wanted if (slopes := constant_slopes(design, move, n_alts)) is not None}
+    return linear if sum(2 if move.case_level else n_alts for move in linear) >= n_alts else {}
 
 
 def mean_effects(
-    averaging: Averaging,
+    design: Design,
     population: Population,
     wanted: list[Move],
     method: str,
     views: list[View],
     setting: Mapping[Any, Any],
 ) -> list[Sums]:
-    """Columns that enter linearly share one set of differences, in utility itself, where that saves work."""
-    count = len(averaging.sample.alternatives)
-    shared = method == "dydx" and len(population.coefs) == 1
-    linear = {
-        move: slopes
-        for move in wanted
-        if shared and (slopes := constant_slopes(averaging.design, move, count)) is not None
-    }
-    if sum(1 if move.case_level else count for move in linear) < count:
-        linear = {}
+    """The mean effect of each move. Linear columns share one pass, and so do the levels of a factor."""
+    structure, logs = views[0].block.structure, method.startswith("ey")
+    linear = _linear_moves(design, wanted, structure.n_alts) if method == "dydx" and len(population.coefs) == 1 else {}
+    factors = level_shifts(design, structure, population, wanted)
+    shared = {*linear, *(move for shifts in factors for move in shifts.moves)}
+    others = [move for move in wanted if move not in shared]
 
-    factors = level_shifts(averaging.design, views[0].block.structure, population, wanted)
-    others = set(wanted) - set(linear) - {move for shifts in factors for move in shifts.moves}
-
-    def of_view(view: View) -> dict[Move | None, Any]:
+    def of_view(view: View) -> tuple[Any, ...]:
         view = view.at(setting)
-        found: dict[Move | None, Any] = {move: effect(population, method, view, move) for move in others}
-        for shifts in factors:
-            found |= _level_effects(shifts, method.startswith("ey"), view.block)
-        return {**found, None: _effect_of_utility(population, wanted[0].step, view.block)} if linear else found
+        block = view.block
+        return (
+            {move: effect(population, method, view, move) for move in others},
+            tuple((shifts.sums(block, logs), _weight_behind(block, logs, True)) for shifts in factors),
+            _effect_of_utility(population, block) if linear else None,
+        )
 
-    means = {move: mean(*sums) for move, sums in total(thread_map(of_view, views)).items()}
-    return [
-        _chain_rule(population, means[None], move, linear[move]) if move in linear else means[move] for move in wanted
-    ]
+    of_others, of_factors, of_utility = total(thread_map(of_view, views))
+    means = {move: mean(*sums) for move, sums in of_others.items()}
+    for shifts, sums in zip(factors, of_factors, strict=True):
+        means |= shifts.contrasts(mean(*sums))
+    if linear:
+        of_utility = mean(*of_utility)
+        means |= {move: _chain_rule(population, of_utility, move, slopes) for move, slopes in linear.items()}
+    return [means[move] for move in wanted]

@@ -167,7 +167,7 @@ def marginal_effects(
         if place != "overall":
             views = [typical_view(averaging.design, views, averaging.sample.alternatives, setting, place)]
         population = averaging.population if place == "overall" else results._population
-        return mean_effects(averaging, population, wanted, method, views, setting)
+        return mean_effects(averaging.design, population, wanted, method, views, setting)
 
     contrasts = [f"{m.label}: from {m.levels[0]} to {m.levels[1]}" for m in wanted if m.levels and "[" not in m.label]
     bases = {m.variable: f"{m.variable}: from {m.levels[0]}" for m in wanted if m.levels and "[" in m.label}

@@ -106,13 +106,15 @@ def above_rounding(found: list[Move], design: Design, sample: Sample, coefs: Arr
 
 def constant_slopes(design: Design, move: Move, n_alts: int) -> Array | None:
     """(A, K) flags of the coefficients that a column multiplies in each utility, if that is all it does."""
+    if move.levels:
+        return None
     name = move.variable
     encoders = {part: encoder for part, encoder in design.parts.items() if name in encoder.variables}
     used = {
         (part, index): encoder.columns[index] for part, encoder in encoders.items() for index in encoder.using(name)
     }
     plain = all(factor.bare for factor in design.factors_using(name)) and all(len(c.pieces) == 1 for c in used.values())
-    if move.levels or not plain or "membership" in encoders or name in design.roles.offset_columns:
+    if not plain or "membership" in encoders or name in design.roles.offset_columns:
         return None
     slopes = np.zeros((n_alts, len(design.coefficients)))
     for position, coefficient in enumerate(design.coefficients):

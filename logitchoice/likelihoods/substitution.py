@@ -1,0 +1,83 @@
+"""How every alternative's probability responds to a small change in each one's utility, with exact derivatives."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from logitchoice._typing import Array
+from logitchoice.likelihoods.block import Block, row_products
+from logitchoice.likelihoods.population import Population, Response
+from logitchoice.parallel import add, total
+
+
+@dataclass(frozen=True)
+class Rates:
+    """How fast each slot's utility moves with the attribute: ``offset + coefs[places[alt]] @ design``."""
+
+    offset: Array  # (J, n)
+    design: Array  # (E, J, n)
+    places: Array  # (A, E); -1 where the alternative has no such coefficient
+
+    def take(self, cases: Array) -> "Rates":
+        return replace(self, offset=self.offset[:, cases], design=self.design[..., cases])
+
+    def of(self, block: Block, alt: int, coefs: Array) -> tuple[Array, Array, Array]:
+        """An alternative's rate (R, 1, n); the coefficients that it depends on; and its derivatives in them."""
+        present = self.places[alt] >= 0
+        places, design = self.places[alt, present], block.at_alternative(alt, self.design)[present]
+        return (block.at_alternative(alt, self.offset) + coefs[:, places] @ design)[:, None, :], places, design
+
+
+def _weighted_runs(
+    population: Population, block: Block, logs: bool
+) -> Iterator[tuple[slice, Response, Array, Array | None]]:
+    """Runs of the vectors, with the (R, J, n) weights that turn their log-slopes into the mixture's effect."""
+    mixture = np.exp(population.log_probabilities(block)) if logs and len(population.coefs) > 1 else 1.0
+    for run, response, weights, gradients in population.runs(block, copies=2):
+        if logs and len(population.coefs) == 1:
+            yield run, response, np.broadcast_to(block.mass, (1, *block.shape)), gradients
+        else:
+            yield run, response, response.probabilities / mixture * (weights * block.mass)[:, None, :], gradients
+
+
+def _mean_slopes(population: Population, block: Block, rates: Rates, alts: Sequence[int]) -> list[Array]:
+    """For each changed alternative, the slopes of the mixture's log-probabilities, (J, n)."""
+    sums = None
+    for run, response, weights, _ in _weighted_runs(population, block, logs=True):
+        slopes = (response.log_slopes(alt) * rates.of(block, alt, population.coefs[run])[0] for alt in alts)
+        sums = add(sums, tuple((each * weights).sum(axis=0) for each in slopes))
+    return [each / np.where(block.mass > 0, block.mass, 1) for each in sums or ()]
+
+
+def substitution(
+    population: Population, block: Block, rates: Rates, alts: Sequence[int], logs: bool
+) -> tuple[Array, Array]:
+    """Summed slopes of each probability, or its log, in the attribute of each of ``alts``, which every case offers.
+
+    They are (alts, A), with the Jacobian (alts, A, P).
+    """
+    if population.hands > 1:
+        dealt = population.dealt(block)
+        return total(substitution(hand, block.take(cases), rates.take(cases), alts, logs) for hand, cases in dealt)
+    block = block.dense()
+    values = np.zeros((len(alts), block.structure.n_alts))
+    jacobian = np.zeros((*values.shape, population.n_params))
+    means = _mean_slopes(population, block, rates, alts) if logs and len(population.coefs) > 1 else None
+    for run, response, weights, gradients in _weighted_runs(population, block, logs):
+        for number, alt in enumerate(alts):
+            rate, places, design = rates.of(block, alt, population.coefs[run])
+            slopes = response.log_slopes(alt)
+            slopes *= weights
+            effects = slopes * rate
+            values[number] += block.alternative_totals(effects.sum(axis=0) if len(effects) > 1 else effects[0])
+            if logs:
+                # The weights are then posterior probabilities, and only the vectors' differences can move them.
+                effects -= effects if means is None else weights * means[number]
+            derivatives = response.slope_jacobian(alt, weights * rate, effects)
+            if len(places):
+                derivatives[:, :, places] += row_products(block.by_alternative(slopes), design[None])
+            jacobian[number] += population.chained(run, derivatives)
+            if gradients is not None:
+                jacobian[number] += row_products(block.by_alternative(effects), gradients).sum(axis=0)
+    return values, jacobian

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from logitchoice._lazy import lazy
 from logitchoice._typing import Array
 from logitchoice.likelihoods.structure import Structure
 
@@ -14,7 +15,7 @@ DOUBLES_PER_BLOCK = 400_000
 
 
 def cases_per_block(structure: Structure, slots: int) -> int:
-    spread = structure.n_alts if structure.n_features else slots
+    spread = max(structure.n_alts // 4, slots) if structure.n_features else slots
     width = max(structure.n_generic * spread, structure.size - structure.n_generic, 8 * slots)
     # With many coefficients the P x P product dominates, and it wants a long inner dimension.
     return max(DOUBLES_PER_BLOCK // width, min(structure.size, 4 * DOUBLES_PER_BLOCK // width), 1)
@@ -33,10 +34,10 @@ def row_products(left: Array, right: Array) -> Array:
     """``left @ right'`` for stacks (B, K, n) and (B or 1, L, n) with a long last axis.
 
     ``matmul`` keeps the interpreter's lock when its result has 500 entries or fewer, however long the sums. ``dot``
-    never does.
+    never does, and is worth a loop where each product is long.
     """
     products = np.empty((len(left), left.shape[1], right.shape[1]))
-    if products.size > 500:
+    if products.size > 500 or products[:1].size * left.shape[2] < 20_000:
         return np.matmul(left, right.swapaxes(1, 2), out=products)
     for index in range(len(left)):
         np.dot(left[index], right[index % len(right)].T, out=products[index])
@@ -98,17 +99,23 @@ class Block:
         """A form of the block that has these columns of a part written out, and their rows in it."""
         return self, columns
 
+    @lazy
+    def _cells(self) -> Array:
+        """(J, n): where each slot lies in a flattened (A, n) array."""
+        return self.slot_alts * self.shape[1] + np.arange(self.shape[1])
+
     def by_alternative(self, values: Array) -> Array:
         """(..., J, n) by slot to (..., A, n), with zeros for alternatives that are absent."""
         if self.alts is None:
             return values
         spread = np.zeros((*values.shape[:-2], self.structure.n_alts, self.shape[1]), values.dtype)
-        spread[..., self.alts, np.arange(self.shape[1])] = values
+        starts = np.arange(0, spread.size, self.structure.n_alts * self.shape[1])
+        spread.reshape(-1)[(starts[:, None, None] + self._cells).reshape(-1)] = values.reshape(-1)
         return spread
 
     def by_slot(self, values: Array) -> Array:
         """The inverse of `by_alternative`."""
-        return values if self.alts is None else values[..., self.alts, np.arange(self.shape[1])]
+        return values if self.alts is None else values.reshape(*values.shape[:-2], -1).take(self._cells, axis=-1)
 
     def alternative_totals(self, values: Array) -> Array:
         """(J, n) values summed by alternative, in time linear in the rows however many alternatives there are."""
@@ -227,13 +234,13 @@ class Block:
         return products.swapaxes(2, 3).reshape(count, sums, -1)
 
     def at_alternative(self, alt: int, values: Array) -> Array:
-        """(..., J, n) values at an alternative that every case offers, (..., n)."""
+        """(..., J, n) values at an alternative, (..., n). They mean nothing in cases that do not offer it."""
         if self.alts is None:
             return values[..., alt, :]
         return values[..., (self.alts == alt).argmax(axis=0), np.arange(self.shape[1])]
 
     def design_of(self, alt: int) -> tuple[Array, Array]:
-        """The coefficients (E,) in the utility of an alternative that every case offers, and what they multiply."""
+        """The coefficients (E,) in the utility of an alternative, and what they multiply in the cases that offer it."""
         structure = self.structure
         places = np.concatenate([np.arange(structure.n_generic), structure.places[alt]])
         parts = self.at_alternative(alt, self.generic), self.individual, self.at_alternative(alt, self.specific)

@@ -43,7 +43,7 @@ class Response(Protocol):
         """The derivatives of ``sum_n c_j P_j`` for (J, n) weights, by alternative, as (R, A, K)."""
 
     def log_slopes(self, alt: int) -> Array:
-        """The slope of each log-probability in the utility of an alternative that every case offers, (R, J, n)."""
+        """The slope of each log-probability in the utility of an alternative, where it is offered, (R, J, n)."""
 
     def slope_jacobian(self, alt: int, of_slopes: Array, of_logs: Array) -> Array:
         """The derivatives of ``sum_n (a_j slope_j + b_j ln P_j)`` for (R, J, n) weights, by alternative, (R, A, K)."""
@@ -153,13 +153,16 @@ class Population:
             )
             if gradients is not None:
                 logs += (root.T @ gradients)[:, :, None, :]
-            sums = add(sums, (shares.sum(axis=0), np.einsum("rdjn,rjn->djn", logs, shares)))
+            logs *= shares[:, None]
+            sums = add(sums, (shares.sum(axis=0), logs.sum(axis=0) if len(logs) > 1 else logs[0]))
         assert sums is not None
         probabilities, changes = sums
         # Near one, a probability and its change are known accurately only through those of the other slots.
         likely = probabilities > 0.5
         rest = np.where(likely, (probabilities * ~likely).sum(axis=0), 1 - probabilities)
-        changes = np.where(likely, -np.einsum("djn,jn->dn", changes, 1.0 - likely)[:, None, :], changes)
+        slots, cases = np.nonzero(likely)
+        changes[:, slots, cases] = 0
+        changes[:, slots, cases] = changes.sum(axis=1)[:, cases]
         changes /= np.maximum(probabilities * rest, np.finfo(float).tiny)
         return np.log(probabilities) - np.log(rest), np.sqrt(np.einsum("djn,djn->jn", changes, changes))
 

@@ -8,7 +8,7 @@ import numpy as np
 from logitchoice._typing import Array
 from logitchoice.likelihoods.block import Block, row_products
 from logitchoice.likelihoods.population import Population, Response
-from logitchoice.parallel import add, total
+from logitchoice.parallel import add
 
 
 @dataclass(frozen=True)
@@ -50,34 +50,33 @@ def _mean_slopes(population: Population, block: Block, rates: Rates, alts: Seque
     return [each / np.where(block.mass > 0, block.mass, 1) for each in sums or ()]
 
 
-def substitution(
-    population: Population, block: Block, rates: Rates, alts: Sequence[int], logs: bool
-) -> tuple[Array, Array]:
-    """Summed slopes of each probability, or its log, in the attribute of each of ``alts``, which every case offers.
+def add_slopes(
+    sums: tuple[Array, Array], population: Population, block: Block, rates: Rates, alts: Sequence[int], logs: bool
+) -> None:
+    """Add the slopes of each probability, or its log, in the attribute of each of ``alts``.
 
-    They are (alts, A), with the Jacobian (alts, A, P).
+    ``sums`` are (changed, responding) and their Jacobian. They can be far larger than a block, so they are reused.
     """
     if population.hands > 1:
-        dealt = population.dealt(block)
-        return total(substitution(hand, block.take(cases), rates.take(cases), alts, logs) for hand, cases in dealt)
-    block = block.dense()
-    values = np.zeros((len(alts), block.structure.n_alts))
-    jacobian = np.zeros((*values.shape, population.n_params))
+        for hand, cases in population.dealt(block):
+            add_slopes(sums, hand, block.take(cases), rates.take(cases), alts, logs)
+        return
+    block, (values, jacobian) = block.dense(), sums
     means = _mean_slopes(population, block, rates, alts) if logs and len(population.coefs) > 1 else None
-    for run, response, weights, gradients in _weighted_runs(population, block, logs):
+    for run, response, whole_weights, gradients in _weighted_runs(population, block, logs):
         for number, alt in enumerate(alts):
             rate, places, design = rates.of(block, alt, population.coefs[run])
+            weights = whole_weights if block.alts is None else whole_weights * (block.alts == alt).any(axis=0)
             slopes = response.log_slopes(alt)
             slopes *= weights
             effects = slopes * rate
-            values[number] += block.alternative_totals(effects.sum(axis=0) if len(effects) > 1 else effects[0])
+            values[alt] += block.alternative_totals(effects.sum(axis=0) if len(effects) > 1 else effects[0])
             if logs:
                 # The weights are then posterior probabilities, and only the vectors' differences can move them.
                 effects -= effects if means is None else weights * means[number]
             derivatives = response.slope_jacobian(alt, weights * rate, effects)
             if len(places):
                 derivatives[:, :, places] += row_products(block.by_alternative(slopes), design[None])
-            jacobian[number] += population.chained(run, derivatives)
+            jacobian[alt] += population.chained(run, derivatives)
             if gradients is not None:
-                jacobian[number] += row_products(block.by_alternative(effects), gradients).sum(axis=0)
-    return values, jacobian
+                jacobian[alt] += row_products(block.by_alternative(effects), gradients).sum(axis=0)

@@ -4,7 +4,7 @@ A model supplies those sums with their exact Jacobian in the parameters, and so 
 small change in an attribute, which is made for each alternative in turn, only the design is differenced.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -15,12 +15,14 @@ from logitchoice.design.design import Design
 from logitchoice.design.specification import ROW_PARTS
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.population import Population
-from logitchoice.likelihoods.substitution import Rates, substitution
-from logitchoice.parallel import thread_map, total
+from logitchoice.likelihoods.substitution import Rates, add_slopes
+from logitchoice.parallel import add, total
 from logitchoice.postestimation.editing import Edits, View, edited
-from logitchoice.postestimation.levels import level_shifts
-from logitchoice.postestimation.scenarios import Sums, mean, over_probabilities
+from logitchoice.postestimation.levels import LevelShifts, level_shifts
+from logitchoice.postestimation.scenarios import Sums, batch_sum, mean, over_probabilities
 from logitchoice.postestimation.variables import Move, constant_slopes
+
+_CASES_WORTH_PICKING_FROM = 300
 
 Sides = tuple[Edits, Edits, Array]  # the design above and below, and what to multiply the difference by in each row
 
@@ -53,9 +55,10 @@ def _difference(population: Population, logs: bool, block: Block, sides: Sides, 
 
 
 def _offering(block: Block, skipped: int | None) -> Iterator[tuple[list[int], Any]]:
-    """Alternatives, with the cases that offer them all."""
-    if block.alts is None:
-        yield [alt for alt in range(block.shape[0]) if alt != skipped], slice(None)
+    """Alternatives, with cases that include all those that offer them."""
+    if block.alts is None or block.shape[1] < _CASES_WORTH_PICKING_FROM:
+        offered = range(block.shape[0]) if block.alts is None else np.unique(block.alts).tolist()
+        yield [alt for alt in offered if alt != skipped], slice(None)
         return
     order = np.argsort(block.alts, axis=None, kind="stable")
     alts, starts = np.unique(block.alts.reshape(-1)[order], return_index=True)
@@ -64,27 +67,27 @@ def _offering(block: Block, skipped: int | None) -> Iterator[tuple[list[int], An
             yield [alt], cases
 
 
-def _by_changed(
-    population: Population, block: Block, skipped: int | None, sums: Callable[[Block, list[int], Any], Sums]
-) -> Sums:
-    """(A, A) sums with a column for each changed alternative, from those of each group of `_offering`."""
+def _no_effects(population: Population, block: Block) -> Sums:
     count = block.structure.n_alts
-    values, jacobian = np.zeros((count, count)), np.zeros((count, count, population.n_params))
+    return np.zeros((count, count)), np.zeros((count, count, population.n_params))
+
+
+def _add_contrasts(sums: Sums, population: Population, logs: bool, block: Block, sides: Sides) -> None:
+    for alts, cases in _offering(block, block.structure.outside):
+        upper, lower = ({part: (which, new[..., cases]) for part, (which, new) in side.items()} for side in sides[:2])
+        part, own_sides = block.take(cases), (upper, lower, sides[2][:, cases])
+        for alt in alts:
+            for running, found in zip(
+                sums, _difference(population, logs, part, own_sides, part.slot_alts == alt), strict=True
+            ):
+                running[alt] += found
+
+
+def _add_slopes(
+    sums: Sums, population: Population, logs: bool, block: Block, rates: Rates, skipped: int | None
+) -> None:
     for alts, cases in _offering(block, skipped):
-        values[alts], jacobian[alts] = sums(block.take(cases), alts, cases)
-    return values.T, jacobian.swapaxes(0, 1)
-
-
-def _contrasts(population: Population, logs: bool, sides: Sides, block: Block, alts: Sequence[int], cases: Any) -> Sums:
-    upper, lower = ({part: (which, new[..., cases]) for part, (which, new) in side.items()} for side in sides[:2])
-    found = [
-        _difference(population, logs, block, (upper, lower, sides[2][:, cases]), block.slot_alts == a) for a in alts
-    ]
-    return np.array([values for values, _ in found]), np.array([jacobian for _, jacobian in found])
-
-
-def _slopes(population: Population, logs: bool, rates: Rates, block: Block, alts: Sequence[int], cases: Any) -> Sums:
-    return substitution(population, block, rates.take(cases), alts, logs)
+        add_slopes(sums, population, block.take(cases), rates.take(cases), alts, logs)
 
 
 def _rates(block: Block, sides: Sides) -> Rates:
@@ -98,20 +101,28 @@ def _rates(block: Block, sides: Sides) -> Rates:
     return Rates(changes.get("offset", np.zeros(block.shape)), design, np.where(places < structure.size, places, -1))
 
 
-def effect(population: Population, method: str, view: View, move: Move) -> tuple[Sums, Array]:
+def _of_trait(population: Population, method: str, move: Move, view: View) -> tuple[Sums, Array]:
+    block, logs = view.block, method.startswith("ey")
+    return _difference(population, logs, block, two_sides(view, move, method)), _weight_behind(block, logs, True)
+
+
+def effect(population: Population, method: str, move: Move, views: Iterable[View]) -> tuple[Sums, Array]:
     """Summed effects on each alternative (A,), or of each alternative's attribute (A, A); and the weight behind each.
 
     An effect on a log-probability exists only in the cases that offer the alternatives concerned.
     """
-    block, logs, sides = view.block, method.startswith("ey"), two_sides(view, move, method)
     if move.case_level:
-        return _difference(population, logs, block, sides), _weight_behind(block, logs, True)
-    sums = (
-        partial(_contrasts, population, logs, sides)
-        if move.levels
-        else partial(_slopes, population, logs, _rates(block, sides))
-    )
-    return _by_changed(population, block, block.structure.outside, sums), _weight_behind(block, logs, False)
+        return total(_of_trait(population, method, move, view) for view in views)
+    logs, sums, weight = method.startswith("ey"), None, None
+    for view in views:
+        block, sides = view.block, two_sides(view, move, method)
+        sums, weight = sums or _no_effects(population, block), add(weight, _weight_behind(block, logs, False))
+        if move.levels:
+            _add_contrasts(sums, population, logs, block, sides)
+        else:
+            _add_slopes(sums, population, logs, block, _rates(block, sides), block.structure.outside)
+    assert sums is not None and weight is not None
+    return (sums[0].T, sums[1].swapaxes(0, 1)), weight
 
 
 def _weight_behind(block: Block, logs: bool, case_level: bool) -> Array:
@@ -121,12 +132,21 @@ def _weight_behind(block: Block, logs: bool, case_level: bool) -> Array:
     return offered @ block.mass if case_level else (offered * block.mass) @ offered.T
 
 
-def _effect_of_utility(population: Population, block: Block) -> tuple[Sums, Array]:
-    """The summed effects (A, A) of each alternative's utility. Each row adds up to zero, which gives column 0."""
-    unit = Rates(np.ones(block.shape), np.empty((0, *block.shape)), np.empty((block.structure.n_alts, 0), int))
-    values, jacobian = _by_changed(population, block, 0, partial(_slopes, population, False, unit))
-    values[:, 0], jacobian[:, 0] = -values.sum(axis=1), -jacobian.sum(axis=1)
-    return (values, jacobian), np.array(block.mass.sum())
+def _effect_of_utility(population: Population, views: Iterable[View]) -> tuple[Sums, float]:
+    """The summed effects (A, A) of each alternative's utility. They add up to zero, which gives the first one's."""
+    sums, mass = None, 0.0
+    for block in (view.block for view in views):
+        unit = Rates(np.ones(block.shape), np.empty((0, *block.shape)), np.empty((block.structure.n_alts, 0), int))
+        sums, mass = sums or _no_effects(population, block), mass + block.mass.sum()
+        _add_slopes(sums, population, False, block, unit, skipped=0)
+    assert sums is not None
+    for part in sums:
+        part[0] = -part.sum(axis=0)
+    return (sums[0].T, sums[1].swapaxes(0, 1)), mass
+
+
+def _level_sums(shifts: LevelShifts, logs: bool, views: Iterable[View]) -> tuple[Sums, Array]:
+    return total((shifts.sums(view.block, logs), _weight_behind(view.block, logs, True)) for view in views)
 
 
 def _chain_rule(population: Population, of_utility: Sums, move: Move, slopes: Array) -> Sums:
@@ -158,26 +178,15 @@ def mean_effects(
     setting: Mapping[Any, Any],
 ) -> list[Sums]:
     """The mean effect of each move. Linear columns share one pass, and so do the levels of a factor."""
-    structure, logs = views[0].block.structure, method.startswith("ey")
-    linear = _linear_moves(design, wanted, structure.n_alts) if method == "dydx" and len(population.coefs) == 1 else {}
-    factors = level_shifts(design, structure, population, wanted)
-    shared = {*linear, *(move for shifts in factors for move in shifts.moves)}
-    others = [move for move in wanted if move not in shared]
+    structure = views[0].block.structure
 
-    def of_view(view: View) -> tuple[Any, ...]:
-        view = view.at(setting)
-        block = view.block
-        return (
-            {move: effect(population, method, view, move) for move in others},
-            tuple((shifts.sums(block, logs), _weight_behind(block, logs, True)) for shifts in factors),
-            _effect_of_utility(population, block) if linear else None,
-        )
+    def averaged(function: Callable[..., tuple[Sums, Any]], *arguments: Any) -> Sums:
+        return mean(*batch_sum(partial(function, *arguments), views, setting))
 
-    of_others, of_factors, of_utility = total(thread_map(of_view, views))
-    means = {move: mean(*sums) for move, sums in of_others.items()}
-    for shifts, sums in zip(factors, of_factors, strict=True):
-        means |= shifts.contrasts(mean(*sums))
-    if linear:
-        of_utility = mean(*of_utility)
-        means |= {move: _chain_rule(population, of_utility, move, slopes) for move, slopes in linear.items()}
-    return [means[move] for move in wanted]
+    means: dict[Move, Sums] = {}
+    if method == "dydx" and len(population.coefs) == 1 and (linear := _linear_moves(design, wanted, structure.n_alts)):
+        of_utility = averaged(_effect_of_utility, population)
+        means = {move: _chain_rule(population, of_utility, move, slopes) for move, slopes in linear.items()}
+    for shifts in level_shifts(design, structure, population, wanted):
+        means |= shifts.contrasts(averaged(_level_sums, shifts, method.startswith("ey")))
+    return [means[move] if move in means else averaged(effect, population, method, move) for move in wanted]

@@ -189,13 +189,13 @@ def elasticities(results: "ChoiceResults", variable: Any, average: str, data: An
     averaging = Averaging.of(results, data, by, at)
     move, population = _numeric_move(averaging, variable, "Elasticities"), averaging.population
     if average == "simple":
-        cells = [mean(*sums) for sums in averaging.sums(lambda view: effect(population, "eyex", view, move))]
+        cells = [mean(*sums) for sums in averaging.batch_sums(partial(effect, population, "eyex", move))]
     else:
-        sums = averaging.sums(
-            lambda v: (effect(population, "dyex", v, move)[0], population.shares(v.block, v.block.mass))
-        )
+        changes = averaging.batch_sums(partial(effect, population, "dyex", move))
+        levels = averaging.sums(lambda view: population.shares(view.block, view.block.mass))
         cells = [
-            ratio(top, share if move.case_level else (share[0][:, None], share[1][:, None])) for top, share in sums
+            ratio(top, share if move.case_level else (share[0][:, None], share[1][:, None]))
+            for (top, _), share in zip(changes, levels, strict=True)
         ]
     note = "Means over cases." if average == "simple" else "Elasticities of the aggregate shares."
     found = _laid_out(averaging, [move], [[cell] for cell in cells], f"Elasticities to {variable}", [note])
@@ -212,7 +212,7 @@ def diversion_ratios(results: "ChoiceResults", variable: Any, data: Any, by: Any
             f"Diversion needs an attribute of the alternatives, and {shown(variable)} describes the chooser."
         )
     cells = []
-    for (values, jacobian), _ in averaging.sums(lambda view: effect(averaging.population, "dydx", view, move)):
+    for (values, jacobian), _ in averaging.batch_sums(partial(effect, averaging.population, "dydx", move)):
         own = np.diag_indices(len(values))
         values, jacobian = ratio((-values, -jacobian), (values[own][None], jacobian[own][None]))
         values[own] = np.nan

@@ -1,8 +1,9 @@
 """What averages share: the data to average over, ``at`` and ``by``, and laying out the answer."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from logitchoice.results.base import ChoiceResults
 
 _CASES_TO_DEAL, _HANDS = 20_000, 8
+_BATCHES = 8
 
 Sums = tuple[Array, Array]  # values (...), and their Jacobian (..., P)
 
@@ -95,6 +97,12 @@ def _subgroups(sample: Sample, frame: pd.DataFrame, by: Any) -> tuple[Array, pd.
     return codes, labels
 
 
+def batch_sum(function: Callable[[Iterable[View]], Any], views: list[View], setting: Mapping[Any, Any]) -> Any:
+    """The sum of a function over a few batches of the views, whose number does not depend on the threads."""
+    batches = [views[first::_BATCHES] for first in range(min(_BATCHES, len(views)))]
+    return total(thread_map(lambda batch: function(view.at(setting) for view in batch), batches))
+
+
 @dataclass(frozen=True)
 class Averaging:
     """A sample, cut into the cells that an answer is wanted for: each setting of ``at`` within each group."""
@@ -138,9 +146,13 @@ class Averaging:
         count = 1 if self.groups is None else self.groups.max() + 1
         return [function(views, setting) for views in map(self.views, range(count)) for setting in self.settings]
 
+    def batch_sums(self, function: Callable[[Iterable[View]], Any]) -> list[Any]:
+        """For each cell, the sum of a function over batches of its blocks."""
+        return self.each_cell(partial(batch_sum, function))
+
     def sums(self, function: Callable[[View], Any]) -> list[Any]:
         """For each cell, the sum of a function over its blocks."""
-        return self.each_cell(lambda views, setting: total(thread_map(lambda view: function(view.at(setting)), views)))
+        return self.batch_sums(lambda views: total(map(function, views)))
 
     def derived(
         self,

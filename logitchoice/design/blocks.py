@@ -47,8 +47,6 @@ def inside_only(encode: Callable[[Array | None], Array], outside: Array | None) 
 
 def _squares(matrix: Array, names: Sequence[str], cases: Cases, rows: Array) -> Array:
     """Each column's sum of squares, which is also the check that it is finite."""
-    if not len(matrix):
-        return np.zeros(0)
     with np.errstate(all="ignore"):
         squares = np.array([column @ column for column in matrix])
     for index in np.flatnonzero(~np.isfinite(squares)).tolist():
@@ -72,6 +70,8 @@ def _offset(cases: Cases, name: Any, rows: Array, outside: Array | None = None) 
 
 def _encoded(design: Design, part: str, cases: Cases, rows: Array, outside: Array | None = None) -> tuple[Array, Array]:
     """A part at these rows, as `Sparsity.packed` takes it; and the sum of squares of each of its columns."""
+    if not design.parts[part].columns and not design.outside_constant:
+        return np.empty((0, len(rows))), np.zeros(0)
     encoder, table, groups = design.parts[part], cases.view(rows), design.sparsity.groups[part]
     which, squares = design.sparsity.columns(part), np.zeros(len(encoder.columns))
     matrix = inside_only(lambda inside: encoder.encode(table.take(inside), which), outside)

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from logitchoice._lazy import lazy
 from logitchoice._typing import Array
 from logitchoice.design import outcome as outcomes
-from logitchoice.design.columns import Column, Table, plain_label, positions_of
+from logitchoice.design.columns import Column, Table, only_columns, plain_label, positions_of
 from logitchoice.design.factors import Factor
 from logitchoice.design.specification import AGGREGATE, BINARY, LONG, Roles, named
 from logitchoice.exceptions import DataError, counted, listing, shown
@@ -33,7 +34,7 @@ class Needs:
     def outcome_columns(self) -> list[Any]:
         return [name for factor in self.outcome for name in factor.columns]
 
-    @property
+    @lazy
     def columns(self) -> list[Any]:
         return list(
             dict.fromkeys([*self.outcome_columns, *self.row_variables, *self.case_variables, *self.roles.columns])
@@ -59,7 +60,7 @@ class Cases:
     def __len__(self) -> int:
         return len(self.sizes)
 
-    @property
+    @lazy
     def starts(self) -> Array:
         return np.cumsum(self.sizes) - self.sizes
 
@@ -80,11 +81,8 @@ class Cases:
 
     def view(self, rows: Array) -> Table:
         """The table at these rows, without the cost of picking them where they are all the rows in order."""
-        return (
-            self.table
-            if rows is self.rows and len(rows) == len(self.table) and not self.roles.long
-            else self.table.take(rows)
-        )
+        every_row = rows is self.rows and len(rows) == len(self.table) and not self.roles.long
+        return self.table if every_row else self.table.take(rows)
 
     def per_case(self, values: Array, reduce: np.ufunc = np.add) -> Array:
         return reduce.reduceat(values, self.starts) if self.roles.long and len(self) else values
@@ -241,6 +239,8 @@ def _drop_incomplete(cases: Cases, needs: Needs) -> Cases:
             mask &= ~(outside & np.repeat((cases.sizes > 1) | (name not in needs.case_variables), cases.sizes))
         if mask.any():
             lacking[name] = cases.per_case(mask, np.logical_or)
+    if not lacking:
+        return cases
     incomplete = _any(lacking, len(cases))
     if needs.missing == "raise":
         cases.refuse(incomplete, f"{listing(lacking)} has missing values", "Fill them in, or use missing='drop'.")
@@ -331,10 +331,10 @@ def _drop_uninformative(cases: Cases) -> Cases:
     return cases.without(cases.sizes == 1, ONE_ALTERNATIVE) if roles.long else cases
 
 
-def select_cases(source: pd.DataFrame, needs: Needs, kept: Sequence[Any] = ()) -> Cases:
-    """Check the data, and find the cases to use. Their table holds the columns needed and those ``kept``, no others."""
+def select_cases(source: pd.DataFrame, needs: Needs, kept: Sequence[Any] | None = ()) -> Cases:
+    """Check the data, and find the cases to use. Their table holds the columns needed and those ``kept``, or all."""
     roles = needs.roles
-    table = Table(source[list(dict.fromkeys([*needs.columns, *kept]))])
+    table = Table(source if kept is None else only_columns(source, [*needs.columns, *kept]))
     live = ~_empty_rows(table, needs.columns, source)
     unavailable = _unavailable(table, roles, live)
     counts, levels = _read_counts(table, needs, live)
@@ -346,8 +346,8 @@ def select_cases(source: pd.DataFrame, needs: Needs, kept: Sequence[Any] = ()) -
         )
     live &= ~unavailable
     _refuse_missing_ids(table, roles, live)
-    cases = replace(_sorted_cases(table, roles, live), counts=counts, outcome_levels=levels)
-    cases = _drop_incomplete(replace(cases, unavailable=np.flatnonzero(unavailable)), needs)
+    found: dict[str, Any] = {"counts": counts, "outcome_levels": levels, "unavailable": np.flatnonzero(unavailable)}
+    cases = _drop_incomplete(replace(_sorted_cases(table, roles, live), **found), needs)
     _check_constancy(cases, needs)
     return _drop_uninformative(cases) if needs.outcome else cases
 

@@ -39,6 +39,11 @@ def require_columns(frame: pd.DataFrame, names: Iterable[Any], advice: str = "")
             raise DataError(f"The data have several columns named {shown(name)}. Rename or drop all but one.")
 
 
+def only_columns(frame: pd.DataFrame, names: Iterable[Any]) -> pd.DataFrame:
+    # By position, since pandas takes several times as long to look up a list of names.
+    return frame.take([frame.columns.get_loc(name) for name in dict.fromkeys(names)], axis=1)
+
+
 def positions_of(labels: Iterable[Any], known: Sequence[Any]) -> Array:
     """Where each label lies among those known, or -1."""
     lookup = {label: position for position, label in enumerate(known)}

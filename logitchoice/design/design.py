@@ -109,7 +109,7 @@ class Design:
         """The data columns that these parts read, or that all of them do."""
         return list(dict.fromkeys(name for part in parts or self.parts for name in self.parts[part].variables))
 
-    @property
+    @cached_property
     def factors(self) -> list[Factor]:
         return [factor for part in self.parts.values() for factor in part.factors.values()]
 

@@ -78,8 +78,8 @@ class Encoder:
                 picks: list[Any] = [pick for _, pick in self.columns[index].pieces]
                 lookup[tuple(picks)] = number
             numbers[:] = lookup[tuple(factor.values(table) if factor.levels else 0 for factor in factors)]
-            for factor in factors:
-                values *= 1 if factor.levels else factor.values(table)[0]
+            with np.errstate(all="ignore"):
+                values *= math.prod(factor.values(table)[0] for factor in factors if not factor.levels)
         return matrix.reshape(2 * len(groups), len(table))
 
     def encode(self, table: Table, which: Sequence[int] | None = None, held: Table | None = None) -> Array:
@@ -111,9 +111,10 @@ class Encoder:
             pieces = columns[index].pieces
             matrix[index] = piece(*pieces[0]) if pieces else 1
             for code, pick in pieces[1:]:
-                matrix[index] *= piece(code, pick)
+                with np.errstate(all="ignore"):  # What is not finite is reported by name, later.
+                    matrix[index] *= piece(code, pick)
 
-        list(thread_map(fill, range(len(columns)), threaded=len(table) >= _ROWS_WORTH_THREADS))
+        list((thread_map if len(table) >= _ROWS_WORTH_THREADS else map)(fill, range(len(columns))))
         return matrix
 
     def _as_stored(self, columns: Sequence[DesignColumn], table: Table) -> Array | None:

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from logitchoice import limits
+from logitchoice._lazy import lazy
 from logitchoice._typing import Array
 from logitchoice.design import outcome as outcomes
 from logitchoice.design.blocks import long_blocks, wide_blocks
 from logitchoice.design.cases import Cases, case_ids, select_cases
-from logitchoice.design.columns import Column, Table, as_frame, require_columns
+from logitchoice.design.columns import Column, Table, require_columns
 from logitchoice.design.design import Design
 from logitchoice.design.factors import Factor
 from logitchoice.design.specification import PARTS, ROW_PARTS, Roles
@@ -42,6 +43,10 @@ class Sample:
     @property
     def index(self) -> pd.Index:
         return self.table.frame.index
+
+    @lazy
+    def alternative_labels(self) -> pd.Index:
+        return pd.Index(self.alternatives, tupleize_cols=False)
 
     @property
     def n_units(self) -> int:
@@ -77,13 +82,17 @@ class Sample:
         """Codes for each case, and their labels, from a column with a value for each input row."""
         if column.missing is not None and (lacking := column.missing[self.first]).any():
             raise DataError(f"{what} is missing in {counted(lacking.sum(), 'case')}: {listing(self.ids(lacking))}.")
+        if self.roles.long:
+            self._require_one_per_case(column, what)
+        return column.take(self.first).factorized()
+
+    def _require_one_per_case(self, column: Column, what: str) -> None:
         differs = column.values[self.rows] != np.repeat(column.values[self.first], self.sizes)
         if column.missing is not None:
             differs &= ~column.missing[self.rows]
         if differs.any():
             split = np.unique(np.repeat(np.arange(len(self.sizes)), self.sizes)[differs])
             raise DataError(f"{what} varies within the cases {listing(self.ids(split))}. It needs one value per case.")
-        return column.take(self.first).factorized()
 
     def with_blocks(self, blocks: list[Any]) -> "Sample":
         return replace(self, blocks=blocks)
@@ -158,7 +167,7 @@ def require_pointwise(factors: Iterable[Factor]) -> None:
 
 def new_sample(
     design: Design,
-    data: Any,
+    frame: pd.DataFrame,
     *,
     outcome: bool = False,
     weights: bool = False,
@@ -170,13 +179,12 @@ def new_sample(
     With ``labelled``, a model of unlabelled alternatives takes their labels from a column named ``alt``, if there is
     one.
     """
-    frame = as_frame(data)
     if labelled and design.roles.long and design.roles.alt is None and DEFAULT_ALT in frame.columns:
         design = replace(design, roles=replace(design.roles, alt=DEFAULT_ALT))
     require_pointwise(design.factors)
     needs = design.needs(frame.columns, outcome=outcome, weights=weights)
     require_columns(frame, needs.columns, " The model was fitted with it, so new data need it too.")
-    return build_sample(design, select_cases(frame, needs), outcome=outcome, closed=closed)
+    return build_sample(design, select_cases(frame, needs, kept=None), outcome=outcome, closed=closed)
 
 
 def with_group_sizes(design: Design, sample: Sample, frame: pd.DataFrame) -> Sample:

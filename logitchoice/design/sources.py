@@ -34,7 +34,7 @@ class Source(Protocol):
 
 
 def is_dask(data: Any) -> bool:
-    return hasattr(data, "__dask_graph__")
+    return hasattr(type(data), "__dask_graph__")
 
 
 def unit_labels(what: str, column: Column, sample: Sample) -> tuple[Array, pd.Index]:

@@ -87,16 +87,16 @@ def _approach(likelihood: Likelihood, layout: Layout, params: Array, information
     root, last = inverse_root(information), None
     inverse = root @ root.T
     for _ in range(_COARSE_STEPS):
-        evaluation = likelihood.evaluate(layout.full(params), order=1)
-        value, score = evaluation.value, evaluation.score[layout.free]
+        score = likelihood.evaluate(layout.full(params), order=1).score[layout.free]
         if last is not None:
-            last_params, last_value, last_score, last_decrement = last
+            last_params, last_score, last_decrement = last
             moved, turned = params - last_params, last_score - score
-            if not (value >= last_value - 1e-10 * abs(value) and moved @ turned > 0):
+            # The slope along the step must have fallen, and must not have turned by more than it began with.
+            if not abs(moved @ score) < moved @ last_score:
                 return last_params
             pulled = inverse @ turned / (moved @ turned)
-            inverse += np.outer(moved, moved) * (1 + turned @ pulled) / (moved @ turned)
-            inverse -= np.outer(moved, pulled) + np.outer(pulled, moved)
+            inverse += np.outer(moved, moved * (1 + turned @ pulled) / (moved @ turned) - pulled)
+            inverse -= np.outer(pulled, moved)
         step = inverse @ score
         decrement = step @ score
         if not search.length(step) < search.radius:
@@ -104,7 +104,7 @@ def _approach(likelihood: Likelihood, layout: Layout, params: Array, information
         shrinkage = 1.0 if last is None else decrement / last_decrement
         if decrement * shrinkage < search.tolerance / 2 or (last is not None and shrinkage > 0.3):
             return params + step
-        params, last = params + step, (params, value, score, decrement)
+        params, last = params + step, (params, score, decrement)
     return params
 
 

@@ -16,7 +16,7 @@ DOUBLES_PER_BLOCK = 400_000
 
 def cases_per_block(structure: Structure, slots: int) -> int:
     spread = max(structure.n_alts // 4, slots) if structure.n_features else slots
-    width = max(structure.n_generic * spread, structure.size - structure.n_generic, 8 * slots)
+    width = max(structure.n_generic * spread, structure.size - structure.n_generic, 4 * slots)
     # With many coefficients the P x P product dominates, and it wants a long inner dimension.
     return max(DOUBLES_PER_BLOCK // width, min(structure.size, 4 * DOUBLES_PER_BLOCK // width), 1)
 
@@ -136,11 +136,13 @@ class Block:
         structure, shape, parts = self.structure, (*coefs.shape[:-1], *self.shape), []
         if structure.n_generic:
             parts.append((coefs[..., : structure.n_generic] @ _flat(self.generic)).reshape(shape))
-        if structure.n_individual:
+        # Traits are multiplied out for every alternative at once, unless few of them are in a set.
+        traits = structure.n_individual if structure.n_individual * shape[-2] >= structure.n_alts else 0
+        if traits:
             parts.append(self._trait_terms(coefs))
-        if structure.n_specific:
-            by_slot = structure.table(coefs)[..., self.slot_alts, structure.n_individual :]
-            parts.append(np.einsum("...jnk,kjn->...jn", by_slot, self.specific))
+        if traits < structure.n_features:
+            by_slot = structure.table(coefs)[..., traits:].take(self.slot_alts, axis=-2)
+            parts.append(np.einsum("...jnk,kjn->...jn", by_slot, self.specific if traits else self.slot_features()))
         for part in parts[1:]:
             parts[0] += part
         return parts[0] if parts else np.zeros(shape)

@@ -15,14 +15,15 @@ class Evaluation(NamedTuple):
     information: Array
 
 
-UNASKED = np.empty((0, 0))
+def score_alone(score: Array) -> Evaluation:
+    return Evaluation(np.nan, score, np.empty((0, 0)))
 
 
 class Kernel(Protocol):
     """A likelihood on one block. A block has ``weights`` and ``cases``, one for each independent term."""
 
     def evaluate(self, block: Any, params: Array, order: int = 2) -> Evaluation:
-        """Value, score and information in one fused pass. At ``order=1`` the information may be left empty."""
+        """Value, score and information in one fused pass. At ``order=1`` only the score is needed."""
 
     def loglikes(self, block: Any, params: Array) -> Array:
         """The unweighted log-likelihood of each term, (n,)."""

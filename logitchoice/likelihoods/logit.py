@@ -6,7 +6,7 @@ from scipy.special import gammaln
 from logitchoice._lazy import lazy
 from logitchoice._typing import Array
 from logitchoice.likelihoods.block import Block, row_products
-from logitchoice.likelihoods.kernel import UNASKED, Evaluation
+from logitchoice.likelihoods.kernel import Evaluation, score_alone
 from logitchoice.likelihoods.softmax import Softmax
 
 
@@ -33,13 +33,14 @@ class LogitKernel:
 
     def evaluate(self, block: Block, params: Array, order: int = 2) -> Evaluation:
         logit, observed = Softmax(block.utilities(params)), block.outcome * block.weights
-        probabilities, value = logit.probabilities, np.vdot(observed, logit.log_probabilities)
+        probabilities = logit.probabilities
+        value = np.vdot(observed, logit.log_probabilities) if order == 2 else np.nan
         del logit  # Its utilities would crowd the cache.
-        if block.trials is not None:
-            value += block.weights @ log_combinations(block)
         observed -= probabilities * block.mass
         if order == 1:
-            return Evaluation(float(value), block.total(observed), UNASKED)
+            return score_alone(block.total(observed))
+        if block.trials is not None:
+            value += block.weights @ log_combinations(block)
         centred = block.centred(probabilities)
         return Evaluation(float(value), centred.total(observed), centred.covariance(probabilities))
 

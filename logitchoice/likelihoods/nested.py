@@ -12,7 +12,7 @@ import numpy as np
 from logitchoice._lazy import lazy
 from logitchoice._typing import Array
 from logitchoice.likelihoods.block import Block, row_products
-from logitchoice.likelihoods.kernel import UNASKED, Evaluation
+from logitchoice.likelihoods.kernel import Evaluation, score_alone
 from logitchoice.likelihoods.softmax import Softmax
 
 _ABSENT = -1e300  # Finite, so that it gives zero and not NaN when multiplied by a probability of zero.
@@ -38,10 +38,10 @@ class NestedKernel:
     def evaluate(self, block: Block, params: Array, order: int = 2) -> Evaluation:
         tree, weights = _Tree(self, block, params), block.weights
         slopes, of_lambdas = tree.chosen_slopes()
-        value = float(np.vdot(block.outcome * weights, tree.log_probabilities))
         score = np.concatenate([block.total(slopes * weights), of_lambdas @ weights])
         if order == 1:
-            return Evaluation(value, score, UNASKED)
+            return score_alone(score)
+        value = float(np.vdot(block.outcome * weights, tree.log_probabilities))
         chosen, lambdas = tree.chosen, tree.lambdas[:, None]
         # The Hessian is sum_m c_m Var(t | m) - Var(grad W) - the cross terms of 1 / l.
         factor = (chosen * (1 - 1 / lambdas) - tree.nest_probabilities) * weights / lambdas

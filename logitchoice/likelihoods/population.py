@@ -144,7 +144,7 @@ class Population:
 
     def log_odds(self, block: Block, root: Array) -> tuple[Array, Array]:
         """Each slot's log-odds and their standard error, (J, n), under the covariance ``root @ root.T``."""
-        sums = None
+        sums, tiny = None, np.finfo(float).tiny
         for run, response, weights, gradients in self.runs(block, copies=root.shape[1]):
             directions = root[None] if self.jacobian is None else self.jacobian[run] @ root
             logs, shares = (
@@ -153,18 +153,18 @@ class Population:
             )
             if gradients is not None:
                 logs += (root.T @ gradients)[:, :, None, :]
-            logs *= shares[:, None]
-            sums = add(sums, (shares.sum(axis=0), logs.sum(axis=0) if len(logs) > 1 else logs[0]))
+            changes = np.einsum("rdjn,rjn->djn", logs, shares) if len(self.coefs) > 1 else logs[0]
+            sums = add(sums, (shares.sum(axis=0), changes))
         assert sums is not None
         probabilities, changes = sums
+        logs = changes / np.maximum(probabilities, tiny) if len(self.coefs) > 1 else changes
         # Near one, a probability and its change are known accurately only through those of the other slots.
         likely = probabilities > 0.5
-        rest = np.where(likely, (probabilities * ~likely).sum(axis=0), 1 - probabilities)
-        slots, cases = np.nonzero(likely)
-        changes[:, slots, cases] = 0
-        changes[:, slots, cases] = changes.sum(axis=1)[:, cases]
-        changes /= np.maximum(probabilities * rest, np.finfo(float).tiny)
-        return np.log(probabilities) - np.log(rest), np.sqrt(np.einsum("djn,djn->jn", changes, changes))
+        others = probabilities * ~likely
+        of_others = np.einsum("djn,jn->dn", logs, others / np.maximum(others.sum(axis=0), tiny))
+        rest = np.where(likely, others.sum(axis=0), 1 - probabilities)
+        variances = np.where(likely, np.einsum("dn,dn->n", of_others, of_others), np.einsum("djn,djn->jn", logs, logs))
+        return np.log(probabilities) - np.log(rest), np.sqrt(variances) / np.where(likely, probabilities, rest)
 
     def logsums(self, block: Block) -> Array:
         """The expected maximum utility, (n,)."""

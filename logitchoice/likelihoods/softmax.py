@@ -17,7 +17,7 @@ class Softmax:
         known = int(utilities.max() - first.min() < _MODERATE)
         self._origin = first.copy() if known else utilities.max(axis=-2, keepdims=True)
         utilities -= self._origin
-        self._utilities, self._odds = utilities, np.empty_like(utilities)
+        self._utilities, self._odds = utilities, np.empty(utilities.shape)
         self._odds[..., :known, :] = 1
         np.exp(utilities[..., known:, :], out=self._odds[..., known:, :])
         self._total = self._odds.sum(axis=-2, keepdims=True)

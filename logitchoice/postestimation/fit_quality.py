@@ -79,7 +79,7 @@ def classification_margins(sample: Sample, population: Population) -> pd.Series:
 def pred_table(sample: Sample, population: Population, threshold: float | None) -> pd.DataFrame:
     if threshold is not None and (sample.roles.layout != BINARY or not 0 <= threshold <= 1):
         raise LogitChoiceError("threshold is a probability, and applies to Logit only.")
-    index = alternative_index(sample)
+    index = alternative_index(sample, "observed")
 
     def of_block(block: Block) -> Array:
         probabilities = population.probabilities(block)
@@ -89,7 +89,7 @@ def pred_table(sample: Sample, population: Population, threshold: float | None) 
 
     counts = total(thread_map(of_block, sample.blocks))
     counts = counts.astype(int) if (counts == np.rint(counts)).all() else counts
-    return pd.DataFrame(counts, index.rename("observed"), index.rename("predicted"))
+    return pd.DataFrame(counts, index, index.rename("predicted"), copy=False)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -54,7 +54,7 @@ def row_values(
 def labelled(sample: Sample, values: Array, name: str | None = None) -> pd.Series | pd.DataFrame:
     """What `row_values` gives, as users see it: for a binary outcome the event's, and for an MNL a column each."""
     if sample.roles.layout == MULTINOMIAL:
-        return pd.DataFrame(values.T, sample.index, pd.Index(sample.alternatives, tupleize_cols=False), copy=False)
+        return pd.DataFrame(values.T, sample.index, sample.alternative_labels.view(), copy=False)
     return pd.Series(values[-1] if sample.roles.layout == BINARY else values, sample.index, name=name, copy=False)
 
 

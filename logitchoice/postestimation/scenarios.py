@@ -36,7 +36,7 @@ def alternative_index(sample: Sample, name: str = "alternative") -> pd.Index:
     if not sample.alternatives:
         raise LogitChoiceError("This is reported by alternative, and these have no labels. Fit the model with alt=.")
     limits.within(len(sample.alternatives), limits.PARAMETERS, "Alternatives to report on", "Are their labels ids?")
-    return pd.Index(sample.alternatives, name=name, tupleize_cols=False)
+    return sample.alternative_labels.rename(name)
 
 
 def model_variables(design: Design) -> list[Any]:

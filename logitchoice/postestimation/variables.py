@@ -99,9 +99,10 @@ def moves(design: Design, sample: Sample | None, variables: Any = None, dummy: b
 
 def above_rounding(found: list[Move], design: Design, sample: Sample, coefs: Array) -> list[Move]:
     """Longer steps where utility is a small difference of huge terms, as with a timestamp and its square."""
-    sizes = [np.sqrt(sample.squares[c.part][c.index_in_part] / len(sample.rows)) for c in design.coefficients]
+    sizes = np.sqrt(np.array([sample.squares[c.part][c.index_in_part] for c in design.coefficients]) / len(sample.rows))
     rounding = np.finfo(float).eps * np.abs(coefs[:, : len(sizes)]).mean(axis=0) @ sizes
-    return [replace(move, step=float(np.clip(np.cbrt(rounding), move.step, 3e-3))) for move in found]
+    step = min(float(rounding) ** (1 / 3), 3e-3)
+    return [replace(move, step=step) if step > move.step else move for move in found]
 
 
 def constant_slopes(design: Design, move: Move, n_alts: int) -> Array | None:

@@ -41,7 +41,7 @@ class Estimates(LikelihoodModelResults, ResultsWrapper):
         self.cov_type, self.cov_kwds = covariance.type, {**covariance.options, "description": covariance.description}
 
     def _series(self, values: Array) -> pd.Series:
-        return pd.Series(values, self.model._name_index.copy())
+        return pd.Series(values, self.model._name_index.view(), copy=False)
 
     @cached_property
     def normalized_cov_params(self) -> pd.DataFrame:

@@ -32,7 +32,7 @@ class MixedResults(HeterogeneousResults):
     @property
     def simulation_error(self) -> pd.Series:
         """How far each estimate is likely to lie from that of the exactly integrated likelihood, in its own units."""
-        return self._series(self._solution.extras["simulation_error"])
+        return self._series(self._solution.extras["simulation_error"].copy())
 
     @property
     def llf_simulation_error(self) -> float:

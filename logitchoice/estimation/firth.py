@@ -15,7 +15,7 @@ from logitchoice.parallel import Blocks, total
 
 def _penalty_score(coefs: Array, root: Array, block: Block) -> Array:
     response = LogitResponse(block, coefs[None])
-    probabilities, spread = response.probabilities[0], response.log_derivatives(root.T[None])[0]
+    probabilities, spread = response.probabilities[0], response.log_derivatives(root.T)[0]
     leverage = np.einsum("djn,djn->jn", spread, spread) * probabilities * block.mass
     return block.centred(probabilities).total(leverage - probabilities * leverage.sum(axis=0)) / 2
 

@@ -66,8 +66,8 @@ class LogitResponse(Softmax):
 
     def log_derivatives(self, directions: Array) -> Array:
         changes = self.block.predictor(directions)
-        changes -= np.einsum("rdjn,rjn->rdn", changes, self.probabilities)[:, :, None, :]
-        return changes
+        means = np.einsum("djn,rjn->rdn", changes, self.probabilities)[:, :, None, :]
+        return np.subtract(changes, means, out=changes[None] if len(means) == 1 else None)
 
     def share_jacobian(self, slot_weights: Array) -> Array:
         shares = self.probabilities * slot_weights

@@ -133,7 +133,9 @@ class MixedKernel:
         """
         mixing = self.mixing
         for coefficient, distribution in zip(mixing.random, mixing.distributions, strict=True):
-            mean, *row = mixing.loadings(params)[coefficient] if distribution.kinked else (0.0, 0.0)
+            if not distribution.kinked:
+                continue
+            mean, *row = mixing.loadings(params)[coefficient]
             if not (spread := np.linalg.norm(row)):
                 continue
             direction = np.array(row) / spread

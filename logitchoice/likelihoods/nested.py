@@ -160,7 +160,7 @@ class NestedResponse:
 
     def log_derivatives(self, directions: Array) -> Array:
         tree = self.tree
-        along = directions[0][:, np.argsort(tree.order)]
+        along = directions[:, np.argsort(tree.order)]
         common = tree.by_slot((along @ self._nest_terms).swapaxes(0, 1))
         return (tree.extended.predictor(along) / tree.lambdas[tree.nests] + common)[None]
 

@@ -16,6 +16,8 @@ from logitchoice.likelihoods.draws import scramble
 from logitchoice.likelihoods.logit import LogitResponse
 from logitchoice.parallel import add, total
 
+_TINY = np.finfo(float).tiny
+
 
 class Response(Protocol):
     """A choice kernel on one block, at (R, K) coefficients."""
@@ -37,7 +39,7 @@ class Response(Protocol):
         """(R, K, n)."""
 
     def log_derivatives(self, directions: Array) -> Array:
-        """The change in each log-probability along (R, D, K) directions, as (R, D, J, n)."""
+        """The change in each log-probability along (D, K) directions, as (R, D, J, n)."""
 
     def share_jacobian(self, slot_weights: Array) -> Array:
         """The derivatives of ``sum_n c_j P_j`` for (J, n) weights, by alternative, as (R, A, K)."""
@@ -82,7 +84,7 @@ class Population:
         """Cache-sized runs of the vectors, each with its response, weights and weight gradients."""
         count, (slots, n) = len(self.coefs), block.shape
         weights, gradients = self.membership(block) if self.membership else (np.full((count, 1), 1 / count), None)
-        step = 1 if self.one_at_a_time else max(DOUBLES_PER_BLOCK // (slots * n * copies), 1)
+        step = 1 if self.one_at_a_time else max(DOUBLES_PER_BLOCK // (slots * n * max(copies, 1)), 1)
         for run in (slice(start, start + step) for start in range(0, count, step)):
             yield run, self.kernel(block, self.coefs[run]), weights[run], None if gradients is None else gradients[run]
 
@@ -111,7 +113,7 @@ class Population:
         """(J, n), finite even where the probability underflows."""
         if len(self.coefs) == 1:
             return self.kernel(block, self.coefs).log_probabilities[0]
-        return np.log(np.maximum(self.probabilities(block), np.finfo(float).tiny))
+        return np.log(np.maximum(self.probabilities(block), _TINY))
 
     def utilities(self, block: Block) -> Array:
         """The expected systematic utility, (J, n)."""
@@ -142,26 +144,36 @@ class Population:
             parts.append((block.alternative_totals(shares.sum(axis=0)), jacobian))
         return total(parts)
 
+    def _log_changes(self, block: Block, root: Array) -> tuple[Array, Array]:
+        """Probabilities (J, n), and the changes in their logs along the columns of ``root``, (D, J, n)."""
+        if len(self.coefs) == 1:
+            response, directions = (
+                self.kernel(block, self.coefs),
+                root if self.jacobian is None else self.jacobian[0] @ root,
+            )
+            return response.probabilities[0], response.log_derivatives(directions.T)[0]
+        assert self.jacobian is not None
+        size, moved_by = self.coefs.shape[1], [np.flatnonzero(row) for row in self.jacobian.any(axis=0)]
+        probabilities, changes = np.zeros(block.shape), np.zeros((self.n_params, *block.shape))
+        for run, response, weights, gradients in self.runs(block, copies=size // 4):
+            shares, logs = response.probabilities * weights[:, None, :], response.log_derivatives(np.eye(size))
+            probabilities += shares.sum(axis=0)
+            # Few parameters move any one coefficient.
+            for coefficient, params in enumerate(moved_by):
+                changes[params] += np.tensordot(
+                    self.jacobian[run, coefficient][:, params], logs[:, coefficient] * shares, (0, 0)
+                )
+            if gradients is not None:
+                changes += np.einsum("rpn,rjn->pjn", gradients, shares)
+        return probabilities, np.tensordot(root, changes / np.maximum(probabilities, _TINY), (0, 0))
+
     def log_odds(self, block: Block, root: Array) -> tuple[Array, Array]:
         """Each slot's log-odds and their standard error, (J, n), under the covariance ``root @ root.T``."""
-        sums, tiny = None, np.finfo(float).tiny
-        for run, response, weights, gradients in self.runs(block, copies=root.shape[1]):
-            directions = root[None] if self.jacobian is None else self.jacobian[run] @ root
-            logs, shares = (
-                response.log_derivatives(directions.swapaxes(1, 2)),
-                response.probabilities * weights[:, None, :],
-            )
-            if gradients is not None:
-                logs += (root.T @ gradients)[:, :, None, :]
-            changes = np.einsum("rdjn,rjn->djn", logs, shares) if len(self.coefs) > 1 else logs[0]
-            sums = add(sums, (shares.sum(axis=0), changes))
-        assert sums is not None
-        probabilities, changes = sums
-        logs = changes / np.maximum(probabilities, tiny) if len(self.coefs) > 1 else changes
+        probabilities, logs = self._log_changes(block, root)
         # Near one, a probability and its change are known accurately only through those of the other slots.
         likely = probabilities > 0.5
         others = probabilities * ~likely
-        of_others = np.einsum("djn,jn->dn", logs, others / np.maximum(others.sum(axis=0), tiny))
+        of_others = np.einsum("djn,jn->dn", logs, others / np.maximum(others.sum(axis=0), _TINY))
         rest = np.where(likely, others.sum(axis=0), 1 - probabilities)
         variances = np.where(likely, np.einsum("dn,dn->n", of_others, of_others), np.einsum("djn,djn->jn", logs, logs))
         return np.log(probabilities) - np.log(rest), np.sqrt(variances) / np.where(likely, probabilities, rest)

@@ -65,6 +65,14 @@ def test_fixing_a_coefficient_restores_the_rank():
     close(results.llf, lc.Logit.from_formula("y ~ x + z", data.people()).fit().llf)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_rare_level_s_error_is_exact_in_large_data(seed):
+    frame = data.people(150_000, seed).assign(rare=lambda f: 1.0 * (f.index % 3000 == 7))
+    frame["y"] = frame.y.where(frame.rare == 0, frame.index < 10_000).astype(int)
+    results = lc.Logit.from_formula("y ~ x + z + rare", frame).fit()
+    close(results.bse, np.sqrt(np.diag(np.linalg.inv(results.model.information(results.params)))), 1e-6, 0)
+
+
 def test_a_rare_column_in_large_data():
     frame = data.people(450_000).assign(rare=lambda f: f.index.isin(range(40_000, 40_012)) * 1.0)
     close(

@@ -19,7 +19,7 @@ from logitchoice.design.formula import Term
 from logitchoice.exceptions import FormulaError, IdentificationError, listing
 from logitchoice.parallel import Partitions, thread_map
 
-_ROWS_WORTH_THREADS = 100_000
+_MANY_ROWS = 50_000  # From here, threads and sparing a copy save more than they cost.
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,8 @@ class Encoder:
         columns = self.columns if which is None else [self.columns[i] for i in which]
         if not columns or not len(table):
             return np.empty((len(columns), len(table)))
-        if (own := self._as_stored(columns, table)) is not None:
+        large = len(table) >= _MANY_ROWS
+        if large and (own := self._as_stored(columns, table)) is not None:
             return own
         matrix = np.empty((len(columns), len(table)))
         categorical = table if held is None else held
@@ -114,7 +115,7 @@ class Encoder:
                 with np.errstate(all="ignore"):  # What is not finite is reported by name, later.
                     matrix[index] *= piece(code, pick)
 
-        list((thread_map if len(table) >= _ROWS_WORTH_THREADS else map)(fill, range(len(columns))))
+        list((thread_map if large else map)(fill, range(len(columns))))
         return matrix
 
     def _as_stored(self, columns: Sequence[DesignColumn], table: Table) -> Array | None:

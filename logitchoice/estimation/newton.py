@@ -65,6 +65,7 @@ class Optimum:
     converged: bool
     iterations: int
     decrement: float
+    last_step: Array | None = None  # from where the information was evaluated to ``params``
 
 
 def cholesky(matrix: Array) -> Array | None:
@@ -136,7 +137,7 @@ def _steps(params: Array, search: Search) -> Generator[Array, Evaluation, Optimu
             break
         if decrement <= search.tolerance and concave and search.is_settled(length, params):
             final = current._replace(value=current.value + decrement / 2, score=current.score * 0)
-            return Optimum(params + step, final, True, iteration + 1, decrement)
+            return Optimum(params + step, final, True, iteration + 1, decrement, step)
         if iteration == search.maxiter or decrement <= min(search.tolerance, EXACT * search.mass):
             break
         step = step * min(1, radius / max(length, _SHORTEST_STEP))

@@ -14,7 +14,7 @@ from logitchoice._typing import Array
 from logitchoice.likelihoods.block import DOUBLES_PER_BLOCK, Block, row_products
 from logitchoice.likelihoods.draws import scramble
 from logitchoice.likelihoods.logit import LogitResponse
-from logitchoice.parallel import add, total
+from logitchoice.parallel import total
 
 _TINY = np.finfo(float).tiny
 
@@ -153,7 +153,7 @@ class Population:
             )
             return response.probabilities[0], response.log_derivatives(directions.T)[0]
         assert self.jacobian is not None
-        size, moved_by = self.coefs.shape[1], [np.flatnonzero(row) for row in self.jacobian.any(axis=0)]
+        size, moved_by = self.coefs.shape[1], [np.flatnonzero(row) for row in np.abs(self.jacobian).sum(axis=0)]
         probabilities, changes = np.zeros(block.shape), np.zeros((self.n_params, *block.shape))
         for run, response, weights, gradients in self.runs(block, copies=size // 4):
             shares, logs = response.probabilities * weights[:, None, :], response.log_derivatives(np.eye(size))

@@ -11,7 +11,7 @@ from logitchoice._typing import Array
 from logitchoice.estimation import firth
 from logitchoice.estimation.identification import Conditioned, Dependent, condition
 from logitchoice.estimation.layout import Layout
-from logitchoice.estimation.newton import EXACT, Optimum, Search, is_flat
+from logitchoice.estimation.newton import EXACT, Optimum, Search, is_flat, maximise
 from logitchoice.estimation.search import FitOptions, Likelihood, climb, coarse_start
 from logitchoice.estimation.separation import find_separation
 from logitchoice.likelihoods.logit import LogitKernel
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from logitchoice.models.base import ChoiceModel
 
 _SUSPICIOUS = 1e-5  # A direction with less than this share of its information at equal shares may be separating.
+_UNSEEN_CHANGE = 2e-6  # in utility; it moves a standard error by half as large a share at most
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,15 @@ def conditioned(model: "ChoiceModel", free: Array, rotatable: Array) -> Conditio
         raise diagnostics.dependence_error(design, dependent.sets, int(free.sum()), comparisons) from None
 
 
+def _information_is_stale(blocks: Blocks, layout: Layout, optimum: Optimum) -> bool:
+    """Whether the last step, tiny on average, moved some cases enough to show in the error of a rare column."""
+    if optimum.last_step is None or optimum.decrement < _UNSEEN_CHANGE**2 / 10:
+        return False
+    step = np.zeros(len(layout.free))
+    step[layout.free] = optimum.last_step
+    return max(blocks.map(lambda block: np.ptp(block.predictor(step), axis=0).max())) > _UNSEEN_CHANGE
+
+
 def fit_pooled(model: "ChoiceModel", free: Array, held: Array, rotatable: Array, options: FitOptions) -> Pooled:
     design, found = model._design, conditioned(model, free, rotatable)
     layout, likelihood = Layout(free, held, found.to_user), Likelihood(LogitKernel(), found.blocks)
@@ -85,6 +95,9 @@ def fit_pooled(model: "ChoiceModel", free: Array, held: Array, rotatable: Array,
         partial(firth.penalised, found.blocks, layout) if options.penalty else layout.objective(likelihood.evaluate)
     )
     optimum = climb(objective, start, search, options.method)
+    if not options.penalty and _information_is_stale(found.blocks, layout, optimum):
+        again = maximise(objective, optimum.params, search)
+        optimum = replace(again, iterations=optimum.iterations + again.iterations) if again.converged else optimum
     if options.penalty:
         optimum = replace(optimum, evaluation=layout.objective(likelihood.evaluate)(optimum.params))
     elif not optimum.converged or is_flat(optimum.evaluation.information, search, _SUSPICIOUS):

@@ -73,15 +73,9 @@ def constraints(hypothesis: Any, names: Sequence[str]) -> tuple[Array, Array]:
     return parsed.coefs, parsed.constants[:, 0]
 
 
-def _spread(matrix: Array, root: Array) -> tuple[Array, Array]:
-    projected = matrix @ root
-    errors = np.linalg.norm(projected, axis=1)
-    return projected, errors
-
-
 def t_test(hypothesis: Any, names: Sequence[str], estimates: Array, root: Array) -> ContrastResults:
     matrix, values = constraints(hypothesis, names)
-    effect, errors = matrix @ estimates, _spread(matrix, root)[1]
+    effect, errors = matrix @ estimates, np.linalg.norm(matrix @ root, axis=1)
     return ContrastResults(effect=effect, statistic=z_values(effect - values, errors), sd=errors, distribution="norm")
 
 
@@ -97,12 +91,15 @@ def wald_statistic(gaps: Array, projected: Array) -> tuple[float, int]:
 
 def wald_test(hypothesis: Any, names: Sequence[str], estimates: Array, root: Array) -> tuple[float, int]:
     matrix, values = constraints(hypothesis, names)
-    projected, errors = _spread(matrix, root)
+    projected = matrix @ root
+    errors = np.linalg.norm(projected, axis=1)
     if (errors == 0).any():
         raise LogitChoiceError("The hypothesis is about values that are fixed, not estimated, so it cannot be tested.")
     statistic, rank = wald_statistic(matrix @ estimates - values, projected)
+    if rank == len(matrix) or not np.isfinite(statistic):
+        return statistic, rank
     scaled = np.column_stack([matrix * np.linalg.norm(root, axis=1), values - matrix @ estimates]) / errors[:, None]
-    if np.isfinite(statistic) and rank < np.linalg.matrix_rank(scaled / np.abs(scaled).max(axis=0).clip(1e-300), 1e-9):
+    if rank < np.linalg.matrix_rank(scaled / np.abs(scaled).max(axis=0).clip(1e-300), 1e-9):
         warn(
             f"The covariance supports only {rank} independent constraints: there are too few clusters, or the "
             "constraints contradict each other. The joint test is undefined."

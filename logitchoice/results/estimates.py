@@ -40,8 +40,12 @@ class Estimates(LikelihoodModelResults, ResultsWrapper):
         self.converged, self.mle_retvals = solution.converged, dict(solution.retvals)
         self.cov_type, self.cov_kwds = covariance.type, {**covariance.options, "description": covariance.description}
 
+    @property
+    def _index(self) -> pd.Index:
+        return self.model._name_index.view()  # so that naming one table's index names no other's
+
     def _series(self, values: Array) -> pd.Series:
-        return pd.Series(values, self.model._name_index.view(), copy=False)
+        return pd.Series(values, self._index, copy=False)
 
     @cached_property
     def normalized_cov_params(self) -> pd.DataFrame:
@@ -67,14 +71,14 @@ class Estimates(LikelihoodModelResults, ResultsWrapper):
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Confidence limits, in columns 0 and 1."""
-        return pd.DataFrame(self._limits(alpha), self.model._name_index.copy())
+        return pd.DataFrame(self._limits(alpha), self._index)
 
     def cov_params(self, r_matrix: Any = None, column: Any = None) -> pd.DataFrame:
         """The covariance of the parameters, of some of them by name or position, or of linear combinations."""
         if r_matrix is not None:
             projected = inference.constraints(r_matrix, self._names)[0] @ self._root
             return pd.DataFrame(projected @ projected.T)
-        full = pd.DataFrame(self._root @ self._root.T, self._names, self._names)
+        full = pd.DataFrame(self._root @ self._root.T, self._index, self._index, copy=False)
         if column is None:
             return full
         names = [
@@ -88,7 +92,7 @@ class Estimates(LikelihoodModelResults, ResultsWrapper):
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """The table of estimates, as numbers."""
         columns = np.column_stack([self._solution.params, self.bse, self.tvalues, self.pvalues, self._limits(alpha)])
-        return pd.DataFrame(columns, self._names, inference.FRAME_COLUMNS)
+        return pd.DataFrame(columns, self._index, inference.FRAME_COLUMNS)
 
     def get_robustcov_results(
         self, cov_type: str = "HC1", cov_kwds: Mapping[str, Any] | None = None, **options: Any

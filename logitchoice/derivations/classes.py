@@ -64,10 +64,8 @@ def classes_of(model: ChoiceModel, needs_constant: str = "") -> Classes:
     design, sample = model._design, model._sample
     if design.grouped:
         raise DataError("This needs one row for each case. For counts, use Logit or AggregateLogit, or freq_weights=.")
-    matrix, constant = (
-        model.exog,
-        np.array([c.name in design.constant_columns for c in design.parts["individual"].columns]),
-    )
+    matrix = model.exog
+    constant = np.array([c.name in design.constant_columns for c in design.parts["individual"].columns])
     if needs_constant and not constant.any():
         raise FormulaError(f"{needs_constant} needs an intercept, which is where the priors go.")
     if absent := [label for number, label in enumerate(design.alternatives) if number not in model.endog]:

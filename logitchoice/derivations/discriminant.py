@@ -44,10 +44,8 @@ def gaussian_plugin(logit: ChoiceModel, priors: Any = None, unbiased: bool = Fal
     names, labels = [logit._design.parts["individual"].columns[k].name for k in kept], logit.alternatives
     variables, members = classes.design[:, kept], classes.indicators * classes.weights[:, None]
     sizes = members.sum(axis=0)
-    shares, means = (
-        sizes / sizes.sum() if priors is None else prior_shares(priors, labels),
-        members.T @ variables / sizes[:, None],
-    )
+    shares = sizes / sizes.sum() if priors is None else prior_shares(priors, labels)
+    means = members.T @ variables / sizes[:, None]
     deviations = (variables - means[classes.labels]) * np.sqrt(classes.weights)[:, None]
     root = np.linalg.qr(deviations, mode="r") / np.sqrt(max(sizes.sum() - unbiased * classes.count, 1))
     if len(kept) and (len(root) < len(kept) or (np.abs(np.diag(root)) <= 1e-11 * np.abs(variables).max(axis=0)).any()):

@@ -31,10 +31,8 @@ def by_irls(classes: Classes) -> Array:
         variance = means[:, :, None] * (np.eye(means.shape[1]) - means[:, None, :])
         weighted_response = (np.einsum("nab,nb->na", variance, linear) + observed - means) * classes.weights[:, None]
         normal = class_gram(design, variance * classes.weights[:, None, None])
-        previous, coefs = (
-            coefs,
-            np.linalg.solve(normal, (design.T @ weighted_response).reshape(-1)).reshape(design.shape[1], -1),
-        )
+        previous = coefs
+        coefs = np.linalg.solve(normal, (design.T @ weighted_response).reshape(-1)).reshape(design.shape[1], -1)
         if np.abs(coefs - previous).max() < 1e-10 * (1 + np.abs(coefs).max()):
             return (rotation @ coefs).reshape(-1)
         linear = design @ coefs
@@ -75,10 +73,8 @@ def _best_of_several(classes: Classes, utilities: Array) -> tuple[Array, Array]:
         log_cdfs = -np.exp(-np.maximum(leads[rows, :, None], -200) - errors)
         integrand = np.exp(log_density + log_cdfs.sum(axis=1)) * _ERROR_STEP
         probability = integrand.sum(axis=1).clip(1e-300)
-        values[rows], slopes[rows] = (
-            np.log(probability),
-            (log_cdfs @ integrand[:, :, None])[:, :, 0] / probability[:, None],
-        )
+        values[rows] = np.log(probability)
+        slopes[rows] = (log_cdfs @ integrand[:, :, None])[:, :, 0] / probability[:, None]
     return values, slopes - chosen * slopes.sum(axis=1, keepdims=True)
 
 

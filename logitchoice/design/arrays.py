@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from logitchoice._typing import Array
-from logitchoice.design.columns import read_column
-from logitchoice.design.factors import aligned
+from logitchoice.design.columns import aligned, read_column
 from logitchoice.design.formula import Formula
 from logitchoice.exceptions import DataError, listing, shown
 from logitchoice.parallel import thread_map

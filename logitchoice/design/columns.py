@@ -1,7 +1,6 @@
 """Columns of any pandas dtype, read into plain arrays."""
 
-import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,8 +11,6 @@ from pandas.api import types
 from logitchoice._typing import Array
 from logitchoice.exceptions import DataError, listing, shown, unknown
 
-_NUMBER_AS_TEXT = r"\s*[-+−(]?\s*[$€£¥]?\s*[-+−]?(\d[\d.,'’ \u00a0\u202f]*|[.,]\d+)([eE][-+]?\d+)?\s*[%$€£)]?\s*"
-_DATE_AS_TEXT = r"\s*(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/]\d\d?[-/]\d{2,4})([ T]\d\d?:\d\d.*)?\s*"
 _TIMES = {"datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period"}
 
 
@@ -198,51 +195,14 @@ class Table:
         return {name: mask for name in names if (mask := self.whole(name).missing) is not None}
 
 
-def merge_levels(found: Iterable[tuple[list[Any], pd.Index | None]]) -> list[Any]:
-    """One list of levels from those of each partition, each with its declared order, if any."""
-    found = [entry for entry in found if entry[0]]
-    if len(found) <= 1:
-        return found[0][0] if found else []
-    seen = {level for levels, _ in found for level in levels}
-    declared = found[0][1]
-    if declared is not None and all(declared.equals(other) for _, other in found):
-        return [level for level in declared.tolist() if level in seen]
-    return sorted(seen, key=lambda level: (isinstance(level, str), level))
-
-
-def local_levels(column: Column) -> tuple[list[Any], pd.Index | None]:
-    return column.levels(), column.labels if column.kind in ("category", "ordered") else None
-
-
-def refuse_near_twins(labels: Iterable[Any], what: str, fold: Callable[[str], str] = str.casefold) -> None:
-    """Refuse labels that are probably one label, typed in two ways."""
-    spellings: dict[str, list[Any]] = {}
-    for label in labels:
-        spellings.setdefault(fold(unicodedata.normalize("NFKC", str(plain_label(label))).strip()), []).append(label)
-    if twins := [label for group in spellings.values() if len(group) > 1 for label in group]:
-        raise DataError(
-            f"{what} has labels that differ only in letter case, outer spaces, encoding or type: {listing(twins, 8)}. "
-            "If they are the same, clean them (.astype(str).str.strip().str.lower()); if not, rename them."
-        )
-
-
-def refuse_disguised_numbers(code: str, kind: str, levels: list[Any]) -> None:
-    """Refuse to make dummies, unasked, of what is probably a quantity."""
-    text = pd.Series([str(level) for level in levels], dtype=object)
-    if kind == "time" or (kind == "text" and text.str.fullmatch(_DATE_AS_TEXT).mean() > 0.5):
-        raise DataError(
-            f"{code} holds dates or times ({listing(levels, 2)}). Convert it to a number, such as days since a start, "
-            f"or write C({code}) for one dummy per value."
-        )
-    if kind != "text":
-        return
-    numeric = text.str.fullmatch(_NUMBER_AS_TEXT)
-    # One code among words, such as "3" in a list of brands, is a label; numbers with a few "n/a" are not.
-    placeholders = text.str.strip().str.fullmatch(r"(?i)[-.?*–—]*|#?n/?a|n\.a\.|nan|null|missing|#\w+/?\w*[!?]")
-    if numeric.any() and (numeric[~placeholders].mean() > 0.75 or (numeric.sum() > 20)):
-        others = f", beside {listing(text[~numeric], 3)}" if not numeric.all() else ""
-        raise DataError(
-            f"{code} holds numbers stored as text ({listing(text[numeric], 3)}{others}). Convert it with "
-            f"pd.to_numeric, or read the file with the right decimal=, thousands= and na_values=; or write C({code}) "
-            "if these are categories."
-        )
+def aligned(values: Any, frame: pd.DataFrame, what: str) -> Any:
+    """One value for each row of the frame: by label for a Series, otherwise by position."""
+    if isinstance(values, pd.Series) and not values.index.equals(frame.index):
+        if not (values.index.is_unique and frame.index.isin(values.index).all()):
+            raise DataError(
+                f"The index of {what} does not match that of the data. Pass it as a column, or as an array."
+            )
+        values = values.reindex(frame.index)
+    if np.ndim(values) != 1 or len(values) != len(frame):
+        raise DataError(f"{what} must name a column, or give one value for each of the {len(frame):,} rows.")
+    return values.array.copy() if isinstance(values, pd.Series) else pd.Series(values, copy=True).array

@@ -15,7 +15,8 @@ from logitchoice.design.sample import Sample, require_pointwise
 from logitchoice.design.sources import CaseLabels, unit_labels
 from logitchoice.design.specification import Roles, Specification
 from logitchoice.exceptions import DataError
-from logitchoice.parallel import Partitions, running, tracked
+from logitchoice.parallel import running, tracked
+from logitchoice.partitions import Partitions
 
 T = TypeVar("T")
 

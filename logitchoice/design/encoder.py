@@ -14,10 +14,12 @@ import patsy.builtins
 from logitchoice import limits
 from logitchoice._typing import Array
 from logitchoice.design.columns import Table
-from logitchoice.design.factors import Factor, learn_factor
+from logitchoice.design.factors import Factor
 from logitchoice.design.formula import Term
+from logitchoice.design.survey import learn_factor
 from logitchoice.exceptions import FormulaError, IdentificationError, listing
-from logitchoice.parallel import Partitions, thread_map
+from logitchoice.parallel import thread_map
+from logitchoice.partitions import Partitions
 
 _MANY_ROWS = 50_000  # From here, threads and sparing a copy save more than they cost.
 

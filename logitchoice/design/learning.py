@@ -10,14 +10,17 @@ import pandas as pd
 
 from logitchoice import limits
 from logitchoice.design import outcome as outcomes
-from logitchoice.design.cases import MISSING, Cases, Needs, refuse_varying_in_unit, select_cases
-from logitchoice.design.columns import Table, local_levels, merge_levels, plain_label, refuse_near_twins
+from logitchoice.design.cases import MISSING, Cases, Needs
+from logitchoice.design.columns import Table, plain_label
 from logitchoice.design.design import Design
 from logitchoice.design.encoder import Encoder, learn_encoder
+from logitchoice.design.labels import local_levels, merge_levels, refuse_near_twins
 from logitchoice.design.sample import Sample, build_sample
+from logitchoice.design.selection import refuse_varying_in_unit, select_cases
 from logitchoice.design.specification import BINARY, CASE_PARTS, PARTS, ROW_PARTS, Specification
 from logitchoice.exceptions import DataError, FormulaError, counted, shown, unknown, warn
-from logitchoice.parallel import Partitions, Viewed, total
+from logitchoice.parallel import total
+from logitchoice.partitions import Partitions, Viewed
 
 _CASES_THAT_USUALLY_TELL = 200
 

@@ -12,10 +12,11 @@ from logitchoice._lazy import lazy
 from logitchoice._typing import Array
 from logitchoice.design import outcome as outcomes
 from logitchoice.design.blocks import long_blocks, wide_blocks
-from logitchoice.design.cases import Cases, case_ids, select_cases
+from logitchoice.design.cases import Cases, case_ids
 from logitchoice.design.columns import Column, Table, require_columns
 from logitchoice.design.design import Design
 from logitchoice.design.factors import Factor
+from logitchoice.design.selection import select_cases
 from logitchoice.design.specification import PARTS, ROW_PARTS, Roles
 from logitchoice.exceptions import DataError, FormulaError, counted, listing, unknown
 
@@ -189,10 +190,8 @@ def new_sample(
 
 def with_group_sizes(design: Design, sample: Sample, frame: pd.DataFrame) -> Sample:
     """A sample of groups without their outcome, given the sizes that ``trials`` or their counts say they have."""
-    trials, table = (
-        design.roles.trials,
-        Table(frame).take(sample.first if design.roles.trials is not None else sample.rows),
-    )
+    trials = design.roles.trials
+    table = Table(frame).take(sample.first if design.roles.trials is not None else sample.rows)
     names = [name for factor in design.outcome for name in factor.columns] if trials is None else [trials]
     require_columns(frame, names, " It gives the size of each group.")
     columns = (

@@ -9,14 +9,13 @@ import numpy as np
 import pandas as pd
 
 from logitchoice._typing import Array
-from logitchoice.design.columns import Column, read_column, require_columns
+from logitchoice.design.columns import Column, aligned, read_column, require_columns
 from logitchoice.design.design import Design
-from logitchoice.design.factors import aligned
 from logitchoice.design.learning import Census, learn
 from logitchoice.design.sample import Sample
 from logitchoice.design.specification import Specification
 from logitchoice.exceptions import DataError
-from logitchoice.parallel import InMemory, Partitions
+from logitchoice.partitions import InMemory, Partitions
 
 CaseLabels = Callable[[Sample], tuple[Array, pd.Index]]  # a sample to its cases' codes, and the labels of the codes
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from logitchoice._typing import Array
-from logitchoice.design.columns import require_columns
-from logitchoice.design.factors import Factor, aligned, find_factor
+from logitchoice.design.columns import aligned, require_columns
+from logitchoice.design.factors import Factor, find_factor
 from logitchoice.design.formula import Formula, Term, parse, parse_terms
 from logitchoice.exceptions import DataError, FormulaError, require_option, shown
 

@@ -10,7 +10,8 @@ from logitchoice.estimation.layout import Layout
 from logitchoice.estimation.newton import Optimum, Search, maximise_together
 from logitchoice.likelihoods.kernel import Evaluation
 from logitchoice.likelihoods.latent import LatentKernel
-from logitchoice.parallel import Blocks, announce
+from logitchoice.parallel import announce
+from logitchoice.partitions import Blocks
 
 _EM_STEPS = 6
 _SCREENING_TOLERANCE = 1e-3

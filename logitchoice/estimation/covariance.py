@@ -20,7 +20,8 @@ from logitchoice.design.sources import CaseLabels
 from logitchoice.estimation.newton import inverse_root
 from logitchoice.exceptions import DataError, listing
 from logitchoice.likelihoods.sparse import expandable, written_out
-from logitchoice.parallel import Partitions, thread_map, total
+from logitchoice.parallel import thread_map, total
+from logitchoice.partitions import Partitions
 
 COV_TYPES = ("nonrobust", "opg", "HC0", "HC1", "cluster")
 

@@ -10,7 +10,8 @@ from logitchoice.estimation.newton import inverse_root
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.kernel import Evaluation
 from logitchoice.likelihoods.logit import LogitKernel, LogitResponse
-from logitchoice.parallel import Blocks, total
+from logitchoice.parallel import total
+from logitchoice.partitions import Blocks
 
 
 def _penalty_score(coefs: Array, root: Array, block: Block) -> Array:

@@ -17,7 +17,7 @@ from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.logit import equal_shares_information
 from logitchoice.likelihoods.sparse import Split, expandable
 from logitchoice.likelihoods.structure import Structure
-from logitchoice.parallel import Blocks
+from logitchoice.partitions import Blocks
 
 COARSE_STRIDE = 12
 

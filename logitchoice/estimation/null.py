@@ -8,7 +8,7 @@ from logitchoice._typing import Array
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.logit import log_combinations
 from logitchoice.likelihoods.softmax import Softmax
-from logitchoice.parallel import Blocks
+from logitchoice.partitions import Blocks
 
 _NEVER = -1e4  # The constant of an alternative that nobody chose.
 

@@ -14,7 +14,7 @@ from logitchoice.estimation.identification import COARSE_STRIDE
 from logitchoice.estimation.layout import Layout
 from logitchoice.estimation.newton import Optimum, Search, inverse_root, is_flat, maximise
 from logitchoice.likelihoods.kernel import Evaluation, Kernel
-from logitchoice.parallel import Blocks
+from logitchoice.partitions import Blocks
 
 METHODS = ("newton", "bfgs", "lbfgs", "nm", "cg", "ncg", "powell", "basinhopping", "minimize")
 FLAT = 1e-9  # A direction with less than this share of the metric's information is not estimated at all.
@@ -113,10 +113,8 @@ def coarse_start(likelihood: Likelihood, layout: Layout, start: Array, search: S
     blocks = likelihood.blocks.thinned(COARSE_STRIDE)
     if blocks is likelihood.blocks or not search.maxiter or not len(start):
         return start
-    mass, objective = (
-        blocks.sum(lambda block: block.mass.sum()),
-        layout.objective(Likelihood(likelihood.kernel, blocks).evaluate),
-    )
+    mass = blocks.sum(lambda block: block.mass.sum())
+    objective = layout.objective(Likelihood(likelihood.kernel, blocks).evaluate)
     rough = replace(search, mass=mass, tolerance=1.0, maxiter=min(_COARSE_STEPS, search.maxiter))
     optimum = maximise(objective, start, rough)
     if not optimum.converged or is_flat(optimum.evaluation.information, rough, 1e-3):

@@ -14,7 +14,8 @@ from logitchoice._typing import Array
 from logitchoice.estimation.layout import Layout
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.sparse import expandable
-from logitchoice.parallel import Blocks, total
+from logitchoice.parallel import total
+from logitchoice.partitions import Blocks
 
 _FEASIBLE = 1e-9
 _STRICT = 1e-7

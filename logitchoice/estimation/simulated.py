@@ -13,7 +13,8 @@ from logitchoice.likelihoods.draws import Draws
 from logitchoice.likelihoods.kernel import Evaluation
 from logitchoice.likelihoods.mixed import MixedKernel, Noise
 from logitchoice.likelihoods.mixing import Mixing
-from logitchoice.parallel import Blocks, announce
+from logitchoice.parallel import announce
+from logitchoice.partitions import Blocks
 
 TARGET = 0.05  # simulation error, in standard errors
 MOST_AUTO_DRAWS = 16_384

@@ -147,10 +147,8 @@ class Population:
     def _log_changes(self, block: Block, root: Array) -> tuple[Array, Array]:
         """Probabilities (J, n), and the changes in their logs along the columns of ``root``, (D, J, n)."""
         if len(self.coefs) == 1:
-            response, directions = (
-                self.kernel(block, self.coefs),
-                root if self.jacobian is None else self.jacobian[0] @ root,
-            )
+            response = self.kernel(block, self.coefs)
+            directions = root if self.jacobian is None else self.jacobian[0] @ root
             return response.probabilities[0], response.log_derivatives(directions.T)[0]
         assert self.jacobian is not None
         size, moved_by = self.coefs.shape[1], [np.flatnonzero(row) for row in np.abs(self.jacobian).sum(axis=0)]

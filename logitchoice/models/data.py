@@ -13,10 +13,9 @@ from statsmodels.base.model import LikelihoodModel
 
 from logitchoice._typing import Array
 from logitchoice.design.arrays import exog_frame, from_arrays
-from logitchoice.design.columns import as_frame, require_columns
+from logitchoice.design.columns import aligned, as_frame, require_columns
 from logitchoice.design.design import Design
 from logitchoice.design.distributed import DaskSource
-from logitchoice.design.factors import aligned
 from logitchoice.design.formula import Formula
 from logitchoice.design.learning import Census, estimation_sample
 from logitchoice.design.sample import Sample, new_sample, with_group_sizes
@@ -24,7 +23,8 @@ from logitchoice.design.sources import CaseLabels, LocalSource, Source, is_dask
 from logitchoice.design.specification import MULTINOMIAL, specify, subset_rows
 from logitchoice.estimation import null
 from logitchoice.exceptions import DataError, LogitChoiceError, unknown
-from logitchoice.parallel import Blocks, InMemory, Partitions, total
+from logitchoice.parallel import total
+from logitchoice.partitions import Blocks, InMemory, Partitions
 from logitchoice.postestimation.prediction import row_values
 from logitchoice.storage import files, schema
 
@@ -288,10 +288,8 @@ class ModelData(LikelihoodModel):
     @classmethod
     def _restore(cls, state: Mapping[str, Any], frame: pd.DataFrame | None, objects: Mapping[str, Any]) -> Any:
         design, census = schema.load_design(state["design"], objects), schema.load_census(state["census"])
-        design, model = (
-            replace(design, rows_per_case=census.rows_per_case if cls._sparse else None),
-            object.__new__(cls),
-        )
+        design = replace(design, rows_per_case=census.rows_per_case if cls._sparse else None)
+        model = object.__new__(cls)
         samples = None if frame is None else InMemory(estimation_sample(design, census, frame))
         model._attach(design, census, state["settings"], None if frame is None else LocalSource(frame), samples)
         model.__dict__.update({f"_{name}": state["baselines"][name] for name in _BASELINES})

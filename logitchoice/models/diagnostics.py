@@ -14,7 +14,7 @@ from logitchoice.estimation.newton import Optimum, Search, curvatures
 from logitchoice.estimation.null import chosen_totals
 from logitchoice.estimation.separation import ruled_out
 from logitchoice.exceptions import IdentificationError, SeparationError, counted, listing, shown
-from logitchoice.parallel import Blocks
+from logitchoice.partitions import Blocks
 
 _SETS_SHOWN = 3
 

@@ -29,7 +29,7 @@ from logitchoice.models.conditional import ConditionalLogit
 from logitchoice.models.panels import panels, personal_utilities
 from logitchoice.models.parameters import Parameter, utility_parameters
 from logitchoice.models.pooled import column_sizes, fit_pooled
-from logitchoice.parallel import Blocks
+from logitchoice.partitions import Blocks
 from logitchoice.results.latent import LatentClassResults
 
 _STARTS_PER_FURTHER_CLASS = 24
@@ -194,10 +194,8 @@ class LatentClassLogit(ConditionalLogit):
         optimum = checked(
             climb(layout.objective(Likelihood(kernel, blocks).evaluate), start, search, options.method), search
         )
-        solution, shares = (
-            self._solution(optimum, search, layout),
-            _class_shares(kernel, blocks, layout.full(optimum.params)),
-        )
+        solution = self._solution(optimum, search, layout)
+        shares = _class_shares(kernel, blocks, layout.full(optimum.params))
         reached = max(
             sum(found.evaluation.value > screened[0].evaluation.value - _SAME_OPTIMUM for found in screened), 1
         )
@@ -216,10 +214,8 @@ class LatentClassLogit(ConditionalLogit):
     def _class_failure(self, optimum: Optimum, search: Search, layout: Layout, shares: Array) -> str:
         if not len(flat := diagnostics.flat_parameters(optimum, search, layout)) or search.maxiter < 30:
             return ""
-        coefs, names = (
-            self._kernel.split(layout.full(optimum.params))[0],
-            listing(self._names[position] for position in flat),
-        )
+        coefs = self._kernel.split(layout.full(optimum.params))[0]
+        names = listing(self._names[position] for position in flat)
         if shares.min() * self._census.n_units < 0.5:
             return f"{self._classes[shares.argmin()]} is empty: its share is {shares.min():.2g}. Use fewer classes."
         for later, earlier in zip(*np.tril_indices(self.n_classes, -1), strict=True):

@@ -35,7 +35,8 @@ from logitchoice.models.panels import panels, personal_utilities
 from logitchoice.models.parameters import Parameter
 from logitchoice.models.pooled import fit_pooled
 from logitchoice.models.random import describe_mixing, pooled_values, starting_point
-from logitchoice.parallel import Blocks, announce
+from logitchoice.parallel import announce
+from logitchoice.partitions import Blocks
 from logitchoice.results.base import ChoiceResults
 from logitchoice.results.mixed import MixedResults
 

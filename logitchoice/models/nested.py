@@ -80,10 +80,8 @@ class NestedLogit(ConditionalLogit):
         self.nests = _checked_nests(nests, alternatives)
         nest_of = {member: number for number, members in enumerate(self.nests.values()) for member in members}
         plural = np.array([len(members) > 1 for members in self.nests.values()])
-        loading, names = (
-            np.eye(len(plural))[plural],
-            [f"lambda.{name}" for name, own in zip(self.nests, plural, strict=True) if own],
-        )
+        loading = np.eye(len(plural))[plural]
+        names = [f"lambda.{name}" for name, own in zip(self.nests, plural, strict=True) if own]
         if shared_lambda and names:
             loading, names = loading.sum(axis=0, keepdims=True), ["lambda"]
         self._kernel = NestedKernel(np.array([nest_of[label] for label in alternatives]), loading)

@@ -9,7 +9,7 @@ from logitchoice._typing import Array
 from logitchoice.design.sample import Sample
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.panel import gather_panels
-from logitchoice.parallel import Blocks
+from logitchoice.partitions import Blocks
 
 _PANELS_WANTED = 4  # so that threads have work to share,
 _ROWS_PER_PANEL = (2_000, 20_000)  # while Python's overhead stays small and temporaries in the cache

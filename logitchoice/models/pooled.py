@@ -16,7 +16,8 @@ from logitchoice.estimation.search import FitOptions, Likelihood, climb, coarse_
 from logitchoice.estimation.separation import find_separation
 from logitchoice.likelihoods.logit import LogitKernel
 from logitchoice.models import diagnostics
-from logitchoice.parallel import Blocks, total
+from logitchoice.parallel import total
+from logitchoice.partitions import Blocks
 
 if TYPE_CHECKING:
     from logitchoice.models.base import ChoiceModel

@@ -137,11 +137,9 @@ def starting_point(
     if mixing.price is not None:
         scale = -tastes[mixing.price] or 0.1 * units[mixing.price]
         tastes, z, units = tastes / scale, z * np.sign(scale), units / abs(scale)
-        tastes[mixing.price], z[mixing.price], units[mixing.price] = (
-            scale,
-            abs(z[mixing.price]) * np.sign(scale),
-            units[mixing.price] * abs(scale),
-        )
+        tastes[mixing.price] = scale
+        z[mixing.price] = abs(z[mixing.price]) * np.sign(scale)
+        units[mixing.price] = units[mixing.price] * abs(scale)
     params, in_logs = np.zeros(len(names)), np.zeros(mixing.size, bool)
     params[: mixing.size] = tastes
     for dimension, (position, distribution) in enumerate(zip(mixing.random, mixing.distributions, strict=True)):

@@ -105,10 +105,8 @@ def plot_probabilities(
     for number, (group, label, shares, errors) in enumerate(curves):
         series = groups.index(group) if len(wanted) == 1 else wanted.index(label)
         reach = critical_value(alpha) * errors / (shares * (1 - shares)).clip(1e-300)
-        limits, style = (
-            (expit(logit(shares) - reach), expit(logit(shares) + reach)),
-            dash(groups.index(group) if len(groups) > 1 else series),
-        )
+        limits = (expit(logit(shares) - reach), expit(logit(shares) + reach))
+        style = dash(groups.index(group) if len(groups) > 1 else series)
         if discrete:
             places = np.arange(len(grid)) + (number - (len(curves) - 1) / 2) * 0.5 / len(curves)
             axes.vlines(places, *limits, color=colour(series), linestyle=style if len(groups) > 1 else "-")
@@ -177,10 +175,8 @@ def plot_calibration(results: Any, data: Any = None, *, bins: int = 10, alpha: f
         .sum()
     )
     observed, inflation = sums.chosen / sums.mass, critical_value(alpha) ** 2 / sums.mass
-    centre, reach = (
-        observed + inflation / 2,
-        np.sqrt(inflation * (observed * (1 - observed)).clip(0) + inflation**2 / 4),
-    )
+    centre = observed + inflation / 2
+    reach = np.sqrt(inflation * (observed * (1 - observed)).clip(0) + inflation**2 / 4)
     figure, (axes,) = canvas(ax, (4.4, 4.2))
     axes.plot([0, 1], [0, 1], **GUIDE, label="Perfect calibration")
     axes.vlines(

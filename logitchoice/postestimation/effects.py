@@ -72,10 +72,8 @@ def own_shares(results: "ChoiceResults", variable: Any, values: list[Any], data:
     index = alternative_index(averaging.sample)
 
     def of_view(setting: Mapping[Any, Any], view: View) -> tuple[Sums, float]:
-        block, edits = (
-            view.block,
-            view.edits(with_value(view.design, view.table, variable, setting[variable]), variable),
-        )
+        block = view.block
+        edits = view.edits(with_value(view.design, view.table, variable, setting[variable]), variable)
         each = (
             population.shares(edited(block, edits, block.slot_alts == alt), block.mass) for alt in range(len(index))
         )

@@ -121,10 +121,8 @@ def iia_test(results: "ChoiceResults", drop: Any, method: str) -> ChiSquaredTest
     gap, inverse = optimum.params, inverse_root(optimum.evaluation.information)
     covariance = inverse @ inverse.T
     if method == "hausman":
-        statistic, df = (
-            float(gap @ np.linalg.pinv(covariance - np.eye(len(gap)), 1e-10, hermitian=True) @ gap),
-            len(gap),
-        )
+        statistic = float(gap @ np.linalg.pinv(covariance - np.eye(len(gap)), 1e-10, hermitian=True) @ gap)
+        df = len(gap)
         if statistic < 0:
             warn("The classical Hausman statistic is negative, because its variance is indefinite. Use method='suest'.")
         return ChiSquaredTest(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -149,12 +150,19 @@ class Prediction(Displayed):
         return Document("Predicted probabilities", [frame_grid(head)], notes)
 
 
+def _linear_log_odds(coefs: Array, block: Block, root: Array) -> tuple[Array, Array]:
+    """A binary event's log-odds are its utility, (1, n); and their standard error."""
+    changes = block.predictor(root.T)[:, 1:]
+    return np.diff(block.utilities(coefs), axis=0), np.sqrt(np.einsum("djn,djn->jn", changes, changes))
+
+
 def get_prediction(sample: Sample, population: Population, root: Array) -> Prediction:
     if not sample.blocks:
         nothing = labelled(sample, row_values(sample, population.probabilities))
         return Prediction(nothing, nothing)
     pieces = sample.with_blocks([piece for block in sample.blocks for piece in block.pieces(root.shape[1])])
-    odds, errors = row_values(pieces, lambda block: np.stack(population.log_odds(block, root)), 0.0)
+    log_odds = partial(_linear_log_odds, population.coefs[0]) if sample.roles.layout == BINARY else population.log_odds
+    odds, errors = row_values(pieces, lambda block: np.stack(log_odds(block, root)), 0.0)
     if sample.roles.long:
         odds[sample.unavailable] = -np.inf
     return Prediction(labelled(sample, odds), labelled(sample, errors))

@@ -12,9 +12,8 @@ import pandas as pd
 from logitchoice import limits
 from logitchoice._typing import Array
 from logitchoice.design.cases import MISSING
-from logitchoice.design.columns import plain_label, read_column, require_columns
+from logitchoice.design.columns import aligned, plain_label, read_column, require_columns
 from logitchoice.design.design import Design
-from logitchoice.design.factors import aligned
 from logitchoice.design.sample import Sample
 from logitchoice.exceptions import DataError, LogitChoiceError, counted, shown, unknown, warn
 from logitchoice.likelihoods.population import Population

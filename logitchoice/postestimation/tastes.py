@@ -139,10 +139,8 @@ class RandomTastes:
         curves -= (curves @ weights)[:, None]
         lengths = self.margins(params)[1]
         directions = spreads / lengths.clip(1e-300)[:, None]
-        terms, powers = (
-            curves @ polynomials.T,
-            (directions @ directions.T)[:, :, None] ** np.arange(1, len(polynomials) + 1),
-        )
+        terms = curves @ polynomials.T
+        powers = (directions @ directions.T)[:, :, None] ** np.arange(1, len(polynomials) + 1)
         covariance = np.einsum("ad,bd,abd->ab", terms, terms, powers)
         np.fill_diagonal(covariance, curves**2 @ weights * (lengths > 0))
         return covariance

@@ -1,10 +1,12 @@
-"""Errors, warnings, and the wording that they share."""
+"""Errors and warnings, the wording that they share, and the checks of arguments that raise them."""
 
 import difflib
 import inspect
 import warnings
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
+
+from pandas.api.types import is_list_like
 
 
 class LogitChoiceError(ValueError):
@@ -80,6 +82,20 @@ def unknown(what: str, name: Any, known: Iterable[Any]) -> str:
     close = difflib.get_close_matches(str(name).casefold(), folded, n=1)
     hint = f" Did you mean {shown(folded[close[0]])}?" if close else ""
     return f"Unknown {what} {shown(name)}.{hint} Choose from: {listing(known, 12) or 'nothing'}."
+
+
+def require_known(
+    what: str, names: Iterable[Any], known: Collection[Any], error: type[Exception] = LogitChoiceError
+) -> None:
+    """Refuse the first name that is not among those known."""
+    for name in names:
+        if name not in known:
+            raise error(unknown(what, name, known))
+
+
+def one_or_many(value: Any) -> list[Any]:
+    """An argument that takes a label or several, as a list."""
+    return list(value) if is_list_like(value) else [value]
 
 
 def require_option(option: str, value: Any, allowed: Collection[Any]) -> None:

@@ -11,7 +11,7 @@ from logitchoice._typing import Array
 from logitchoice.design.outcome import ManyOutcomes
 from logitchoice.design.specification import BINARY
 from logitchoice.estimation.search import FitOptions
-from logitchoice.exceptions import DataError, FormulaError, SeparationError, listing, unknown
+from logitchoice.exceptions import DataError, FormulaError, SeparationError, listing, require_known
 from logitchoice.likelihoods.population import Population
 from logitchoice.models.base import ChoiceModel
 from logitchoice.models.data import caller_environment
@@ -88,9 +88,7 @@ def require_finite_maximum(model: ChoiceModel) -> None:
 
 def logit_or_mnl(construct: Callable[..., ChoiceModel], options: dict[str, Any]) -> ChoiceModel:
     """Read an outcome as `Logit` does if it has two values, and otherwise as `MNL` does."""
-    for name in options:
-        if name not in _OPTIONS:
-            raise TypeError(unknown("option", name, _OPTIONS))
+    require_known("option", options, _OPTIONS, TypeError)
     options = {name: value for name, value in options.items() if value is not None}
     try:
         return construct(MNL if "base" in options else Logit, **options)

@@ -64,9 +64,8 @@ class _Risk:
         self.design, self.rotation = classes.whitened(ridge)
         self.weights = classes.weights / total
         identity = np.eye(count)[:, classes.others]
-        self.contrasts = np.stack([identity[label] - np.delete(identity, label, axis=0) for label in range(count)])[
-            classes.labels
-        ]
+        by_class = np.stack([identity[label] - np.delete(identity, label, axis=0) for label in range(count)])
+        self.contrasts = by_class[classes.labels]
         # The squared distances between all pairs of classes, so that the penalty does not depend on the base.
         self.penalty = np.kron(self.rotation.T * ridge @ self.rotation, 2 * (np.eye(count - 1) - 1 / count)) / total
         self.last: tuple[Any, Any] = (None, None)
@@ -153,8 +152,8 @@ class MarginResults(LinearRule):
         if self.loss == "hinge" or len(self._logit.alternatives) > 2:
             raise LogitChoiceError(
                 f"The {self.loss} loss defines no "
-                f"probabilities{'' if self.loss == 'hinge' else ' for more than two classes'}. "
-                "Use which='choice' or which='utility', or loss='logistic'."
+                f"probabilities{'' if self.loss == 'hinge' else ' for more than two classes'}. Use which='choice' or "
+                "which='utility', or loss='logistic'."
             )
         scores = self._logit.predict(self.params, data, "utility")
         return ((1 + (scores if scores.ndim == 1 else scores - scores.to_numpy()[:, ::-1])) / 2).clip(0, 1)

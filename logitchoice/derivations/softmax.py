@@ -55,8 +55,8 @@ def from_softmax(
     names = [f"x{number + 1}" for number in range(weights.shape[1])] if features is None else list(features)
     if len(set(labels)) != len(table) or len(labels) != len(table) or len(names) != weights.shape[1]:
         raise DataError(
-            f"coef is for {len(table)} classes and {weights.shape[1]} features, "
-            f"but {len(set(labels))} and {len(names)} are named."
+            f"coef is for {len(table)} classes and {weights.shape[1]} features, but {len(set(labels))} and "
+            f"{len(names)} are named."
         )
     frame = pd.DataFrame(table.T, ["Intercept"] * constants.shape[1] + names, labels)
     return normalised(frame, labels[0] if base is None else base, "base")

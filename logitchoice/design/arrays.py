@@ -52,9 +52,8 @@ def exog_frame(exog: Any, names: Sequence[str] | None = None) -> pd.DataFrame:
     if hasattr(exog, "to_pandas"):
         exog = exog.to_pandas()
     if isinstance(exog, pd.Series | pd.DataFrame):
-        frame = (exog.to_frame("x1" if exog.name is None else exog.name) if exog.ndim == 1 else exog).rename(
-            columns=str
-        )
+        frame = exog.to_frame("x1" if exog.name is None else exog.name) if exog.ndim == 1 else exog
+        frame = frame.rename(columns=str)
         if frame.columns.has_duplicates:
             raise DataError(f"exog has several columns named {listing(frame.columns[frame.columns.duplicated()])}.")
         for name in frame.columns[[not pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes]]:

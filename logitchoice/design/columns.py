@@ -36,6 +36,10 @@ def require_columns(frame: pd.DataFrame, names: Iterable[Any], advice: str = "")
             raise DataError(f"The data have several columns named {shown(name)}. Rename or drop all but one.")
 
 
+def index_advice(name: Any, frame: pd.DataFrame) -> str:
+    return " It is in the index: use data.reset_index()." if name in frame.index.names else ""
+
+
 def only_columns(frame: pd.DataFrame, names: Iterable[Any]) -> pd.DataFrame:
     # By position, since pandas takes several times as long to look up a list of names.
     return frame.take([frame.columns.get_loc(name) for name in dict.fromkeys(names)], axis=1)

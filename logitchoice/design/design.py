@@ -59,6 +59,10 @@ class Design:
     def outcome_name(self) -> str:
         return " + ".join(factor.code for factor in self.outcome)
 
+    def event_name(self, event: Any) -> str:
+        """What a binary model gives the probability of."""
+        return self.outcome[0].code if self.grouped else f"{self.outcome_name} = {event}"
+
     @property
     def grouped(self) -> bool:
         return len(self.outcome) == 2 or self.roles.trials is not None or self.roles.layout == "aggregate"

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from logitchoice._typing import Array
-from logitchoice.design.columns import Column, Table, aligned, positions_of, read_column
+from logitchoice.design.columns import Column, Table, aligned, index_advice, positions_of, read_column
 from logitchoice.design.expressions import compiled, names_in, sole_column
 from logitchoice.design.formula import parse_code
 from logitchoice.design.transforms import BUILTINS, Categorised
@@ -163,7 +163,7 @@ def find_factor(code: str, frame: pd.DataFrame, namespace: Mapping[str, Any]) ->
             or name == code
             or not (name in namespace or name in BUILTINS or name in vars(builtins))
         ):
-            raise FormulaError(unknown("column", name, frame.columns) + _index_advice(name, frame))
+            raise FormulaError(unknown("column", name, frame.columns) + index_advice(name, frame))
         elif name in namespace:
             environment[name] = copy.copy(value) if isinstance(value, list | dict | np.ndarray | pd.Series) else value
     for name in names.called:
@@ -181,7 +181,3 @@ def find_factor(code: str, frame: pd.DataFrame, namespace: Mapping[str, Any]) ->
         case ast.Call(func=ast.Name(id="C"), args=[inner], keywords=[]) if "C" not in environment:
             body = inner
     return Factor(code, columns, sole_column(body) is not None, environment)
-
-
-def _index_advice(name: str, frame: pd.DataFrame) -> str:
-    return " It is in the index: use data.reset_index()." if name in frame.index.names else ""

@@ -171,8 +171,8 @@ def refuse_varying_in_unit(cases: Cases, name: Any, role: str) -> None:
     if (differs := values != one_each[units]).any():
         people = cases.table.frame[cases.roles.panel].iloc[cases.first[differs]].unique()
         raise DataError(
-            f"{shown(name)} ({role}) varies within {shown(cases.roles.panel)} {listing(people)}. "
-            "It must have one value for each unit of the panel."
+            f"{shown(name)} ({role}) varies within {shown(cases.roles.panel)} {listing(people)}. It must have one "
+            "value for each unit of the panel."
         )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from logitchoice._typing import Array
-from logitchoice.design.columns import aligned, require_columns
+from logitchoice.design.columns import aligned, index_advice, require_columns
 from logitchoice.design.factors import Factor, find_factor
 from logitchoice.design.formula import Formula, Term, parse, parse_terms
 from logitchoice.exceptions import DataError, FormulaError, require_option, shown
@@ -84,8 +84,7 @@ def _column_for(option: str, value: Any, frame: pd.DataFrame) -> Any:
     if value is None:
         return None
     if pd.api.types.is_scalar(value):
-        advice = " It is in the index: use data.reset_index()." if value in frame.index.names else ""
-        require_columns(frame, [value], f" ({option}= names it.){advice}")
+        require_columns(frame, [value], f" ({option}= names it.){index_advice(value, frame)}")
         return value
     name = option
     while name in frame.columns:

@@ -7,10 +7,8 @@ import numpy as np
 from logitchoice._typing import Array
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.logit import log_combinations
-from logitchoice.likelihoods.softmax import Softmax
+from logitchoice.likelihoods.softmax import NEVER, Softmax
 from logitchoice.partitions import Blocks
-
-_NEVER = -1e4  # The constant of an alternative that nobody chose.
 
 
 def chosen_totals(blocks: Blocks) -> Array:
@@ -42,7 +40,7 @@ def constants_only_loglike(blocks: Blocks) -> float:
     seen, scale = chosen > 0, chosen[chosen > 0] ** -0.5
 
     def objective(point: Array) -> tuple[float, Array]:
-        constants = np.full(len(chosen), _NEVER)
+        constants = np.full(len(chosen), NEVER)
         constants[seen] = np.log(chosen[seen]) + point * scale
         value, expected = blocks.sum(partial(_constants_only, constants))
         return -value, (expected - chosen)[seen] * scale

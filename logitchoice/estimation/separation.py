@@ -56,11 +56,8 @@ def _most_broken(direction: Array, count: int, block: Block) -> Array:
     worst = np.argsort(-deficit)[: min(count, np.count_nonzero(deficit > 0))]
     if not len(worst):
         return np.empty((0, len(direction)))
-    cases = block.take(worst)
-    slots = _slot_indicator(weakest[:, worst].argmin(axis=0), cases) - _slot_indicator(
-        change[:, worst].argmax(axis=0), cases
-    )
-    return cases.case_sums(slots).T
+    cases, losers, winners = block.take(worst), weakest[:, worst].argmin(axis=0), change[:, worst].argmax(axis=0)
+    return cases.case_sums(_slot_indicator(losers, cases) - _slot_indicator(winners, cases)).T
 
 
 @dataclass
@@ -91,9 +88,8 @@ class _Program:
             if answer.x is None or np.abs(answer.x).max() < 0.5:
                 return np.zeros(len(free))
             direction[free] = answer.x * self.scale[free]
-            rows = (np.concatenate(self.blocks.map(partial(_most_broken, direction, _ADDED_PER_ROUND))) * self.scale)[
-                :, free
-            ]
+            rows = np.concatenate(self.blocks.map(partial(_most_broken, direction, _ADDED_PER_ROUND)))
+            rows = (rows * self.scale)[:, free]
             rows /= np.abs(rows).max(axis=1, keepdims=True, initial=1e-300)
             slack = rows @ answer.x
             broken = np.argsort(slack)[: min(_ADDED_PER_ROUND, np.count_nonzero(slack < -_FEASIBLE))]
@@ -137,11 +133,8 @@ def find_separation(blocks: Blocks, layout: Layout, metric: Array, groups: Array
         trial, reached = program.widest((groups >= 0) & ~np.isin(groups, allowed), count)
         return trial if reached >= count else None
 
-    ranked = list(
-        dict.fromkeys(
-            groups[i] for i in np.argsort(-sizes(direction)) if groups[i] >= 0 and sizes(direction)[i] > _STRICT
-        )
-    )
+    size = sizes(direction)
+    ranked = list(dict.fromkeys(groups[i] for i in np.argsort(-size) if groups[i] >= 0 and size[i] > _STRICT))
     for length in (length for length in (0, 1, 2, 4, _MOST_PRUNED) if length < len(ranked)):
         if (trial := using(ranked[:length])) is not None:
             direction, ranked = trial, ranked[:length]

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from logitchoice._typing import Array
+from logitchoice.likelihoods.block import DOUBLES_PER_BLOCK
 from logitchoice.likelihoods.kernel import Evaluation
 from logitchoice.likelihoods.panel import Conditional, Panel, conditional, pairs, posterior
-
-_DOUBLES_PER_BATCH = 400_000
 
 
 @dataclass(frozen=True)
@@ -73,12 +72,9 @@ class LatentKernel:
 
     def evaluate_many(self, panel: Panel, params: Array, exact: bool = True) -> tuple[Array, ...]:
         """Each part of `evaluate`, stacked. Unless ``exact``, the information is EM's: that of known classes."""
-        per_start = (
-            len(panel)
-            * self.n_classes
-            * max(panel.design[0].size // min(panel.design.shape[1], self.size), self.size**2)
-        )
-        step = max(_DOUBLES_PER_BATCH // per_start, 8)
+        _, slots, tasks, size = panel.design.shape
+        per_start = len(panel) * self.n_classes * max(tasks * max(slots, size), size**2)
+        step = max(DOUBLES_PER_BLOCK // per_start, 8)
         batches = (self._evaluate_batch(panel, params[at : at + step], exact) for at in range(0, len(params), step))
         return tuple(map(np.concatenate, zip(*batches, strict=True)))
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from logitchoice._typing import Array
+from logitchoice.likelihoods.block import DOUBLES_PER_BLOCK
 from logitchoice.likelihoods.distributions import normal_density
 from logitchoice.likelihoods.draws import HALVES, Draws
 from logitchoice.likelihoods.kernel import Evaluation
@@ -19,7 +20,6 @@ from logitchoice.likelihoods.panel import Panel, conditional, pair_products, pai
 from logitchoice.likelihoods.proposal import Proposal, laplace
 from logitchoice.parallel import add, stop_if_abandoned
 
-DOUBLES_PER_TILE = 400_000
 _DOUBLES_OF_MOMENTS = 1_000_000
 _LAPLACE_WORTH = 8.0  # in effective draws, when blended with moments measured on a pilot set
 
@@ -92,8 +92,8 @@ class MixedKernel:
         """Sum over each half of the draws, a tile at a time."""
         _, slots, tasks, size = block.panel.design.shape
         width = max(slots * tasks, 2 * size, size * max(tasks, size) if order == 2 else 0)
-        run_length = min(max(DOUBLES_PER_TILE // width, 32), self.draws.half_size(0))
-        units_per_tile = max(DOUBLES_PER_TILE // (width * run_length), 1)
+        run_length = min(max(DOUBLES_PER_BLOCK // width, 32), self.draws.half_size(0))
+        units_per_tile = max(DOUBLES_PER_BLOCK // (width * run_length), 1)
         halves: list[list[_Integral]] = [[] for _ in range(HALVES)]
         for first in range(0, len(block.panel), units_per_tile):
             tile = block[first : first + units_per_tile]
@@ -212,7 +212,7 @@ class MixedKernel:
         """Each unit's posterior mean (n, M) of ``function(nodes, tastes)``, which gives (M, n, R)."""
 
         def integrand(panel: Panel, nodes: Array, log_weights: Array) -> _Integral:
-            tastes, _ = self.mixing.tastes(params, self.mixing.multipliers(nodes))
+            tastes = self.mixing.tastes_at(params, nodes)
             loglike = conditional(panel, self.mixing.coefficients(tastes), 0).loglike
             log_total, shares = posterior(loglike + log_weights)
             return _Integral(log_total, function(nodes, tastes).swapaxes(0, 1) @ shares[:, :, None])
@@ -224,7 +224,7 @@ class MixedKernel:
         moved = block.moved_to(params)
         halves = (self.nodes(moved, half, slice(0, self.draws.half_size(half))) for half in range(HALVES))
         nodes, log_weights = (np.concatenate(parts, axis=-1) for parts in zip(*halves, strict=True))
-        coefs = self.mixing.coefficients(self.mixing.tastes(params, self.mixing.multipliers(nodes))[0])
+        coefs = self.mixing.coefficients(self.mixing.tastes_at(params, nodes))
         return coefs, posterior(conditional(block.panel, coefs, 0).loglike + log_weights)[1]
 
     def recentred(self, block: Placed, params: Array, pilot: int = 0) -> Placed:

@@ -92,6 +92,14 @@ class Mixing:
                 tastes[coefficient], derivatives[coefficient] = value, tuple(rest)
         return tastes, derivatives
 
+    def tastes_at(self, params: Array, nodes: Array) -> Array:
+        """(K, ...) tastes at (Q, ...) nodes."""
+        return self.tastes(params, self.multipliers(nodes))[0]
+
+    def central_tastes(self, params: Array) -> Array:
+        """The (K,) tastes of someone whose every shock is zero."""
+        return self.tastes_at(params, np.zeros((self.dimensions, 1)))[:, 0]
+
     def _in_money(self, tastes: Array) -> Array:
         """Coefficients per unit of scale: willingness to pay, and minus one for the price."""
         money = tastes.copy()

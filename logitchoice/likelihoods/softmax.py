@@ -5,6 +5,8 @@ import numpy as np
 from logitchoice._lazy import lazy
 from logitchoice._typing import Array
 
+NEVER = -1e4  # a utility whose probability is exactly zero, and whose products stay finite
+
 _MODERATE = 40.0  # Up to this gap in utility, a log-probability is good to 1e-14 from any origin.
 
 

@@ -24,9 +24,9 @@ from logitchoice.likelihoods.logit import LogitKernel
 from logitchoice.likelihoods.population import Population
 from logitchoice.likelihoods.sparse import written_out
 from logitchoice.models import diagnostics
-from logitchoice.models.data import ModelData
 from logitchoice.models.parameters import Parameter, as_vector, fixed_values, unique_names, utility_parameters
 from logitchoice.models.pooled import fit_pooled
+from logitchoice.models.storable import StorableModel
 from logitchoice.parallel import running
 from logitchoice.postestimation import prediction
 from logitchoice.report import numbers
@@ -37,7 +37,7 @@ from logitchoice.results.base import ChoiceResults
 from logitchoice.results.estimates import normalised
 
 
-class ChoiceModel(Displayed, ModelData):
+class ChoiceModel(Displayed, StorableModel):
     """The base of every model. As it stands, it is the plain logit.
 
     A new model overrides the methods under "What makes a model", and inherits the rest.

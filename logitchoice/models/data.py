@@ -1,4 +1,4 @@
-"""How a model comes by its data: from a formula or arrays, from new frames, or from a saved state."""
+"""How a model comes by its data: from a formula or arrays, and from new frames."""
 
 import copy
 from collections.abc import Mapping
@@ -17,38 +17,23 @@ from logitchoice.design.columns import aligned, as_frame, require_columns
 from logitchoice.design.design import Design
 from logitchoice.design.distributed import DaskSource
 from logitchoice.design.formula import Formula
-from logitchoice.design.learning import Census, estimation_sample
+from logitchoice.design.learning import Census
 from logitchoice.design.sample import Sample, new_sample, with_group_sizes
 from logitchoice.design.sources import CaseLabels, LocalSource, Source, is_dask
 from logitchoice.design.specification import MULTINOMIAL, specify, subset_rows
-from logitchoice.estimation import null
-from logitchoice.exceptions import DataError, LogitChoiceError, unknown
-from logitchoice.parallel import total
+from logitchoice.exceptions import DataError, LogitChoiceError, require_known, unknown
 from logitchoice.partitions import Blocks, InMemory, Partitions
 from logitchoice.postestimation.prediction import row_values
-from logitchoice.storage import files, schema
 
 M = TypeVar("M", bound="ModelData")
 
 COMMON_OPTIONS = ("panel", "available", "weights", "freq_weights", "offset", "missing")
 LONG_OPTIONS = (*COMMON_OPTIONS, "case", "alt", "base", "outside")
 
-_BASELINES = ("llnull", "llzero", "fingerprint")
-
 
 def caller_environment(eval_env: Any) -> patsy.EvalEnvironment:
     """The names visible to whoever called the public function that calls this."""
     return patsy.EvalEnvironment([]) if eval_env == -1 else patsy.EvalEnvironment.capture(eval_env or 0, reference=2)
-
-
-def _id_hashes(sample: Sample) -> dict[str, int]:
-    """For each column of the cases' ids, a hash that does not depend on their order."""
-    index, names = sample.case_index(), [str(key) for key in sample.roles.keys] or [""]
-    levels = (index.get_level_values(level) for level in range(len(names)))
-    hashes = (
-        pd.util.hash_pandas_object(ids if ids.dtype.kind in "if" else ids.map(str), index=False) for ids in levels
-    )
-    return {name: int(values.to_numpy().sum(dtype=np.uint64)) for name, values in zip(names, hashes, strict=True)}
 
 
 class ModelData(LikelihoodModel):
@@ -65,9 +50,6 @@ class ModelData(LikelihoodModel):
     _settings: dict[str, Any]
     _source: Source | None
     _samples: Partitions | None
-
-    def __init_subclass__(cls) -> None:
-        files.MODELS.setdefault(cls.__name__, cls)
 
     def __init__(self, endog: Any, exog: Any, **options: Any) -> None:
         formula, frame = from_arrays(endog, exog, self._layout == MULTINOMIAL)
@@ -97,9 +79,9 @@ class ModelData(LikelihoodModel):
         return model
 
     def _learn(self, formula: str | Formula, data: Any, namespace: Any, subset: Any, options: dict[str, Any]) -> None:
-        for name in options:
-            if name not in (known := (*self._data_options, *self._model_options)):
-                raise TypeError(unknown(f"option of {type(self).__name__}", name, known))
+        require_known(
+            f"option of {type(self).__name__}", options, (*self._data_options, *self._model_options), TypeError
+        )
         settings = {name: options[name] for name in self._model_options if options.get(name) is not None}
         options = self._data_defaults(options)
         source: Source
@@ -162,9 +144,8 @@ class ModelData(LikelihoodModel):
     def _sample(self) -> Sample:
         if not isinstance(pieces := self._pieces, InMemory):
             raise LogitChoiceError(
-                "This is not supported on a Dask DataFrame, since it would bring the rows to this process. "
-                "Pass a pandas "
-                "sample as data= if the call takes it."
+                "This is not supported on a Dask DataFrame, since it would bring the rows to this process. Pass a "
+                "pandas sample as data= if the call takes it."
             )
         return pieces.piece
 
@@ -208,22 +189,6 @@ class ModelData(LikelihoodModel):
         return bool(design.alternatives) and bool(
             design.structure.n_features or len(design.alternatives) <= self._census.n_rows / 2
         )
-
-    @cached_property
-    def _llnull(self) -> float:
-        return null.constants_only_loglike(self._blocks) if self._is_labelled else np.nan
-
-    @cached_property
-    def _llzero(self) -> float:
-        return null.equal_shares_loglike(self._blocks)
-
-    @cached_property
-    def _fingerprint(self) -> dict[str, str]:
-        """Two models of the same choices in the same cases agree on every key that they share."""
-        found = {f"ids {name}": f"{value % 2**64:x}" for name, value in total(self._pieces.gather(_id_hashes)).items()}
-        if self._is_labelled:
-            found["choices"] = " ".join(f"{count:.9g}" for count in np.sort(null.chosen_totals(self._blocks)))
-        return {**found, "sets": f"{self._llzero:.9g}"}
 
     # New data.
 
@@ -270,39 +235,3 @@ class ModelData(LikelihoodModel):
         frame, design = self._as_frame(data), self._design
         sample = self._new_sample(frame, outcome=outcome, weights=True, labelled=True, whole_units=outcome)
         return (sample if outcome or not design.grouped else with_group_sizes(design, sample, frame)), frame
-
-    # Storage.
-
-    def _state(self) -> dict[str, Any]:
-        design = self._design
-        if not self._is_labelled and design.roles.outside is None and not self._closed:
-            design = replace(design, alternatives=(), base=0)  # They are ids of the user's rows.
-        return {
-            "model": next(kind.__name__ for kind in type(self).__mro__ if kind.__module__.startswith("logitchoice.")),
-            "design": schema.dump_design(design),
-            "census": schema.dump_census(self._census),
-            "settings": self._settings,
-            "baselines": {name: getattr(self, f"_{name}") for name in _BASELINES},
-        }
-
-    @classmethod
-    def _restore(cls, state: Mapping[str, Any], frame: pd.DataFrame | None, objects: Mapping[str, Any]) -> Any:
-        design, census = schema.load_design(state["design"], objects), schema.load_census(state["census"])
-        design = replace(design, rows_per_case=census.rows_per_case if cls._sparse else None)
-        model = object.__new__(cls)
-        samples = None if frame is None else InMemory(estimation_sample(design, census, frame))
-        model._attach(design, census, state["settings"], None if frame is None else LocalSource(frame), samples)
-        model.__dict__.update({f"_{name}": state["baselines"][name] for name in _BASELINES})
-        return model._results(*schema.load_fit(state["fit"])) if "fit" in state else model
-
-    def _without_rows(self: M) -> M:
-        model = self._with_samples(None)
-        model.__dict__.update({f"_{name}": getattr(self, f"_{name}") for name in _BASELINES})
-        return model
-
-    def _reduced(self, state: Mapping[str, Any]) -> tuple[Any, ...]:
-        frame = self._sample.table.frame if self._has_local_rows else None
-        return files.reduced(state, frame, schema.own_objects(self._design))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._reduced(self._state())

@@ -36,16 +36,14 @@ def _describe_set(design: Design, members: Sequence[Coefficient]) -> str:
     if len(members) == 1 and first.part == "generic":
         advice = f"move it to the second part: {_formula_moving(design, first.term)!r}" if design.formula else "drop it"
         return (
-            f"{shown(first.name)} does not vary between the alternatives of any case, so it cancels. "
-            "If it describes the "
-            f"chooser, {advice}."
+            f"{shown(first.name)} does not vary between the alternatives of any case, so it cancels. If it describes "
+            f"the chooser, {advice}."
         )
     if len(members) == 1:
         whole = len(design.alternatives) == 2 or first.part == "individual" and not design.roles.long
         return (
-            f"{shown(first.column if whole else first.name)} is zero in every case that it could affect. "
-            "Drop it, merge the "
-            f"empty level with another, or hold it with fixed={{{shown(first.name)}: 0}}."
+            f"{shown(first.column if whole else first.name)} is zero in every case that it could affect. Drop it, "
+            f"merge the empty level with another, or hold it with fixed={{{shown(first.name)}: 0}}."
         )
     if (
         design.roles.long
@@ -56,8 +54,8 @@ def _describe_set(design: Design, members: Sequence[Coefficient]) -> str:
         if attributes:
             return (
                 f"{listing(attributes, 10)} is collinear with the constants "
-                f"{listing((m.name for m in members if m.constant), 10)}: "
-                "it varies only by alternative. Drop it, or the constants."
+                f"{listing((m.name for m in members if m.constant), 10)}: it varies only by alternative. Drop it, or "
+                "the constants."
             )
     within = " within cases" if design.roles.long else ""
     names = columns if len(columns) > 1 and not design.roles.long else [member.name for member in members]
@@ -69,9 +67,9 @@ def dependence_error(
 ) -> IdentificationError:
     found = list(dict.fromkeys(_describe_set(design, [design.coefficients[i] for i in members]) for members in sets))
     more = f" There are {len(found) - _SETS_SHOWN} or more other such sets." if len(found) > _SETS_SHOWN else ""
-    too_few = f"There are more parameters ({n_free}) than the data have comparisons ({n_comparisons:,.0f}). " * (
-        n_free > n_comparisons
-    )
+    too_few = ""
+    if n_free > n_comparisons:
+        too_few = f"There are more parameters ({n_free}) than the data have comparisons ({n_comparisons:,.0f}). "
     return IdentificationError(f"The model is not identified. {too_few}{' '.join(found[:_SETS_SHOWN])}{more}")
 
 
@@ -102,9 +100,9 @@ def separation_error(
             message + (f" {listing(terms)} also separates." if terms else ""), [*constants, *terms], cases
         )
     names = terms or constants
-    typo = " An alternative that is chosen whenever it is offered does this: is a label mistyped?" * (
-        not terms and design.roles.long
-    )
+    typo = ""
+    if design.roles.long and not terms:
+        typo = " An alternative that is chosen whenever it is offered does this: is a label mistyped?"
     which = [member.name for member in members if not member.constant]
     detail = f" (through {listing(which)})" if terms and which != terms else ""
     return SeparationError(
@@ -133,17 +131,15 @@ def failure_message(optimum: Optimum, search: Search, layout: Layout, names: Seq
     if search.horizon and search.is_diverging(optimum.params):
         moves = np.abs(optimum.params - search.horizon[0]) * np.sqrt(np.diag(search.metric))
         return (
-            f"{listing(names[i] for i in np.flatnonzero(layout.free)[moves > moves.max() / 4])} is "
-            "diverging: given their "
-            "own tastes, people's choices are predicted all but perfectly. Use fewer random coefficients."
+            f"{listing(names[i] for i in np.flatnonzero(layout.free)[moves > moves.max() / 4])} is diverging: given "
+            "their own tastes, people's choices are predicted all but perfectly. Use fewer random coefficients."
         )
     if len(flat := flat_parameters(optimum, search, layout)) and (
         optimum.iterations < search.maxiter or optimum.iterations > 30
     ):
         return (
-            f"The likelihood has no clear maximum in {listing(names[position] for position in flat)}: "
-            "the estimates are "
-            "diverging, or the data cannot tell them apart. Simplify the model, or hold one with fixed=."
+            f"The likelihood has no clear maximum in {listing(names[position] for position in flat)}: the estimates "
+            "are diverging, or the data cannot tell them apart. Simplify the model, or hold one with fixed=."
         )
     if optimum.iterations >= search.maxiter:
         return f"The search stopped at maxiter={search.maxiter}. Raise it."

@@ -221,18 +221,17 @@ class LatentClassLogit(ConditionalLogit):
         for later, earlier in zip(*np.tril_indices(self.n_classes, -1), strict=True):
             if np.allclose(coefs[later], coefs[earlier], rtol=1e-3, atol=0):
                 return (
-                    f"{self._classes[later]} is in effect empty: "
-                    f"it has the coefficients of {self._classes[earlier]}. Use fewer classes."
+                    f"{self._classes[later]} is in effect empty: it has the coefficients of {self._classes[earlier]}. "
+                    "Use fewer classes."
                 )
         if flat[0] >= coefs.size:
             return (
-                f"Membership is separated: {names} diverge, "
-                "because some traits decide the class for certain. Drop them."
+                f"Membership is separated: {names} diverge, because some traits decide the class for certain. Drop "
+                "them."
             )
         return (
-            f"{self._classes[flat[0] // self._kernel.size]} is separated: {names} diverge, "
-            "because its members' choices are "
-            "predicted perfectly. Use fewer classes, or hold those coefficients with fixed=."
+            f"{self._classes[flat[0] // self._kernel.size]} is separated: {names} diverge, because its members' "
+            "choices are predicted perfectly. Use fewer classes, or hold those coefficients with fixed=."
         )
 
 

@@ -46,6 +46,10 @@ _HORIZON = 40.0  # Tastes that move utility this far from the start leave no roo
 _ANCHOR_GRID = 0.25  # in standard deviations of a typical unit's likelihood
 
 
+def _design_squares(block: Placed) -> tuple[Array, int]:
+    return np.einsum("njtk,njtk->k", block.panel.design, block.panel.design), len(block.panel)
+
+
 class MixedLogit(ConditionalLogit):
     """Mixed logit.
 
@@ -87,13 +91,8 @@ class MixedLogit(ConditionalLogit):
         seed: int = 0,
         **_: Any,
     ) -> tuple[list[Parameter], dict[str, Any]]:
-        correlated = (
-            correlated
-            if isinstance(correlated, str)
-            else list(correlated)
-            if np.iterable(correlated)
-            else bool(correlated)
-        )
+        if not isinstance(correlated, str):
+            correlated = list(correlated) if np.iterable(correlated) else bool(correlated)
         require_option("draw_type", draw_type, DRAW_TYPES)
         if not (isinstance(draws, str) and draws == "auto"):
             draws = require_count("draws, unless 'auto',", draws, 2)
@@ -129,20 +128,13 @@ class MixedLogit(ConditionalLogit):
     def _anchor(self, params: Array) -> Array:
         """The nearest point of a fine grid. Nodes placed there make the likelihood a smooth function nearby."""
         mixing = self._mixing
-        squares, units = self._own_integration.panels.sum(
-            lambda b: (np.einsum("njtk,njtk->k", *[b.panel.design] * 2), len(b.panel))
-        )
+        squares, units = self._own_integration.panels.sum(_design_squares)
         steps = _ANCHOR_GRID / np.sqrt(np.where(squares > 0, squares / units, 1))
         if mixing.price is not None:
-            scale = np.abs(
-                mixing.tastes(params, mixing.multipliers(np.zeros((mixing.dimensions, 1))))[0][mixing.price, 0]
-            )
-            steps /= np.where(
-                np.arange(mixing.size) == mixing.price, 1, 2.0 ** np.ceil(np.log2(scale + steps[mixing.price]))
-            )
-        steps[[k for k, distribution in zip(mixing.random, mixing.distributions, strict=True) if distribution.sign]] = (
-            1 / 64
-        )
+            scale = abs(mixing.central_tastes(params)[mixing.price]) + steps[mixing.price]
+            steps[np.arange(mixing.size) != mixing.price] /= 2.0 ** np.ceil(np.log2(scale))
+        in_logs = [k for k, distribution in zip(mixing.random, mixing.distributions, strict=True) if distribution.sign]
+        steps[in_logs] = 1 / 64
         return np.round(params / steps[mixing.cells[0]]) * steps[mixing.cells[0]]
 
     def _likelihood(self, params: Array) -> Likelihood:
@@ -183,7 +175,7 @@ class MixedLogit(ConditionalLogit):
         if not self._has_heterogeneity:
             return super()._simulator(params, sample, rng)
         mixing = self._mixing
-        tastes, _ = mixing.tastes(params, mixing.multipliers(rng.standard_normal((mixing.dimensions, sample.n_units))))
+        tastes = mixing.tastes_at(params, rng.standard_normal((mixing.dimensions, sample.n_units)))
         return personal_utilities(sample, mixing.coefficients(tastes).T)
 
     def _results(self, solution: Solution, covariance: Covariance, priors: Any = None) -> ChoiceResults:

@@ -13,7 +13,15 @@ from logitchoice._typing import Array
 from logitchoice.estimation.covariance import Covariance
 from logitchoice.estimation.layout import Solution
 from logitchoice.estimation.search import FitOptions, Likelihood, checked, climb, coarse_start
-from logitchoice.exceptions import FormulaError, IdentificationError, listing, shown, unknown, warn
+from logitchoice.exceptions import (
+    FormulaError,
+    IdentificationError,
+    listing,
+    one_or_many,
+    require_known,
+    shown,
+    warn,
+)
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.nested import NestedKernel, NestedResponse
 from logitchoice.likelihoods.population import Population
@@ -26,14 +34,9 @@ from logitchoice.results.nested import NestedResults
 def _checked_nests(nests: Any, alternatives: tuple[Any, ...]) -> dict[str, list[Any]]:
     if not isinstance(nests, Mapping) or not alternatives:
         raise FormulaError("NestedLogit needs alt=, and nests={name: [alternatives], ...}.")
-    nests = {
-        str(name): list(members) if np.ndim(members) or isinstance(members, set) else [members]
-        for name, members in nests.items()
-    }
+    nests = {str(name): one_or_many(members) for name, members in nests.items()}
     counts = Counter(member for members in nests.values() for member in members)
-    for member in counts:
-        if member not in alternatives:
-            raise FormulaError(unknown("alternative in nests", member, alternatives))
+    require_known("alternative in nests", counts, alternatives, FormulaError)
     if twice := [member for member, count in counts.items() if count > 1]:
         raise FormulaError(f"{listing(twice)} is in more than one nest. Each alternative belongs to exactly one.")
     if homeless := [label for label in alternatives if label not in counts]:
@@ -139,9 +142,8 @@ class NestedLogit(ConditionalLogit):
         if not outside or not solution.converged:
             return solution
         note = (
-            f"{', '.join(outside)} lies outside (0, 1], "
-            "so the model is not consistent with utility maximisation for all "
-            "values of the data: that nest's alternatives are not closer substitutes. Try other nests."
+            f"{', '.join(outside)} lies outside (0, 1], so the model is not consistent with utility maximisation for "
+            "all values of the data: that nest's alternatives are not closer substitutes. Try other nests."
         )
         warn(note)
         return replace(solution, notes=(note,))

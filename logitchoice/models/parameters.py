@@ -11,7 +11,7 @@ from logitchoice import limits
 from logitchoice._typing import Array
 from logitchoice.design.design import Design
 from logitchoice.design.specification import BINARY
-from logitchoice.exceptions import FormulaError, LogitChoiceError, listing, shown, unknown
+from logitchoice.exceptions import FormulaError, LogitChoiceError, listing, require_known, shown, unknown
 
 
 @dataclass(frozen=True)
@@ -91,9 +91,7 @@ def as_vector(params: Any, names: Sequence[str], defaults: Mapping[str, float], 
     """Parameters in the model's order: by label from a Series or dictionary, and otherwise by position."""
     if hasattr(params, "keys") and np.ndim(params) < 2 and any(isinstance(key, str) for key in params.keys()):  # noqa: SIM118
         given = {**defaults, **dict(params.items())}
-        for name in given:
-            if name not in names:
-                raise LogitChoiceError(unknown(f"name in {what}", name, names))
+        require_known(f"name in {what}", given, names)
         if lacking := [name for name in names if name not in given]:
             raise LogitChoiceError(f"{what} lacks {listing(lacking)}.")
         params = [given[name] for name in names]

@@ -10,7 +10,7 @@ from logitchoice import limits
 from logitchoice._typing import Array
 from logitchoice.design.design import Design
 from logitchoice.estimation.newton import inverse_root
-from logitchoice.exceptions import FormulaError, listing, shown, unknown, warn
+from logitchoice.exceptions import FormulaError, listing, one_or_many, shown, unknown, warn
 from logitchoice.likelihoods.distributions import DISTRIBUTIONS
 from logitchoice.likelihoods.mixing import Mixing
 from logitchoice.models.parameters import Parameter, utility_parameters
@@ -64,12 +64,9 @@ def _chosen_families(random: Any, parameters: list[Parameter]) -> dict[int, str]
 def _correlated(correlated: Any, families: Mapping[int, str], parameters: list[Parameter]) -> list[int]:
     if not correlated:
         return []
-    names = [correlated] if isinstance(correlated, str) else correlated
-    wanted = (
-        set(families)
-        if correlated is True
-        else {i for name in names for i in _positions("correlated", name, parameters)}
-    )
+    wanted = set(families)
+    if correlated is not True:
+        wanted = {i for name in one_or_many(correlated) for i in _positions("correlated", name, parameters)}
     if not wanted or (stray := [parameters[i].name for i in wanted if i not in families]):
         raise FormulaError(
             f"correlated applies to random coefficients{f', and {listing(stray)} is not in random' if wanted else ''}."
@@ -121,7 +118,7 @@ def describe_mixing(
 
 def pooled_values(mixing: Mixing, free: Array, held: Array) -> Array:
     """Where the fixed-coefficient fit holds the coefficients whose means are fixed."""
-    tastes = mixing.tastes(held, mixing.multipliers(np.zeros((mixing.dimensions, 1))))[0][:, 0] * ~free[: mixing.size]
+    tastes = mixing.central_tastes(held) * ~free[: mixing.size]
     return mixing.coefficients(tastes)
 
 
@@ -149,9 +146,9 @@ def starting_point(
                 mixing.families[dimension], "normal"
             )
             warn(
-                f"{shown(names[position])} is {mixing.families[dimension]}, "
-                f"which cannot be {'negative' if sign > 0 else 'positive'}, "
-                f"but its estimate with fixed coefficients clearly is (z = {z[position]:.1f}). Did you mean {other!r}?"
+                f"{shown(names[position])} is {mixing.families[dimension]}, which cannot be "
+                f"{'negative' if sign > 0 else 'positive'}, but its estimate with fixed coefficients clearly is (z = "
+                f"{z[position]:.1f}). Did you mean {other!r}?"
             )
         size = max(sign * tastes[position], 0.1 * units[position])
         if distribution.sign:

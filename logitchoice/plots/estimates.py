@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from logitchoice.derivations.losses import LOSSES
-from logitchoice.exceptions import LogitChoiceError, require_option, unknown
+from logitchoice.exceptions import LogitChoiceError, one_or_many, require_known, require_option
 from logitchoice.likelihoods.distributions import normal_density
 from logitchoice.plots.style import GUIDE, canvas, colour, dash, legend, literal, marker, require_fit
 from logitchoice.report.entries import entries_of, kept_lines
@@ -47,9 +47,8 @@ def plot_coefficients(
     figure, (axes,) = canvas(ax, (6.4, 1.1 + len(rows) * (0.2 + 0.09 * len(entries))))
     handles = []
     for number, own in enumerate(lines.values()):
-        heights = np.array([rows.index(label[line]) for line in own]) + (number - (len(entries) - 1) / 2) * 0.6 / len(
-            entries
-        )
+        nudge = (number - (len(entries) - 1) / 2) * 0.6 / len(entries)
+        heights = np.array([rows.index(label[line]) for line in own]) + nudge
         axes.hlines(heights, [line.lower for line in own], [line.upper for line in own], color=colour(number))
         handles += axes.plot(
             [line.estimate for line in own], heights, marker(number), color=colour(number), markersize=5
@@ -89,10 +88,8 @@ def plot_random(results: Any, names: str | Sequence[str] | None = None, *, ax: A
     dimensions = {
         results.params.index[mixing.random[dimension]]: dimension for dimension in results.model._random_order
     }
-    wanted = list(dimensions) if names is None else [names] if isinstance(names, str) else list(names)
-    for name in wanted or [None]:
-        if name not in dimensions:
-            raise LogitChoiceError(unknown("random coefficient", name, dimensions))
+    wanted = list(dimensions) if names is None else one_or_many(names)
+    require_known("random coefficient", wanted or [None], dimensions)
     # One set of axes for several coefficients gets them all, told apart by colour.
     shared = ax is not None and not np.iterable(ax) and len(wanted) > 1
     figure, panels = canvas(ax, (3.6, 2.9) if len(wanted) > 1 else (5.2, 3.6), 1 if shared else len(wanted))
@@ -114,9 +111,9 @@ def plot_random(results: Any, names: str | Sequence[str] | None = None, *, ax: A
         if people is not None and slope.any():
             edges = np.linspace(curve[visible].min(), curve[visible].max(), 31)
             heights = np.full(len(people), 1 / (len(people) * (edges[1] - edges[0])))
-            bars = axes.hist(people[name], edges, weights=heights, color=colour(tint) if shared else "0.6", alpha=0.45)[
-                2
-            ]
+            _, _, bars = axes.hist(
+                people[name], edges, weights=heights, color=colour(tint) if shared else "0.6", alpha=0.45
+            )
         at_zero = results.random_summary().loc[name, "share_above_zero"] if family == "censored_normal" else None
         title = family if at_zero is None else f"{family}, {1 - at_zero:.0%} at zero"
         axes.set(
@@ -153,7 +150,7 @@ def plot_losses(losses: Sequence[str] | None = None, *, ax: Any = None) -> Any:
     -------
     matplotlib.figure.Figure
     """
-    names = list(LOSSES) if losses is None else [losses] if isinstance(losses, str) else list(losses)
+    names = list(LOSSES) if losses is None else one_or_many(losses)
     for name in names:
         require_option("loss", name, LOSSES)
     figure, (axes,) = canvas(ax, (6.0, 4.0))

@@ -1,15 +1,18 @@
 """Plots of predicted probabilities."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
 from logitchoice._typing import Array
+from logitchoice.design.sample import Sample
 from logitchoice.design.specification import BINARY
-from logitchoice.exceptions import LogitChoiceError, require_count, unknown
+from logitchoice.exceptions import one_or_many, require_count, require_known
+from logitchoice.likelihoods.block import Block
+from logitchoice.likelihoods.population import Population
 from logitchoice.parallel import thread_map
 from logitchoice.plots.style import GUIDE, canvas, colour, dash, legend, literal, marker, require_fit
 from logitchoice.postestimation.effects import own_shares
@@ -31,19 +34,22 @@ def _grid(averaging: Averaging, variable: Any) -> tuple[list[Any], bool]:
     return np.linspace(low, high, _POINTS).tolist(), False
 
 
-def _curves(
-    results: Any, variable: Any, values: list[Any], by: Any, data: Any
-) -> Iterator[tuple[Any, Any, Array, Array]]:
+class _Curve(NamedTuple):
+    group: Any
+    alternative: Any
+    shares: Array
+    errors: Array
+
+
+def _curves(results: Any, variable: Any, values: list[Any], by: Any, data: Any) -> Iterator[_Curve]:
     """For each group and alternative: the shares at the values, and their errors."""
     found = own_shares(results, variable, values, data, by)
-    estimates, errors = (
-        table.to_numpy().reshape(-1, len(values), table.shape[1]) for table in (found.estimate, found.bse)
-    )
+    alternatives = found.estimate.columns
+    estimates, errors = (t.to_numpy().reshape(-1, len(values), len(alternatives)) for t in (found.estimate, found.bse))
     groups = [None] if by is None else found.rows.droplevel(-1)[:: len(values)]
     for group, group_estimates, group_errors in zip(groups, estimates, errors, strict=True):
-        yield from (
-            (group, *curve) for curve in zip(found.estimate.columns, group_estimates.T, group_errors.T, strict=True)
-        )
+        for curve in zip(alternatives, group_estimates.T, group_errors.T, strict=True):
+            yield _Curve(group, *curve)
 
 
 def plot_probabilities(
@@ -84,58 +90,60 @@ def plot_probabilities(
     grid, discrete = _grid(averaging, variable)
     grid, known = grid if values is None else list(values), alternative_index(averaging.sample).tolist()
     binary = design.roles.layout == BINARY
-    wanted = (
-        known[1 if binary else 0 :]
-        if alternatives is None
-        else list(alternatives)
-        if np.ndim(alternatives)
-        else [alternatives]
-    )
-    for label in wanted:
-        if label not in known:
-            raise LogitChoiceError(unknown("alternative", label, known))
-    curves = [
-        curve
-        for curve in _curves(results, variable, grid, by, data)
-        if curve[1] in wanted and not np.isnan(curve[2]).all()
-    ]
-    groups = list(dict.fromkeys(curve[0] for curve in curves))
+    wanted = known[1 if binary else 0 :] if alternatives is None else one_or_many(alternatives)
+    require_known("alternative", wanted, known)
+    curves = _curves(results, variable, grid, by, data)
+    shown = [curve for curve in curves if curve.alternative in wanted and not np.isnan(curve.shares).all()]
+    groups = list(dict.fromkeys(curve.group for curve in shown))
     figure, (axes,) = canvas(ax, (6.8, 4.0))
     handles, labels = [], []
-    for number, (group, label, shares, errors) in enumerate(curves):
+    for number, (group, label, shares, errors) in enumerate(shown):
         series = groups.index(group) if len(wanted) == 1 else wanted.index(label)
         reach = critical_value(alpha) * errors / (shares * (1 - shares)).clip(1e-300)
         limits = (expit(logit(shares) - reach), expit(logit(shares) + reach))
         style = dash(groups.index(group) if len(groups) > 1 else series)
         if discrete:
-            places = np.arange(len(grid)) + (number - (len(curves) - 1) / 2) * 0.5 / len(curves)
+            places = np.arange(len(grid)) + (number - (len(shown) - 1) / 2) * 0.5 / len(shown)
             axes.vlines(places, *limits, color=colour(series), linestyle=style if len(groups) > 1 else "-")
             handles += axes.plot(places, shares, marker(number), color=colour(series))
         else:
             axes.fill_between(grid, *limits, color=colour(series), alpha=0.15, linewidth=0)
             handles += axes.plot(grid, shares, color=colour(series), linestyle=style)
-        labels.append(
-            ", ".join(
-                [str(label)] * (len(wanted) > 1)
-                + [f"{by if np.ndim(by) == 0 else 'group'} = {group}"] * (by is not None)
-            )
-        )
+        parts = [str(label)] if len(wanted) > 1 else []
+        parts += [] if by is None else [f"{by if np.ndim(by) == 0 else 'group'} = {group}"]
+        labels.append(", ".join(parts))
     if discrete:
         axes.set_xticks(range(len(grid)), map(literal, grid))
     own = design.roles.long and variable not in design.case_level
-    what = (
-        f"Probability of {design.outcome[0].code if design.grouped else f'{design.outcome_name} = {wanted[0]}'}"
-        if binary
-        else "Predicted share"
-    )
+    what = f"Probability of {design.event_name(wanted[0])}" if binary else "Predicted share"
     axes.set(
         xlabel=literal(f"Own {variable}" if own else variable),
         ylabel=literal(f"{what}, with {100 * (1 - alpha):g}% band"),
         ylim=(0, None),
     )
-    if len(curves) > 1:
+    if len(shown) > 1:
         legend(axes, handles, labels, loc="upper left", bbox_to_anchor=(1, 1))
     return figure
+
+
+def _binned(sample: Sample, population: Population, bins: int) -> pd.DataFrame:
+    """The weighted numbers of offers, of expected choices and of actual ones, in bins of the probability."""
+    slots = slice(1 if sample.roles.layout == BINARY else 0, None)
+
+    def of_block(block: Block) -> Array:
+        parts = population.probabilities(block), block.outcome * block.weights, np.broadcast_to(block.mass, block.shape)
+        return np.stack([part[slots].reshape(-1) for part in parts])
+
+    predicted, chosen, mass = np.hstack(list(thread_map(of_block, sample.blocks)))
+    edges = np.unique(np.quantile(predicted, np.linspace(0, 1, bins + 1)[1:-1]))
+    table = pd.DataFrame({"mass": mass, "expected": predicted * mass, "chosen": chosen})
+    return table.groupby(np.searchsorted(edges, predicted)).sum()
+
+
+def _wilson_interval(shares: pd.Series, counts: pd.Series, alpha: float) -> tuple[pd.Series, pd.Series]:
+    inflation = critical_value(alpha) ** 2 / counts
+    centre, reach = shares + inflation / 2, np.sqrt(inflation * (shares * (1 - shares)).clip(0) + inflation**2 / 4)
+    return (centre - reach) / (1 + inflation), (centre + reach) / (1 + inflation)
 
 
 def plot_calibration(results: Any, data: Any = None, *, bins: int = 10, alpha: float = 0.05, ax: Any = None) -> Any:
@@ -157,49 +165,16 @@ def plot_calibration(results: Any, data: Any = None, *, bins: int = 10, alpha: f
     """
     require_fit(results)
     sample, bins = results._averaging_sample(data, outcome=True)[0], require_count("bins", bins, 2)
-    slots = slice(1 if sample.roles.layout == BINARY else 0, None)
-
-    def of_block(block: Any) -> Array:
-        parts = (
-            results._population.probabilities(block),
-            block.outcome * block.weights,
-            np.broadcast_to(block.mass, block.shape),
-        )
-        return np.stack([part[slots].reshape(-1) for part in parts])
-
-    predicted, chosen, mass = np.hstack(list(thread_map(of_block, sample.blocks)))
-    edges = np.unique(np.quantile(predicted, np.linspace(0, 1, bins + 1)[1:-1]))
-    sums = (
-        pd.DataFrame({"mass": mass, "expected": predicted * mass, "chosen": chosen})
-        .groupby(np.searchsorted(edges, predicted))
-        .sum()
-    )
-    observed, inflation = sums.chosen / sums.mass, critical_value(alpha) ** 2 / sums.mass
-    centre = observed + inflation / 2
-    reach = np.sqrt(inflation * (observed * (1 - observed)).clip(0) + inflation**2 / 4)
+    sums = _binned(sample, results._population, bins)
+    predicted, observed = sums.expected / sums.mass, sums.chosen / sums.mass
+    lower, upper = _wilson_interval(observed, sums.mass, alpha)
     figure, (axes,) = canvas(ax, (4.4, 4.2))
     axes.plot([0, 1], [0, 1], **GUIDE, label="Perfect calibration")
-    axes.vlines(
-        sums.expected / sums.mass,
-        (centre - reach) / (1 + inflation),
-        (centre + reach) / (1 + inflation),
-        color=colour(0),
-    )
-    axes.plot(
-        sums.expected / sums.mass,
-        observed,
-        "o",
-        color=colour(0),
-        markersize=5,
-        label=f"Bins, with {100 * (1 - alpha):g}% intervals",
-    )
-    top = min(1.0, 1.1 * max(((centre + reach) / (1 + inflation)).max(), (sums.expected / sums.mass).max()))
-    axes.set(
-        xlabel="Predicted probability",
-        ylabel="Observed share",
-        xlim=(-0.02 * top, 1.02 * top),
-        ylim=(-0.02 * top, 1.02 * top),
-        aspect="equal",
-    )
+    axes.vlines(predicted, lower, upper, color=colour(0))
+    label = f"Bins, with {100 * (1 - alpha):g}% intervals"
+    axes.plot(predicted, observed, "o", color=colour(0), markersize=5, label=label)
+    top = min(1.0, 1.1 * max(upper.max(), predicted.max()))
+    limits = -0.02 * top, 1.02 * top
+    axes.set(xlabel="Predicted probability", ylabel="Observed share", xlim=limits, ylim=limits, aspect="equal")
     axes.legend(frameon=False, loc="upper left")
     return figure

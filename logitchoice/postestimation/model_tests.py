@@ -11,16 +11,15 @@ from logitchoice._typing import Array
 from logitchoice.estimation.covariance import matrix_root
 from logitchoice.estimation.newton import EXACT, Search, inverse_root, maximise
 from logitchoice.estimation.search import Likelihood, checked
-from logitchoice.exceptions import LogitChoiceError, listing, require_option, unknown, warn
+from logitchoice.exceptions import LogitChoiceError, listing, one_or_many, require_known, require_option, warn
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.kernel import Evaluation
 from logitchoice.likelihoods.logit import LogitKernel
+from logitchoice.likelihoods.softmax import NEVER
 from logitchoice.postestimation.inference import ChiSquaredTest, chi2_tail, wald_statistic
 
 if TYPE_CHECKING:
     from logitchoice.results.base import ChoiceResults
-
-_WITHDRAWN = -1e4
 
 
 def _require_comparable(full: "ChoiceResults", restricted: "ChoiceResults") -> None:
@@ -29,8 +28,8 @@ def _require_comparable(full: "ChoiceResults", restricted: "ChoiceResults") -> N
     models = (full.model, restricted.model)
     if any(model._design.roles.weights is not None for model in models) or full.cov_type == "cluster":
         raise LogitChoiceError(
-            "With sampling weights or clusters, a likelihood ratio is not chi-squared. "
-            "Use wald_test on the unrestricted fit."
+            "With sampling weights or clusters, a likelihood ratio is not chi-squared. Use wald_test on the "
+            "unrestricted fit."
         )
     if not (full.converged and restricted.converged) or not (
         full._is_maximum_likelihood and restricted._is_maximum_likelihood
@@ -41,9 +40,8 @@ def _require_comparable(full: "ChoiceResults", restricted: "ChoiceResults") -> N
     ours, theirs = (model._fingerprint for model in models)
     if full.nobs != restricted.nobs or any(ours[key] != theirs[key] for key in ours.keys() & theirs.keys()):
         raise LogitChoiceError(
-            f"The fits are on different cases or choices ({full.nobs:,} and {restricted.nobs:,} cases), "
-            "perhaps because "
-            "of missing values in a column that only one uses. Fit both on the same rows."
+            f"The fits are on different cases or choices ({full.nobs:,} and {restricted.nobs:,} cases), perhaps "
+            "because of missing values in a column that only one uses. Fit both on the same rows."
         )
     if models[0]._n_segments != models[1]._n_segments:
         raise LogitChoiceError("With different numbers of classes, a likelihood ratio is not chi-squared. Compare bic.")
@@ -74,21 +72,19 @@ def lr_test(full: "ChoiceResults", restricted: "ChoiceResults") -> ChiSquaredTes
 def _without(dropped: Array, block: Block) -> Block:
     gone = np.isin(block.slot_alts, dropped)
     counts = block.outcome * ~gone
-    offset = np.where(gone, _WITHDRAWN, 0.0 if block.offset is None else block.offset)
+    offset = np.where(gone, NEVER, 0.0 if block.offset is None else block.offset)
     return replace(block, counts=counts, offset=offset, trials=counts.sum(axis=0, dtype=float))
 
 
 def iia_test(results: "ChoiceResults", drop: Any, method: str) -> ChiSquaredTest:
     require_option("method", method, ("suest", "hausman"))
     model, params = results.model, results.params.to_numpy()
-    alternatives, labels = model._design.alternatives, list(drop) if np.ndim(drop) else [drop]
+    alternatives, labels = model._design.alternatives, one_or_many(drop)
     if not results._is_maximum_likelihood or results._priors or not results.converged or not model._is_plain_logit:
         raise LogitChoiceError(
             "The IIA test is for a converged maximum likelihood fit of a plain multinomial or conditional logit."
         )
-    for label in labels:
-        if label not in alternatives:
-            raise LogitChoiceError(unknown("alternative", label, alternatives))
+    require_known("alternative", labels, alternatives)
     if not labels or len(set(alternatives) - set(labels)) < 2:
         raise LogitChoiceError("The IIA test needs at least one alternative dropped, and two left.")
     if method == "hausman" and (results.cov_type == "cluster" or model._design.roles.weights is not None):

@@ -10,7 +10,7 @@ from logitchoice._typing import Array
 from logitchoice.design.sample import Sample
 from logitchoice.estimation.covariance import matrix_root
 from logitchoice.estimation.null import chosen_totals
-from logitchoice.exceptions import DataError, LogitChoiceError, listing, unknown
+from logitchoice.exceptions import DataError, LogitChoiceError, listing, require_known
 
 if TYPE_CHECKING:
     from logitchoice.results.base import ChoiceResults
@@ -21,9 +21,7 @@ def prior_shares(priors: Any, labels: Sequence[Any]) -> Array:
     if not hasattr(priors, "items"):
         raise LogitChoiceError(f"Give the priors as a dictionary of shares, with the keys {listing(labels)}.")
     given = dict(priors.items())
-    for label in given:
-        if label not in labels:
-            raise LogitChoiceError(unknown("label in priors", label, labels))
+    require_known("label in priors", given, labels)
     if not all(isinstance(share, int | float | np.number) and 0 < share < 1 for share in given.values()):
         raise LogitChoiceError("Each prior must be a share strictly between 0 and 1.")
     absent = [label for label in labels if label not in given]
@@ -82,9 +80,8 @@ def _case_factors(sample: Sample, factors: Sequence[float]) -> Array:
     """Each case's weight: the population's share over the sample's, of what it chose."""
     weights = np.empty(len(sample.first))
     for block in sample.blocks:
-        weights[block.cases] = (np.array(factors)[block.slot_alts] * block.outcome).sum(axis=0) / block.outcome.sum(
-            axis=0
-        )
+        shares = block.outcome / block.outcome.sum(axis=0)
+        weights[block.cases] = (np.array(factors)[block.slot_alts] * shares).sum(axis=0)
     return weights
 
 

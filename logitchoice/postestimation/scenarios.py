@@ -15,7 +15,7 @@ from logitchoice.design.cases import MISSING
 from logitchoice.design.columns import aligned, plain_label, read_column, require_columns
 from logitchoice.design.design import Design
 from logitchoice.design.sample import Sample
-from logitchoice.exceptions import DataError, LogitChoiceError, counted, shown, unknown, warn
+from logitchoice.exceptions import DataError, LogitChoiceError, counted, one_or_many, shown, unknown, warn
 from logitchoice.likelihoods.population import Population
 from logitchoice.likelihoods.sparse import expandable
 from logitchoice.parallel import thread_map, total
@@ -58,13 +58,13 @@ def settings(design: Design, at: Mapping[Any, Any] | None) -> tuple[list[dict[An
         return [{}], None
     if not isinstance(at, Mapping):
         raise LogitChoiceError(f"at must be a dictionary such as {{'age': [30, 60]}}, not {at!r}.")
-    lists = {name: list(values) if np.ndim(values) else [values] for name, values in at.items()}
+    lists = {name: one_or_many(values) for name, values in at.items()}
     for name, values in lists.items():
         require_variable(design, name)
         if not values:
             raise DataError(f"at gives no value for {shown(name)}.")
     combinations = [dict(zip(lists, values, strict=True)) for values in itertools.product(*lists.values())]
-    listed = [name for name in at if np.ndim(at[name])]
+    listed = [name for name in at if pd.api.types.is_list_like(at[name])]
     if not listed:
         return combinations, None
     index = pd.MultiIndex.from_tuples([tuple(each[name] for name in listed) for each in combinations], names=listed)

@@ -105,7 +105,7 @@ class RandomTastes:
     notes: Sequence[str] = ("Medians over the population; distribution() gives the rest.",)
 
     def _coefs(self, params: Array, nodes: Array) -> Array:
-        return self.mixing.coefficients(self.mixing.tastes(params, self.mixing.multipliers(nodes))[0]).T
+        return self.mixing.coefficients(self.mixing.tastes_at(params, nodes)).T
 
     def margins(self, params: Array) -> tuple[Array, Array]:
         """Each random taste's ``m``, and its ``s``: the length of its row of spreads."""
@@ -147,7 +147,7 @@ class RandomTastes:
 
     def typical_slopes(self, slopes: Array) -> tuple[Array, Array]:
         def of(params: Array) -> Array:
-            return slopes @ self._coefs(params, np.zeros((self.mixing.dimensions, 1)))[0]
+            return slopes @ self.mixing.coefficients(self.mixing.central_tastes(params))
 
         return of(self.params), numerical_root(of, self.params, self.root)
 

@@ -11,7 +11,7 @@ from logitchoice.design.columns import Table, plain_label
 from logitchoice.design.design import Design
 from logitchoice.design.factors import Factor
 from logitchoice.design.sample import Sample
-from logitchoice.exceptions import LogitChoiceError
+from logitchoice.exceptions import LogitChoiceError, one_or_many
 from logitchoice.postestimation.editing import with_value
 from logitchoice.postestimation.scenarios import model_variables, require_variable
 
@@ -47,7 +47,7 @@ def _reference(design: Design, factor: Factor) -> int:
     return uncoded[0] if len(uncoded) == 1 else 0
 
 
-def _contrasts(move: Move, levels: Sequence[Any], reference: int) -> list[Move]:
+def _from_reference(move: Move, levels: Sequence[Any], reference: int) -> list[Move]:
     return [
         replace(
             move,
@@ -59,28 +59,30 @@ def _contrasts(move: Move, levels: Sequence[Any], reference: int) -> list[Move]:
     ]
 
 
+def _contrasts(design: Design, move: Move, factor: Factor) -> list[Move]:
+    return _from_reference(move, factor.levels or (), _reference(design, factor))
+
+
 def _moves_of(design: Design, name: Any, sample: Sample | None, dummy: bool) -> list[Move]:
     factors = design.factors_using(name)
     move = Move(str(name), name, not design.roles.long or name in design.case_level)
     for factor in factors:
         if factor.levels and factor.shows_column:
-            return _contrasts(move, factor.levels, _reference(design, factor))
+            return _contrasts(design, move, factor)
     if factors and all(factor.levels for factor in factors):
-        made = (replace(move, label=factor.code, factor=factor) for factor in {f.code: f for f in factors}.values())
         return [
-            each
-            for one in made
-            if one.factor
-            for each in _contrasts(one, one.factor.levels or (), _reference(design, one.factor))
+            contrast
+            for factor in {factor.code: factor for factor in factors}.values()
+            for contrast in _contrasts(design, replace(move, label=factor.code, factor=factor), factor)
         ]
     if sample is None:
         return [move]
     column = sample.table.whole(name)
     rows = sample.rows if column.missing is None else sample.rows[~column.missing[sample.rows]]
     if column.kind != "number":
-        return _contrasts(move, column.take(rows).levels(), 0)
+        return _from_reference(move, column.take(rows).levels(), 0)
     if dummy and np.isin(column.values[rows], (0, 1)).all():
-        return _contrasts(move, (0, 1), 0)
+        return _from_reference(move, (0, 1), 0)
     values = np.sort(column.values[rows[:: len(rows) // _VALUES_FOR_SPREAD + 1]]).astype(float)
     # The quartiles ignore an extreme value, which would make the step too long for all the others.
     spread = values[3 * len(values) // 4] - values[len(values) // 4] or values.std() or np.abs(values).max() or 1.0
@@ -89,7 +91,7 @@ def _moves_of(design: Design, name: Any, sample: Sample | None, dummy: bool) -> 
 
 def moves(design: Design, sample: Sample | None, variables: Any = None, dummy: bool = False) -> list[Move]:
     """The moves of the named columns, or of all that the formula uses."""
-    names = model_variables(design) if variables is None else list(variables) if np.ndim(variables) else [variables]
+    names = model_variables(design) if variables is None else one_or_many(variables)
     for name in names:
         require_variable(design, name)
     if not names:

@@ -40,10 +40,9 @@ def _price_slopes(view: View, price: Move) -> Array:
         raise LogitChoiceError(f"{refusal}: put it in the first part of a long-data formula.")
     slopes = []
     for step in (0.7 * price.spread, 2.9 * price.spread):
+        dearer = view.table.replacing(name, Column("number", view.numbers(name) + step))
         try:
-            which, values = view.edits(view.table.replacing(name, Column("number", view.numbers(name) + step)), name)[
-                "generic"
-            ]
+            which, values = view.edits(dearer, name)["generic"]
         except LogitChoiceError:
             raise LogitChoiceError(f"{refusal}, and here it is not.") from None
         slopes.append(((values - columns_of(block, "generic", which)) / step).reshape(len(which), -1))
@@ -95,8 +94,8 @@ def consumer_surplus(results: "ChoiceResults", data: Any, price: Any, baseline: 
     for (sums, mass, money, *_), (old_sums, old_mass, old_money, *_) in zip(new, old, strict=True):
         if not np.allclose(money / mass, old_money / old_mass, 1e-7, 0):
             raise LogitChoiceError(
-                "The scenario changes the marginal utility of money or the weights, "
-                "so the change in surplus is undefined."
+                "The scenario changes the marginal utility of money or the weights, so the change in surplus is "
+                "undefined."
             )
         (value, jacobian), (old_value, old_jacobian) = mean(sums, mass), mean(old_sums, old_mass)
         cells.append((value - old_value, jacobian - old_jacobian))
@@ -122,9 +121,8 @@ def market(design: Design, sample: Sample, products: Any, label: Any, no_choice:
     if (lacking := table.loc[table[label] != roles.outside, attributes].isna().any()).any():
         raise DataError(f"The products have missing values in {listing(lacking.index[lacking])}.")
     traits = [*roles.keys, *design.case_level, *named(roles.weights, roles.freq_weights)]
-    people = sample.table.frame[
-        [name for name in dict.fromkeys(traits) if name not in table.columns and name in sample.table.frame]
-    ]
+    frame = sample.table.frame
+    people = frame[[name for name in dict.fromkeys(traits) if name not in table.columns and name in frame.columns]]
     crossed = people.iloc[sample.unit_rows].merge(table.assign(**{str(alt): table[label]}), how="cross")
     defaults = {**dict.fromkeys(named(roles.available), 1), **dict.fromkeys(roles.offset_columns, 0.0)}
     for name, value in defaults.items():

@@ -184,9 +184,8 @@ def warn_of_weak_price(price: Any, values: Array, root: Array) -> None:
     if (weak := np.abs(values) < critical_value(0.05) * errors).any():
         warn(
             f"The coefficient of {shown(price)} cannot be told from zero (z = "
-            f"{(values / errors.clip(1e-300))[weak][0]:.2f}), so "
-            "amounts of money derived from it have no finite confidence interval, and delta-method errors understate "
-            "the uncertainty. wtp(ci='fieller') shows this."
+            f"{(values / errors.clip(1e-300))[weak][0]:.2f}), so amounts of money derived from it have no finite "
+            "confidence interval, and delta-method errors understate the uncertainty. wtp(ci='fieller') shows this."
         )
 
 

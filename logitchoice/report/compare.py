@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from logitchoice.exceptions import LogitChoiceError, require_count, require_option, unknown
+from logitchoice.exceptions import LogitChoiceError, require_count, require_known, require_option
 from logitchoice.report import numbers, render
 from logitchoice.report.entries import Entry, Line, entries_of, kept_lines
 from logitchoice.report.summary import Displayed
@@ -250,9 +250,7 @@ def compare(
         for name in (*line.names, line.alternative)
         if name
     }
-    for name in names:
-        if name not in known:
-            raise LogitChoiceError(unknown("name in rename", name, known))
+    require_known("name in rename", names, known)
     lines, ranks = kept_lines(entries, keep)
     columns = _columns(entries, lines, wide)
     header = [[Cell(), *(Cell(name, span=sum(name == model for model, _ in columns)) for name in entries)]]

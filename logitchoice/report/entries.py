@@ -5,9 +5,8 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from logitchoice.exceptions import LogitChoiceError, unknown
+from logitchoice.exceptions import LogitChoiceError, one_or_many, require_known
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,13 +107,11 @@ def entries_of(results: Any, alpha: float = 0.05) -> dict[str, Entry]:
 def kept_lines(entries: Mapping[str, Entry], keep: Any) -> tuple[dict[str, list[Line]], dict[Line, int]]:
     """Each entry's lines that ``keep`` names, and the rank of each in it."""
     lines = [line for entry in entries.values() for line in entry.lines]
-    wanted = None if keep is None else [str(name) for name in ([keep] if pd.api.types.is_scalar(keep) else keep)]
+    wanted = None if keep is None else [str(name) for name in one_or_many(keep)]
     if wanted == []:
         raise LogitChoiceError("keep is empty, so there is nothing to show.")
     known = {name: None for line in lines for name in line.names}
-    for name in wanted or ():
-        if name not in known:
-            raise LogitChoiceError(unknown("name in keep", name, known))
+    require_known("name in keep", wanted or (), known)
     ranks = {
         line: 0 if wanted is None else min((wanted.index(n) for n in line.names if n in wanted), default=-1)
         for line in lines

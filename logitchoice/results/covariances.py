@@ -75,8 +75,8 @@ class Request:
             return Covariance(self.type, robust, _DESCRIPTIONS[self.type], {})
         if count <= root.shape[1]:
             warn(
-                f"There are only {count:g} clusters for {root.shape[1]} parameters, "
-                "so clustered errors are unreliable, and usually too small."
+                f"There are only {count:g} clusters for {root.shape[1]} parameters, so clustered errors are "
+                "unreliable, and usually too small."
             )
         groups = self.options["groups"]
         by = f" by {groups}" if np.ndim(groups) == 0 else ""

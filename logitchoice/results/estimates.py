@@ -13,7 +13,7 @@ from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 from logitchoice._typing import Array
 from logitchoice.estimation.covariance import Covariance, Scores
 from logitchoice.estimation.layout import Solution
-from logitchoice.exceptions import LogitChoiceError, require_option, unknown
+from logitchoice.exceptions import LogitChoiceError, one_or_many, require_known, require_option, unknown
 from logitchoice.postestimation import inference
 from logitchoice.results import covariances
 
@@ -81,12 +81,8 @@ class Estimates(LikelihoodModelResults, ResultsWrapper):
         full = pd.DataFrame(self._root @ self._root.T, self._index, self._index, copy=False)
         if column is None:
             return full
-        names = [
-            self._names[each] if isinstance(each, int | np.integer) else each
-            for each in (column if np.ndim(column) else [column])
-        ]
-        for name in names:
-            require_option("parameter", name, self._names)
+        names = [self._names[each] if isinstance(each, int | np.integer) else each for each in one_or_many(column)]
+        require_known("parameter", names, self._names)
         return full.loc[names, names]
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:

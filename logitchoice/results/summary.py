@@ -21,9 +21,7 @@ Facts = list[tuple[str, str]]
 def _normalisation(results: "ChoiceResults") -> dict[str, str]:
     design = results.model._design
     if design.roles.layout == BINARY:
-        return {
-            "Event": design.outcome[0].code if design.grouped else f"{design.outcome_name} = {design.alternatives[1]}"
-        }
+        return {"Event": design.event_name(design.alternatives[1])}
     return {"Base alternative": str(design.alternatives[design.base])} if design.structure.n_individual else {}
 
 
@@ -71,9 +69,8 @@ def _facts(results: "ChoiceResults", yname: str | None) -> tuple[Facts, Facts]:
         ("AIC:", results.aic, 2),
         ("BIC:", results.bic, 2),
     ]
-    right = [(label, numbers.statistic(value, places) or "n/a") for label, value, places in statistics] + _overall_test(
-        results
-    )
+    right = [(label, numbers.statistic(value, places) or "n/a") for label, value, places in statistics]
+    right += _overall_test(results)
     more_left, more_right = results._more_facts()
     return left + more_left, right + more_right
 

@@ -41,9 +41,8 @@ def _restore(text: str | bytes, origin: str, frame: pd.DataFrame | None, objects
         raise LogitChoiceError(f"{origin} does not hold saved logitchoice results.")
     if header["version"] > VERSION:
         raise LogitChoiceError(
-            f"{origin} has format version {header['version']}, "
-            f"from a newer logitchoice ({header.get('written_by')}); this "
-            f"one reads up to version {VERSION}. Upgrade the package."
+            f"{origin} has format version {header['version']}, from a newer logitchoice ({header.get('written_by')}); "
+            f"this one reads up to version {VERSION}. Upgrade the package."
         )
     try:
         state = json.loads(text, object_hook=decode_object)

@@ -91,6 +91,14 @@ def test_what_would_pull_the_rows_here_says_so(client, tmp_path):
     close(lc.load(tmp_path / "fit.json").llnull, data.fitted("logit").llnull)
 
 
+def test_a_factor_of_many_levels(client):
+    frame = data.people(3000).assign(town=lambda f: f.firm.map("town {}".format))
+    options = {"cov_type": "cluster", "cov_kwds": {"groups": "id"}}
+    frame["id"] = frame.index % 300
+    results = lc.Logit.from_formula("y ~ x + town", dd.from_pandas(frame.sort_values("town"), 3)).fit(**options)
+    same_fit(results, lc.Logit.from_formula("y ~ x + town", frame).fit(**options))
+
+
 def test_a_worker_killed_in_mid_fit_changes_nothing(client, monkeypatch):
     expected, model = data.fitted("conditional"), data.build("conditional", scattered(data.frame("conditional"), 4))
     evaluate, passes = search.Likelihood.evaluate, []

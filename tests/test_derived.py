@@ -174,6 +174,62 @@ def test_long_models_get_every_quantity_from_their_probabilities(kind):
     close(results.get_margeff("mean").estimate.groupby(level=0).sum(), 0, atol=1e-9)
 
 
+def mean_log_change(results, frame, changed, params, step):
+    """By alternative, over the cases that offer it and in which something changes."""
+    before, after = (np.log(results.model.predict(params, each)) for each in (changed(-step), changed(step)))
+    touched = (changed(step) != frame).any(axis=1).groupby(frame.case).transform("any")
+    return ((after - before) / (2 * step))[touched].groupby(frame.alt).mean().to_numpy()
+
+
+@pytest.mark.parametrize("kind", LONG)
+@pytest.mark.parametrize("people", [40, 700])  # Cases that offer an alternative are picked out of large blocks only.
+def test_effects_on_log_probabilities(kind, people):
+    frame, results = data.choices(people, 2, seed=3, ragged=True), data.fitted(kind)
+    for name, rows in (("time", frame.alt == "b"), ("income", True)):
+
+        def expected(params, name=name, rows=rows):
+            def changed(step):
+                return frame.assign(**{name: frame[name] * (1 + step * rows)})
+
+            return mean_log_change(results, frame, changed, params, 1e-4)
+
+        found = results.elasticities(name, "simple", data=frame)
+        estimate, bse = (table["b"] if name == "time" else table for table in (found.estimate, found.bse))
+        close(estimate.to_numpy(), expected(results.params), 1e-5)
+        close(bse.to_numpy(), delta_errors(expected, results), 1e-4)
+
+
+@pytest.mark.parametrize("kind", ["conditional", "nested", "latent"])
+def test_log_effects_where_a_probability_underflows(kind):
+    results, frame = data.fitted(kind), data.choices(1, 1, seed=3).assign(cost=[1, 1, 1, 1e4], income=1.0)
+    # The last alternative's log-probability is its utility, over lambda in a nest; in a mixture, in the kindest class.
+    cost = results.params.filter(like="cost").idxmax()
+
+    def slope_of(params):
+        return params[cost] / params.get("lambda.cd", 1.0)
+
+    own, expected = results.get_margeff(method="eydx", variables="cost", data=frame), results.delta_method(slope_of)
+    close([own.estimate.d.d, own.bse.d.d], [expected.estimate.value, expected.bse.value], 1e-5)
+    nearer = frame.assign(cost=[1, 1, 1, 150])
+    far, near = (results.get_margeff(method="eydx", variables="income", data=each) for each in (frame, nearer))
+    close(far.estimate, near.estimate, 1e-5)
+    close(far.bse, near.bse, 1e-5)
+
+
+def test_effects_of_an_attribute_in_every_role():
+    frame = data.choices(300, ragged=True)
+    formula = "chosen ~ np.log(cost) + cost:quality | 1 | I(cost**2)"
+    results = lc.ConditionalLogit.from_formula(formula, frame, **IDS, offset="cost", outside="d").fit()
+
+    def own(params=None):
+        return slope(results, frame, "cost", params, frame.alt == "b")
+
+    effects = results.get_margeff(variables="cost")
+    close(effects.estimate["b"].to_numpy(), own(), 1e-5)
+    close(effects.bse["b"].to_numpy(), delta_errors(own, results), 1e-4)
+    close(effects.estimate["d"], 0)
+
+
 @pytest.mark.parametrize("kind", LONG)
 def test_consumer_surplus_is_the_area_under_demand(kind):
     frame, results = data.frame(kind), data.fitted(kind)

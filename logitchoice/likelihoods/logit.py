@@ -69,10 +69,9 @@ class LogitResponse(Softmax):
         means = np.einsum("djn,rjn->rdn", changes, self.probabilities)[:, :, None, :]
         return np.subtract(changes, means, out=changes[None] if len(means) == 1 else None)
 
-    def share_jacobian(self, slot_weights: Array) -> Array:
-        shares = self.probabilities * slot_weights
-        moved = self.block.crossed_sums(self.block.by_alternative(shares), self.probabilities)
-        return self.block.alternative_sums(shares) - moved
+    def log_jacobian(self, slot_weights: Array) -> Array:
+        moved = self.block.crossed_sums(self.block.by_alternative(slot_weights), self.probabilities)
+        return self.block.alternative_sums(slot_weights) - moved
 
     def log_slopes(self, alt: int) -> Array:
         return (self.block.slot_alts == alt) - self.block.at_alternative(alt, self.probabilities)[:, None, :]

@@ -174,8 +174,8 @@ class NestedResponse:
             jacobian[members] += by_alt[members] @ terms.T
         return jacobian
 
-    def share_jacobian(self, slot_weights: Array) -> Array:
-        return self._log_jacobian((self.probabilities * slot_weights)[0])[None, :, self.tree.order]
+    def log_jacobian(self, slot_weights: Array) -> Array:
+        return self._log_jacobian(slot_weights[0])[None, :, self.tree.order]
 
     def _within(self, alt: int) -> Array:
         """The slopes of the log-probabilities within nests, in the alternative's utility over its ``l``, (J, n)."""

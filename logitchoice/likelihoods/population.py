@@ -6,9 +6,11 @@ computed from a fit works from the methods of `Population`.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 from typing import Protocol
 
 import numpy as np
+from scipy.special import logsumexp
 
 from logitchoice._typing import Array
 from logitchoice.likelihoods.block import DOUBLES_PER_BLOCK, Block, row_products
@@ -41,8 +43,8 @@ class Response(Protocol):
     def log_derivatives(self, directions: Array) -> Array:
         """The change in each log-probability along (D, K) directions, as (R, D, J, n)."""
 
-    def share_jacobian(self, slot_weights: Array) -> Array:
-        """The derivatives of ``sum_n c_j P_j`` for (J, n) weights, by alternative, as (R, A, K)."""
+    def log_jacobian(self, slot_weights: Array) -> Array:
+        """The derivatives of ``sum_n c_j ln P_j`` for (R, J, n) weights, by alternative, as (R, A, K)."""
 
     def log_slopes(self, alt: int) -> Array:
         """The slope of each log-probability in the utility of an alternative, where it is offered, (R, J, n)."""
@@ -52,6 +54,11 @@ class Response(Protocol):
 
 
 Membership = Callable[[Block], tuple[Array, Array]]
+Run = tuple[slice, Response, Array, Array | None]  # some vectors, their response, weights and weight gradients
+
+
+def _log_terms(response: Response, weights: Array) -> Array:
+    return response.log_probabilities + np.log(np.maximum(weights, _TINY))[:, None, :]
 
 
 @dataclass(frozen=True)
@@ -66,7 +73,7 @@ class Population:
         Gives each case's weights (R, n) and the gradients of their logs (R, P, n). None for equal weights.
     hands
         `shares` deals the cases into this many hands, each of which uses its own part of the vectors. A sum over many
-        cases is then as good as with all of them.
+        cases is then as good as with all of them; a sum of logs is not.
     """
 
     coefs: Array
@@ -80,8 +87,8 @@ class Population:
     def n_params(self) -> int:
         return (self.coefs if self.jacobian is None else self.jacobian).shape[-1]
 
-    def runs(self, block: Block, copies: int = 1) -> Iterator[tuple[slice, Response, Array, Array | None]]:
-        """Cache-sized runs of the vectors, each with its response, weights and weight gradients."""
+    def runs(self, block: Block, copies: int = 1) -> Iterator[Run]:
+        """Cache-sized runs of the vectors."""
         count, (slots, n) = len(self.coefs), block.shape
         weights, gradients = self.membership(block) if self.membership else (np.full((count, 1), 1 / count), None)
         step = 1 if self.one_at_a_time else max(DOUBLES_PER_BLOCK // (slots * n * max(copies, 1)), 1)
@@ -113,7 +120,22 @@ class Population:
         """(J, n), finite even where the probability underflows."""
         if len(self.coefs) == 1:
             return self.kernel(block, self.coefs).log_probabilities[0]
-        return np.log(np.maximum(self.probabilities(block), _TINY))
+        runs = self.runs(block)
+        return reduce(
+            np.logaddexp, (logsumexp(_log_terms(response, weights), axis=0) for _, response, weights, _ in runs)
+        )
+
+    def weighted_runs(self, block: Block, slot_weights: Array, logs: bool) -> Iterator[Run]:
+        """`runs`, with the (R, J, n) weight of each vector's log-probabilities in a change of `shares`."""
+        mixture = self.log_probabilities(block) if logs and len(self.coefs) > 1 else None
+        for run, response, weights, gradients in self.runs(block, copies=2):
+            if not logs:
+                amounts = response.probabilities * (slot_weights * weights[:, None, :])
+            elif mixture is None:
+                amounts = np.broadcast_to(slot_weights, (1, *block.shape))
+            else:
+                amounts = np.exp(_log_terms(response, weights) - mixture) * slot_weights
+            yield run, response, amounts, gradients
 
     def utilities(self, block: Block) -> Array:
         """The expected systematic utility, (J, n)."""
@@ -130,19 +152,20 @@ class Population:
             if len(cases := np.flatnonzero(hand_of == hand)):
                 yield Population(self.coefs[own.ravel()], self.jacobian[own.ravel()]), cases
 
-    def shares(self, block: Block, slot_weights: Array) -> tuple[Array, Array]:
-        """``sum_n c_j P_j`` by alternative, (A,), and its Jacobian (A, P)."""
-        if self.hands > 1:
+    def shares(self, block: Block, slot_weights: Array, logs: bool = False) -> tuple[Array, Array]:
+        """``sum_n c_j P_j``, or ``sum_n c_j ln P_j``, by alternative, (A,); and its Jacobian (A, P)."""
+        if self.hands > 1 and not logs:
             return total(hand.shares(block.take(cases), slot_weights[..., cases]) for hand, cases in self.dealt(block))
         parts = []
-        for run, response, weights, gradients in self.runs(block):
-            scaled = slot_weights * weights[0, 0] if gradients is None else slot_weights * weights[:, None, :]
-            shares = response.probabilities * scaled
-            jacobian = self.chained(run, response.share_jacobian(scaled))
+        for run, response, amounts, gradients in self.weighted_runs(block, slot_weights, logs):
+            jacobian = self.chained(run, response.log_jacobian(amounts))
             if gradients is not None:
-                jacobian += row_products(block.by_alternative(shares), gradients).sum(axis=0)
-            parts.append((block.alternative_totals(shares.sum(axis=0)), jacobian))
-        return total(parts)
+                jacobian += row_products(block.by_alternative(amounts), gradients).sum(axis=0)
+            parts.append((amounts.sum(axis=0), jacobian))
+        values, jacobian = total(parts)
+        if logs:
+            values *= response.log_probabilities[0] if len(self.coefs) == 1 else self.log_probabilities(block)
+        return block.alternative_totals(values), jacobian
 
     def _log_changes(self, block: Block, root: Array) -> tuple[Array, Array]:
         """Probabilities (J, n), and the changes in their logs along the columns of ``root``, (D, J, n)."""

@@ -1,13 +1,13 @@
 """How every alternative's probability responds to a small change in each one's utility, with exact derivatives."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from logitchoice._typing import Array
 from logitchoice.likelihoods.block import Block, row_products
-from logitchoice.likelihoods.population import Population, Response
+from logitchoice.likelihoods.population import Population
 from logitchoice.parallel import add
 
 
@@ -29,25 +29,13 @@ class Rates:
         return (block.at_alternative(alt, self.offset) + coefs[:, places] @ design)[:, None, :], places, design
 
 
-def _weighted_runs(
-    population: Population, block: Block, logs: bool
-) -> Iterator[tuple[slice, Response, Array, Array | None]]:
-    """Runs of the vectors, with the (R, J, n) weights that turn their log-slopes into the mixture's effect."""
-    mixture = np.exp(population.log_probabilities(block)) if logs and len(population.coefs) > 1 else 1.0
-    for run, response, weights, gradients in population.runs(block, copies=2):
-        if logs and len(population.coefs) == 1:
-            yield run, response, np.broadcast_to(block.mass, (1, *block.shape)), gradients
-        else:
-            yield run, response, response.probabilities / mixture * (weights * block.mass)[:, None, :], gradients
-
-
 def _mean_slopes(population: Population, block: Block, rates: Rates, alts: Sequence[int]) -> list[Array]:
     """For each changed alternative, the slopes of the mixture's log-probabilities, (J, n)."""
     sums = None
-    for run, response, weights, _ in _weighted_runs(population, block, logs=True):
+    for run, response, weights, _ in population.weighted_runs(block, np.ones(1), logs=True):
         slopes = (response.log_slopes(alt) * rates.of(block, alt, population.coefs[run])[0] for alt in alts)
         sums = add(sums, tuple((each * weights).sum(axis=0) for each in slopes))
-    return [each / np.where(block.mass > 0, block.mass, 1) for each in sums or ()]
+    return list(sums or ())
 
 
 def add_slopes(
@@ -57,13 +45,13 @@ def add_slopes(
 
     ``sums`` are (changed, responding) and their Jacobian. They can be far larger than a block, so they are reused.
     """
-    if population.hands > 1:
+    if population.hands > 1 and not logs:
         for hand, cases in population.dealt(block):
             add_slopes(sums, hand, block.take(cases), rates.take(cases), alts, logs)
         return
     block, (values, jacobian) = block.dense(), sums
     means = _mean_slopes(population, block, rates, alts) if logs and len(population.coefs) > 1 else None
-    for run, response, whole_weights, gradients in _weighted_runs(population, block, logs):
+    for run, response, whole_weights, gradients in population.weighted_runs(block, block.mass, logs):
         for number, alt in enumerate(alts):
             rate, places, design = rates.of(block, alt, population.coefs[run])
             weights = whole_weights if block.alts is None else whole_weights * (block.alts == alt).any(axis=0)

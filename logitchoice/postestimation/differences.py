@@ -19,7 +19,7 @@ from logitchoice.likelihoods.substitution import Rates, add_slopes
 from logitchoice.parallel import add, total
 from logitchoice.postestimation.editing import Edits, View, edited
 from logitchoice.postestimation.levels import LevelShifts, level_shifts
-from logitchoice.postestimation.scenarios import Sums, batch_sum, mean, over_probabilities
+from logitchoice.postestimation.scenarios import Sums, batch_sum, mean
 from logitchoice.postestimation.variables import Move, constant_slopes
 
 _CASES_WORTH_PICKING_FROM = 300
@@ -38,19 +38,11 @@ def two_sides(view: View, move: Move, method: str) -> Sides:
     return upper, lower, factor * view.numbers(move.variable).reshape(factor.shape) if method.endswith("ex") else factor
 
 
-def _weighted(population: Population, block: Block, weights: Array, logs: bool) -> Sums:
-    if not logs:
-        return population.shares(block, weights)
-    log_probabilities = population.log_probabilities(block)
-    jacobian = population.shares(block, over_probabilities(weights, log_probabilities))[1]
-    return block.alternative_totals(log_probabilities * weights), jacobian
-
-
 def _difference(population: Population, logs: bool, block: Block, sides: Sides, slots: Array | None = None) -> Sums:
     """The weighted sums above less those below, with the edits made in these slots or else in all."""
     upper, lower, factor = sides
     weights = (factor[0] if slots is None else (factor * slots).sum(axis=0)) * block.mass
-    high, low = (_weighted(population, edited(block, edits, slots), weights, logs) for edits in (upper, lower))
+    high, low = (population.shares(edited(block, edits, slots), weights, logs) for edits in (upper, lower))
     return high[0] - low[0], high[1] - low[1]
 
 

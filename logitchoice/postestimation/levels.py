@@ -16,7 +16,7 @@ from logitchoice.design.design import Design
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.population import Population
 from logitchoice.likelihoods.structure import Structure
-from logitchoice.postestimation.scenarios import Sums, over_probabilities
+from logitchoice.postestimation.scenarios import Sums
 from logitchoice.postestimation.variables import Move
 
 
@@ -63,7 +63,9 @@ class LevelShifts:
         for _, response, _, _ in self._each_level.runs(block, copies=2):
             found = response.log_probabilities if logs else response.probabilities
             values.append(block.by_alternative(found) @ block.mass)
-            jacobians.append(response.share_jacobian(over_probabilities(block.mass, found) if logs else block.mass))
+            jacobians.append(
+                response.log_jacobian(np.broadcast_to(block.mass, found.shape) if logs else found * block.mass)
+            )
         return np.concatenate(values), np.concatenate(jacobians)
 
     def contrasts(self, sums: Sums) -> dict[Move, Sums]:

@@ -181,11 +181,6 @@ def mean(sums: Sums, weight: Array | float) -> Sums:
     return ratio(sums, (np.asarray(weight, float), np.zeros(1)))
 
 
-def over_probabilities(weights: Array, log_probabilities: Array) -> Array:
-    """The weights under which the derivatives of probabilities are those of their logs."""
-    return weights * np.exp(-np.maximum(log_probabilities, -650))
-
-
 def reweighted(sample: Sample, factors: Array) -> Sample:
     """The sample with each case's weight multiplied."""
     return sample.with_blocks([replace(block, weights=block.weights * factors[block.cases]) for block in sample.blocks])

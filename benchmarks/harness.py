@@ -3,6 +3,7 @@
 import gc
 import sys
 import time
+import timeit
 import tracemalloc
 
 import numpy as np
@@ -49,6 +50,18 @@ def race(work, ours, theirs, goal):
     if our_llf is not None and not np.isclose(our_llf, their_llf, rtol=1e-6, atol=0):
         raise AssertionError(f"{work}: the likelihoods differ, {our_llf} and {their_llf}")
     report(work, f"{our_time:.3g} s against {their_time:.3g} s", their_time / our_time, at_least=goal)
+
+
+def side_by_side(work, ours, theirs):
+    """Race two calls that may be very short. The pause lets the other side's BLAS threads stop spinning."""
+    times = []
+    for call in (ours, theirs):
+        time.sleep(0.15)
+        runs = []
+        while sum(runs) < 0.2 and len(runs) < 200:
+            runs.append(timeit.timeit(call, number=1))
+        times.append(min(runs))
+    report(work, f"{times[0] * 1e3:.3g} ms against {times[1] * 1e3:.3g} ms", times[1] / times[0], at_least=1)
 
 
 def run(sections):

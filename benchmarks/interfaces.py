@@ -1,6 +1,6 @@
 """Every public call, on many shapes of data, and on ten times as much.
 
-python benchmarks/interfaces.py [calls reshape shared derived predict scale imports correlated]
+python benchmarks/interfaces.py [calls reshape derived predict scale imports correlated]
 """
 
 import compileall
@@ -8,13 +8,12 @@ import pickle
 import subprocess
 import sys
 import tempfile
+import time
 import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import statsmodels.formula.api as smf
-import xlogit
 from harness import IDS, PANEL, columns, formula, long_data, one_row, peak_bytes, race, report, run, timed
 
 import logitchoice as lc
@@ -27,6 +26,10 @@ def with_text(n, levels):
     return one_row(n, 4).assign(text=names[np.random.default_rng(1).integers(0, levels, n)])
 
 
+def with_brands(cases):
+    return long_data(cases, 1, 5, 4).assign(brand=with_text(5 * cases, 500).text)
+
+
 def normals(count):
     return dict.fromkeys(columns(count), "normal")
 
@@ -36,6 +39,12 @@ SHAPES = {
     "1,000 rows": lambda size: (lc.MNL, formula(5), one_row(1000 * size, 5, 4), {}),
     "text, 5 levels": lambda size: (lc.Logit, formula(4) + " + text", with_text(100_000 * size, 5), {}),
     "text, 500 levels": lambda size: (lc.Logit, formula(4) + " + text", with_text(20_000 * size, 500), {}),
+    "attribute, 500 levels": lambda size: (
+        lc.ConditionalLogit,
+        formula(4) + " + brand",
+        with_brands(10_000 * size),
+        IDS,
+    ),
     "200 constants": lambda size: (lc.ConditionalLogit, formula(3) + " | 1", long_data(3000 * size, 1, 200, 3), IDS),
     "very ragged": lambda size: (
         lc.ConditionalLogit,
@@ -60,7 +69,7 @@ SHAPES = {
         lc.MixedLogit,
         formula(20),
         long_data(300 * size, 30, 4, 20, [0.5] * 20),
-        {**PANEL, "random": normals(20), "correlated": True, "draws": 256},
+        {**PANEL, "random": normals(20), "correlated": True},
     ),
 }
 
@@ -72,6 +81,7 @@ def public_calls(kind, text, frame, options, folder):
     calls = {
         "build": lambda: kind.from_formula(text, frame, **options),
         "fit": lambda: model.fit(disp=0),
+        **{name: lambda name=name: getattr(model, name)(results.params) for name in ("loglike", "score", "hessian")},
         **{name: lambda name=name: results.get_robustcov_results(name) for name in ("opg", "HC1")},
         "cluster": lambda: results.get_robustcov_results("cluster", groups=groups),
         "summary": lambda: str(results.summary()),
@@ -82,6 +92,9 @@ def public_calls(kind, text, frame, options, folder):
         "evaluate": lambda: results.evaluate(frame),
         "pred_table": results.pred_table,
         "logsum": results.logsum,
+        "residuals": lambda: results.resid_pearson,
+        "wald_test_terms": results.wald_test_terms,
+        "delta_method": lambda: results.delta_method(lambda params: params.iloc[0] / params.iloc[1]).bse,
         "shares": lambda: results.shares(scenario).bse,
         "get_margeff": lambda: results.get_margeff(variables=None if "text" in frame else "x0").bse,
         "elasticities": lambda: results.elasticities("x0").bse,
@@ -97,29 +110,45 @@ def public_calls(kind, text, frame, options, folder):
         calls["consumer_surplus"] = lambda: results.consumer_surplus(scenario, "x1").bse
     if kind is lc.ConditionalLogit or kind is lc.MNL:
         calls["iia_test"] = lambda: results.iia_test([1])
+    if "random" in options:
+        calls["random_summary"] = results.random_summary
     if "panel" in options:
         calls["individual_params"] = results.individual_params
         calls["conditional predict"] = lambda: results.predict(conditional=True)
     return calls
 
 
-def calls(shapes=tuple(SHAPES)[:-1], sizes=(1, 10)):
+def measured(shape, size):
+    """Each call's seconds, and the megabytes that it adds at its peak."""
+    with tempfile.TemporaryDirectory() as folder:
+        found = public_calls(*SHAPES[shape](size), Path(folder))
+        return pd.DataFrame({name: cost(call) for name, call in found.items()}, ["seconds", "MB"]).T
+
+
+def cost(call):
+    """A long call is made once: tracing its memory adds little to its time."""
+    start = time.perf_counter()
+    megabytes = peak_bytes(call) / 1e6
+    seconds = time.perf_counter() - start
+    return seconds if seconds > 30 else timed(call, 0.5, 3)[0], megabytes
+
+
+def calls(shapes=tuple(SHAPES)[:-1]):
     for shape in shapes:
-        with tempfile.TemporaryDirectory() as folder:
-            times = [
-                {
-                    name: timed(call, 0.5, 3)[0]
-                    for name, call in public_calls(*SHAPES[shape](size), Path(folder)).items()
-                }
-                for size in sizes
-            ]
-        print(pd.DataFrame(times, [f"x{size}" for size in sizes]).T.rename_axis(shape).round(4).to_string(), flush=True)
-        growth = pd.Series({name: times[-1][name] / max(times[0][name], 0.01) for name in times[0]})
-        report(f"{shape}: worst growth in time for ten times the data", growth.idxmax(), growth.max(), at_most=15)
+        small, large = measured(shape, 1), measured(shape, 10)
+        print(pd.concat({"x1": small, "x10": large}, axis=1).rename_axis(shape).round(3).to_string(), flush=True)
+        # Below these floors, noise and the size of a block decide the ratio.
+        for unit, floor in (("seconds", 0.01), ("MB", 1)):
+            growth = large[unit] / small[unit].clip(floor)
+            report(f"{shape}: worst growth in {unit} for ten times the data", growth.idxmax(), growth.max(), at_most=15)
+        build_and_pass = large.seconds["build"] + large.seconds["score"]
+        report(
+            f"{shape}: building and one pass, over predict", "", build_and_pass / large.seconds["predict"], at_least=1
+        )
 
 
 def correlated():
-    """Its derived quantities take most of an hour."""
+    """It takes about half an hour."""
     calls(["20 correlated"])
 
 
@@ -134,59 +163,6 @@ def reshape():
     report(
         "to_long: growth in time for ten times the data", f"{large:.3g} s for 500,000 cases", large / small, at_most=15
     )
-
-
-def shared():
-    """The calls that statsmodels or xlogit have too."""
-    for n in (1000, 100_000):
-        for kind, peer, outcomes in ((lc.Logit, smf.logit, 2), (lc.MNL, smf.mnlogit, 4)):
-            frame, groups = one_row(n, 5, outcomes), np.arange(n) % 100
-            sides = [lambda f=frame, k=kind: k.from_formula(formula(5), f), lambda f=frame, p=peer: p(formula(5), f)]
-            models = [build() for build in sides]
-            fits = [model.fit(disp=0) for model in models]
-            pairs = {
-                "build": sides,
-                "fit": [lambda m=model: m.fit(disp=0).bse for model in models],
-                "clustered fit": [
-                    lambda m=model, g=groups: m.fit(disp=0, cov_type="cluster", cov_kwds={"groups": g}).bse
-                    for model in models
-                ],
-                "build, fit and summary": [lambda b=build: str(b().fit(disp=0).summary()) for build in sides],
-                "predict on new data": [lambda r=fit, f=frame: r.predict(f) for fit in fits],
-                "predict": [fit.predict for fit in fits],
-                "get_margeff": [fit.get_margeff for fit in fits],
-                "pred_table": [fit.pred_table for fit in fits],
-                "loglike": [lambda r=fit: r.model.loglike(np.asarray(r.params)) for fit in fits],
-                "hessian": [lambda r=fit: r.model.hessian(np.asarray(r.params)) for fit in fits],
-            }
-            for name, (ours, theirs) in pairs.items():
-                race(f"{kind.__name__}, {n:,} rows: {name}", lambda call=ours: (call(), None)[1], theirs, 1)
-    for people in (50, 5000):
-        frame, names = long_data(people, 5, 4, 4, [0.8]), columns(4)
-        arrays = {"X": frame[names], "varnames": names, "alts": frame.alt, "ids": frame.case, "verbose": 0}
-        mixed = {"panels": frame.person}
-        for kind, options, peer, more in (
-            (lc.ConditionalLogit, IDS, xlogit.MultinomialLogit(), {}),
-            (lc.MixedLogit, {**PANEL, "random": normals(1)}, xlogit.MixedLogit(), mixed),
-        ):
-
-            def fit(kind=kind, frame=frame, options=options):
-                return kind.from_formula(formula(4), frame, **options).fit(disp=0)
-
-            results = fit()
-            theirs = {**arrays, **more, "y": frame.y, **({"randvars": {"x0": "n"}} if more else {})}
-            race(
-                f"{kind.__name__}, {people * 5:,} cases: fit",
-                lambda fit=fit: (fit(), None)[1],
-                lambda p=peer, o=theirs: p.fit(**o),
-                1,
-            )
-            race(
-                f"{kind.__name__}, {people * 5:,} cases: predict",
-                lambda r=results, f=frame: (r.predict(f), None)[1],
-                lambda p=peer, o={**arrays, **more}: p.predict(**o),
-                1,
-            )
 
 
 MILLION_ROWS = {
@@ -266,9 +242,4 @@ def imports():
 
 
 if __name__ == "__main__":
-    run(
-        {
-            section.__name__: section
-            for section in (calls, reshape, shared, derived, predict, scale, imports, correlated)
-        }
-    )
+    run({section.__name__: section for section in (calls, reshape, derived, predict, scale, imports, correlated)})

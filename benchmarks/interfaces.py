@@ -74,13 +74,10 @@ SHAPES = {
 }
 
 
-def public_calls(kind, text, frame, options, folder):
-    model = kind.from_formula(text, frame, **options)
-    results, long = model.fit(disp=0), "case" in options
+def calls_on(results, frame, options, folder):
+    model, kind, long = results.model, type(results.model), "case" in options
     scenario, groups = frame.assign(x1=frame.x1 + 0.1), (frame.person if long else frame.index.to_series()) % 997
     calls = {
-        "build": lambda: kind.from_formula(text, frame, **options),
-        "fit": lambda: model.fit(disp=0),
         **{name: lambda name=name: getattr(model, name)(results.params) for name in ("loglike", "score", "hessian")},
         **{name: lambda name=name: results.get_robustcov_results(name) for name in ("opg", "HC1")},
         "cluster": lambda: results.get_robustcov_results("cluster", groups=groups),
@@ -120,9 +117,13 @@ def public_calls(kind, text, frame, options, folder):
 
 def measured(shape, size):
     """Each call's seconds, and the megabytes that it adds at its peak."""
+    kind, text, frame, options = SHAPES[shape](size)
+    model, last = kind.from_formula(text, frame, **options), {}
+    costs = {"build": cost(lambda: kind.from_formula(text, frame, **options))}
+    costs["fit"] = cost(lambda: last.update(results=model.fit(disp=0)))
     with tempfile.TemporaryDirectory() as folder:
-        found = public_calls(*SHAPES[shape](size), Path(folder))
-        return pd.DataFrame({name: cost(call) for name, call in found.items()}, ["seconds", "MB"]).T
+        costs |= {name: cost(call) for name, call in calls_on(last["results"], frame, options, Path(folder)).items()}
+    return pd.DataFrame(costs, ["seconds", "MB"]).T
 
 
 def cost(call):
@@ -130,7 +131,7 @@ def cost(call):
     start = time.perf_counter()
     megabytes = peak_bytes(call) / 1e6
     seconds = time.perf_counter() - start
-    return seconds if seconds > 30 else timed(call, 0.5, 3)[0], megabytes
+    return seconds if seconds > 15 else timed(call, 0.5, 3)[0], megabytes
 
 
 def calls(shapes=tuple(SHAPES)[:-1]):

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache, lru_cache, reduce, wraps
 from typing import Any, TypeVar
@@ -131,10 +131,16 @@ def _quietly(function: Callable[[Any], T], item: Any) -> T:
         return function(item)
 
 
+def worth_threads(blocks: Sequence[Any]) -> bool:
+    """Blocks that are nearly empty, as with many sizes of set, are all Python, which threads only slow down."""
+    return sum(getattr(block, "fullness", 1) for block in blocks) >= len(blocks) / 5
+
+
 def thread_map(function: Callable[[Any], T], items: Sequence[Any], threaded: bool = True) -> Iterator[T]:
     """Apply a function on a pool of threads, yielding in the order of the items."""
     threads = _threads.get() or DEFAULT_THREADS
-    with _single_threaded_blas:
+    # One item has no other to compete with, so BLAS can keep its own threads.
+    with _single_threaded_blas if len(items) > 1 else nullcontext():
         if threads == 1 or len(items) < 2 or not threaded:
             yield from tracked((_quietly(function, item) for item in items), len(items))
             return

@@ -1,10 +1,10 @@
 """A data set in pieces, which may live on other machines, and the blocks in them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-from logitchoice.parallel import thread_map, total
+from logitchoice.parallel import thread_map, total, worth_threads
 
 T = TypeVar("T")
 
@@ -60,6 +60,10 @@ class Viewed:
         return self.source.fold(lambda state, piece: function(state, view(piece)), state, finish)
 
 
+def _each(function: Callable[[Any], T], blocks: Sequence[Any]) -> Iterator[T]:
+    return thread_map(function, blocks, len(blocks) > 1 and worth_threads(blocks))
+
+
 @dataclass(frozen=True)
 class Blocks:
     """Every block of a data set, or every ``stride``-th one. Each piece has a list named ``blocks``."""
@@ -69,15 +73,15 @@ class Blocks:
 
     def sum(self, function: Callable[[Any], Any]) -> Any:
         stride = self.stride
-        return total(self.pieces.gather(lambda piece: total(thread_map(function, piece.blocks[::stride]))))
+        return total(self.pieces.gather(lambda piece: total(_each(function, piece.blocks[::stride]))))
 
     def map(self, function: Callable[[Any], T]) -> list[T]:
         stride = self.stride
-        lists = self.pieces.gather(lambda piece: list(thread_map(function, piece.blocks[::stride])))
+        lists = self.pieces.gather(lambda piece: list(_each(function, piece.blocks[::stride])))
         return [result for results in lists for result in results]
 
     def transform(self, function: Callable[[Any], Any]) -> "Blocks":
-        return Blocks(self.pieces.transform(lambda piece: piece.with_blocks(list(thread_map(function, piece.blocks)))))
+        return Blocks(self.pieces.transform(lambda piece: piece.with_blocks(list(_each(function, piece.blocks)))))
 
     def thinned(self, stride: int) -> "Blocks":
         """A part of the data on which to start, or all of it where there is too little to thin."""

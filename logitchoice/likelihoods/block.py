@@ -65,6 +65,11 @@ class Block:
     def shape(self) -> tuple[int, int]:
         return self.generic.shape[1], self.generic.shape[2]
 
+    @lazy
+    def fullness(self) -> float:
+        """Its cases, as a share of what a block with every column written out may hold."""
+        return min(self.shape[1] / cases_per_block(self.structure, self.shape[0]), 1)
+
     @property
     def mass(self) -> Array:
         """The weighted number of choices in each case."""

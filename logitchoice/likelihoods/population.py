@@ -7,7 +7,7 @@ computed from a fit works from the methods of `Population`.
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import reduce
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from scipy.special import logsumexp
@@ -16,7 +16,7 @@ from logitchoice._typing import Array
 from logitchoice.likelihoods.block import DOUBLES_PER_BLOCK, Block, row_products
 from logitchoice.likelihoods.draws import scramble
 from logitchoice.likelihoods.logit import LogitResponse
-from logitchoice.parallel import total
+from logitchoice.parallel import add, total
 
 _TINY = np.finfo(float).tiny
 
@@ -156,13 +156,13 @@ class Population:
         """``sum_n c_j P_j``, or ``sum_n c_j ln P_j``, by alternative, (A,); and its Jacobian (A, P)."""
         if self.hands > 1 and not logs:
             return total(hand.shares(block.take(cases), slot_weights[..., cases]) for hand, cases in self.dealt(block))
-        parts = []
+        sums: Any = None
         for run, response, amounts, gradients in self.weighted_runs(block, slot_weights, logs):
             jacobian = self.chained(run, response.log_jacobian(amounts))
             if gradients is not None:
                 jacobian += row_products(block.by_alternative(amounts), gradients).sum(axis=0)
-            parts.append((amounts.sum(axis=0), jacobian))
-        values, jacobian = total(parts)
+            sums = add(sums, (amounts.sum(axis=0), jacobian))
+        values, jacobian = sums
         if logs:
             values *= response.log_probabilities[0] if len(self.coefs) == 1 else self.log_probabilities(block)
         return block.alternative_totals(values), jacobian

@@ -80,6 +80,7 @@ class MixedLogit(ConditionalLogit):
     _sparse = False
     # With draws="auto", loglike starts from this many draws and accepts this much error. A fit sets both to its own.
     _precision = (256, 0.1)
+    _estimates: Array | None = None  # where those draws are known to be enough
 
     def _describe_parameters(
         self,
@@ -144,6 +145,8 @@ class MixedLogit(ConditionalLogit):
             return Likelihood(ScaledKernel(self._mixing), self._blocks)
         if self.draws != "auto":
             return self._simulated(params, self.draws)
+        if self._estimates is not None and np.array_equal(self._anchor(params), self._anchor(self._estimates)):
+            return self._simulated(params, self._precision[0])
         return simulated.precise_enough(self._own_integration, self._anchor(params), *self._precision)
 
     def _simulated(self, params: Array, count: int) -> Likelihood:
@@ -182,6 +185,7 @@ class MixedLogit(ConditionalLogit):
         if not self._has_heterogeneity:
             return super()._results(solution, covariance, priors)
         self._precision = solution.extras["llf_draws"], max(1.5 * solution.extras["llf_simulation_error"], 0.03)
+        self._estimates = solution.params
         return MixedResults(self, solution, covariance, priors)
 
     # Fitting.

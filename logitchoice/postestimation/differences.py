@@ -173,7 +173,7 @@ def mean_effects(
     structure = views[0].block.structure
 
     def averaged(function: Callable[..., tuple[Sums, Any]], *arguments: Any) -> Sums:
-        return mean(*batch_sum(partial(function, *arguments), views, setting))
+        return mean(*batch_sum(population, partial(function, *arguments), views, setting))
 
     means: dict[Move, Sums] = {}
     if method == "dydx" and len(population.coefs) == 1 and (linear := _linear_moves(design, wanted, structure.n_alts)):

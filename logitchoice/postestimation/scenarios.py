@@ -18,7 +18,7 @@ from logitchoice.design.sample import Sample
 from logitchoice.exceptions import DataError, LogitChoiceError, counted, one_or_many, shown, unknown, warn
 from logitchoice.likelihoods.population import Population
 from logitchoice.likelihoods.sparse import expandable
-from logitchoice.parallel import thread_map, total
+from logitchoice.parallel import thread_map, total, worth_threads
 from logitchoice.postestimation.derived import Derived, stacked_index
 from logitchoice.postestimation.editing import View
 
@@ -96,10 +96,13 @@ def _subgroups(sample: Sample, frame: pd.DataFrame, by: Any) -> tuple[Array, pd.
     return codes, labels
 
 
-def batch_sum(function: Callable[[Iterable[View]], Any], views: list[View], setting: Mapping[Any, Any]) -> Any:
+def batch_sum(
+    population: Population, function: Callable[[Iterable[View]], Any], views: list[View], setting: Mapping[Any, Any]
+) -> Any:
     """The sum of a function over a few batches of the views, whose number does not depend on the threads."""
     batches = [views[first::_BATCHES] for first in range(min(_BATCHES, len(views)))]
-    return total(thread_map(lambda batch: function(view.at(setting) for view in batch), batches))
+    threaded = len(population.coefs) > 1 or worth_threads([view.block for view in views])
+    return total(thread_map(lambda batch: function(view.at(setting) for view in batch), batches, threaded))
 
 
 @dataclass(frozen=True)
@@ -147,7 +150,7 @@ class Averaging:
 
     def batch_sums(self, function: Callable[[Iterable[View]], Any]) -> list[Any]:
         """For each cell, the sum of a function over batches of its blocks."""
-        return self.each_cell(partial(batch_sum, function))
+        return self.each_cell(partial(batch_sum, self.results._population, function))
 
     def sums(self, function: Callable[[View], Any]) -> list[Any]:
         """For each cell, the sum of a function over its blocks."""

@@ -45,6 +45,9 @@ class Progress:
             self.bar.close()
 
 
+# Until it has freed a large block, glibc hands each pass's temporaries back to the system, and faults them in again.
+np.empty(30 * 2**20, np.uint8)
+
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 _progress: ContextVar[Progress | None] = ContextVar("progress", default=None)
 _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)

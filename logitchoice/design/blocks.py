@@ -16,6 +16,8 @@ from logitchoice.design.specification import PARTS, ROW_PARTS
 from logitchoice.exceptions import DataError, FormulaError, counted, listing, shown, unknown
 from logitchoice.likelihoods.block import Block
 
+_PLENTY_OF_BLOCKS = 48
+
 
 def _runs(cases: Cases, sparsity: Sparsity) -> Iterator[tuple[Array, Array]]:
     """For each block: its cases, and (J, n) positions among the cases' rows. Sets of one size go together."""
@@ -30,6 +32,8 @@ def _runs(cases: Cases, sparsity: Sparsity) -> Iterator[tuple[Array, Array]]:
 def _even_runs(start: int, stop: int, longest: int) -> list[slice]:
     """An even number where there are several, so that two threads finish together."""
     count = -(-(stop - start) // longest)
+    # Blocks of up to twice the size let threads scale better, and on large data their memory no longer shows.
+    count = max(min(count, _PLENTY_OF_BLOCKS), -(-count // 2))
     count = min(count + count % 2, stop - start) if count > 1 else count
     return [slice(*(start + (stop - start) * edge // count for edge in (run, run + 1))) for run in range(count)]
 

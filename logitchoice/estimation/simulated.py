@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -59,6 +60,7 @@ class Simulated:
     count: int
     errors: Array
     worst: float  # in standard errors
+    value_error: float  # of the log-likelihood
     at_zero: Array  # the spreads that were estimated as zero
 
 
@@ -98,7 +100,12 @@ def _difficulty(mixing: Mixing) -> int:
     return 2 ** min(mixing.dimensions // 8, 2)
 
 
-def rough_optimum(integration: Integration, layout: Layout, start: Array, search: Search) -> Optimum:
+class Rough(NamedTuple):
+    params: Array
+    likelihood: Likelihood | None  # the last one, whose nodes are nearly in place
+
+
+def rough_optimum(integration: Integration, layout: Layout, start: Array, search: Search) -> Rough:
     """A few adaptive draws, placed afresh at every step. Their noise ends the search near the optimum."""
     adaptive, latest = replace(integration, kind="adaptive"), None
 
@@ -108,7 +115,8 @@ def rough_optimum(integration: Integration, layout: Layout, start: Array, search
         return latest.evaluate(params)
 
     rough = replace(search, tolerance=4.0, most_halvings=3, maxiter=min(search.maxiter, 40))
-    return maximise(layout.objective(evaluate), start, rough)
+    params = maximise(layout.objective(evaluate), start, rough).params
+    return Rough(params, latest)
 
 
 @dataclass
@@ -135,7 +143,7 @@ class _Refiner:
             anchor = _positive(mixing, layout, start)
             self.likelihood = self.integration.likelihood(layout.full(anchor), count, self.likelihood)
             start = anchor
-            if previous and previous.converged and not attempt and (anchor == previous.params).all():
+            if previous and not attempt and (anchor == previous.params).all():
                 # The last Hessian is good enough for a first step, and a score costs a third as much.
                 root = inverse_root(previous.evaluation.information)
                 step = root @ (root.T @ measure(self.likelihood, layout.full(anchor), 1)[0].score[layout.free])
@@ -176,10 +184,10 @@ class _Refiner:
 
 
 def refine(
-    integration: Integration, layout: Layout, start: Array, search: Search, draws: int | None, method: str
+    integration: Integration, layout: Layout, rough: Rough, search: Search, draws: int | None, method: str
 ) -> Simulated:
     """Finish a rough optimum on ``draws`` per unit, or on as many as the target needs."""
-    refiner = _Refiner(integration, layout, search, method)
+    refiner = _Refiner(integration, layout, search, method, rough.likelihood)
     kinked = any(distribution.kinked for distribution in integration.mixing.distributions)
     tolerance = _ADAPTIVE_TOLERANCE if integration.kind == "adaptive" or kinked else _PLAIN_TOLERANCE
     # On little data, more draws than the target needs cost next to nothing.
@@ -189,9 +197,8 @@ def refine(
     count, failures, optimum = min(draws or first, first), 0, None
     while True:
         last = count == (draws or MOST_AUTO_DRAWS)
-        optimum = refiner.run(
-            optimum.params if optimum and optimum.converged else start, count, tolerance, optimum, last
-        )
+        previous = optimum if optimum and optimum.converged else None
+        optimum = refiner.run((previous or rough).params, count, tolerance, previous, last)
         errors, worst, wobble = refiner.errors(optimum)
         failures += (not optimum.converged) + 2 * search.is_diverging(optimum.params)
         excess = max(worst / TARGET, min(wobble / _STEADY_ERRORS, 1.5)) if optimum.converged else 2.0
@@ -202,5 +209,13 @@ def refine(
     at_zero = refiner.near_zero(optimum) if optimum.converged else np.zeros(0, int)
     signs = np.where(params[layout.free] == optimum.params, 1.0, -1.0)
     params[at_zero] = 0
+    assert refiner.noise is not None
     evaluation = optimum.evaluation._replace(information=optimum.evaluation.information * np.outer(signs, signs))
-    return Simulated(replace(optimum, params=params[layout.free], evaluation=evaluation), count, errors, worst, at_zero)
+    return Simulated(
+        replace(optimum, params=params[layout.free], evaluation=evaluation),
+        count,
+        errors,
+        worst,
+        refiner.noise.of_value,
+        at_zero,
+    )

@@ -5,7 +5,7 @@ Plain draws are the case of equal weights. Nodes are visited in cache-sized tile
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -18,8 +18,9 @@ from logitchoice.likelihoods.kernel import Evaluation
 from logitchoice.likelihoods.mixing import Mixing
 from logitchoice.likelihoods.panel import Panel, conditional, pair_products, pairs, posterior
 from logitchoice.likelihoods.proposal import Proposal, laplace
-from logitchoice.parallel import add, stop_if_abandoned
+from logitchoice.parallel import add, stop_if_abandoned, total
 
+_DOUBLES_PER_TILE = 2 * DOUBLES_PER_BLOCK  # Most steps work on a few rows of a tile.
 _DOUBLES_OF_MOMENTS = 1_000_000
 _LAPLACE_WORTH = 8.0  # in effective draws, when blended with moments measured on a pilot set
 
@@ -65,6 +66,17 @@ class _Integral(NamedTuple):
     means: Array
 
 
+class _Estimate(NamedTuple):
+    terms: Array  # (n, 1 + P): each unit's log-likelihood and score
+    information: Array
+    weights: Array
+
+    @property
+    def evaluation(self) -> Evaluation:
+        sums = self.weights @ self.terms
+        return Evaluation(float(sums[0]), sums[1:], self.information)
+
+
 Integrand = Callable[[Panel, Array, Array], _Integral]
 
 
@@ -92,8 +104,8 @@ class MixedKernel:
         """Sum over each half of the draws, a tile at a time."""
         _, slots, tasks, size = block.panel.design.shape
         width = max(slots * tasks, 2 * size, size * max(tasks, size) if order == 2 else 0)
-        run_length = min(max(DOUBLES_PER_BLOCK // width, 32), self.draws.half_size(0))
-        units_per_tile = max(DOUBLES_PER_BLOCK // (width * run_length), 1)
+        run_length = min(max(_DOUBLES_PER_TILE // width, 32), self.draws.half_size(0))
+        units_per_tile = max(_DOUBLES_PER_TILE // (width * run_length), 1)
         halves: list[list[_Integral]] = [[] for _ in range(HALVES)]
         for first in range(0, len(block.panel), units_per_tile):
             tile = block[first : first + units_per_tile]
@@ -147,7 +159,10 @@ class MixedKernel:
             second[:, entry] += np.einsum("mnr,nr->nm", pair_products(multipliers), height)
 
     def _derivatives(self, block: Placed, params: Array, means: Array, order: int) -> tuple[Array, Array]:
-        """Scores (n, P) and the information, from the posterior means of `_moments`."""
+        """Scores (n, P) and the information, from the posterior means of `_moments`.
+
+        It avoids ``matmul`` on stacks of tiny matrices, whose calls to BLAS make threads queue for its lock.
+        """
         if order == 0:
             return np.empty((len(means), 0)), np.empty((0, 0))
         mixing, weights, size = self.mixing, block.weights, self.mixing.size
@@ -157,56 +172,61 @@ class MixedKernel:
         if block.proposal:
             # Nodes that move with the parameters add the derivatives of the integrand in a shift of the nodes.
             drift, of_shift = block.proposal.drift, of_index @ spreads - means[:, 0, shocks]
-            scores = scores + (of_shift[:, None, :] @ drift)[:, 0]
+            scores = scores + np.einsum("nq,nqp->np", of_shift, drift)
         if order == 1:
             return scores, np.empty((0, 0))
         row, column = 1 + size + pairs(size)[2][np.ix_(moved, moved)], pairs(1 + mixing.dimensions)[2]
         second = np.tensordot(weights, means, 1)[row, column[np.ix_(multiplier, multiplier)]]
         if block.proposal:
             with_nodes = means[:, 1 + moved, column[shocks, multiplier]]
-            cross = spreads.T @ means[:, row[:size], multiplier] - with_nodes
-            inner = cross[:, :, :size] @ spreads - (with_nodes[:, :, :size] @ spreads).swapaxes(1, 2)
+            cross = np.tensordot(means[:, row[:size], multiplier], spreads, (1, 0)).swapaxes(1, 2) - with_nodes
+            inner = np.tensordot(cross[:, :, :size], spreads, 1)
+            inner -= np.tensordot(with_nodes[:, :, :size], spreads, 1).swapaxes(1, 2)
             inner += means[:, 0, column[shocks, shocks]] - np.eye(mixing.dimensions)
-            cross += mixing.shift_loadings(of_index) + inner @ drift / 2
+            cross += mixing.shift_loadings(of_index) + np.einsum("nqr,nrp->nqp", inner / 2, drift)
             moving = np.tensordot(drift * weights[:, None, None], cross, ((0, 1), (0, 1)))
             second += moving + moving.T
         return scores, (scores.T * weights) @ scores - second
 
-    def _batches(self, block: Placed, params: Array, order: int) -> Iterator[tuple[Placed, list[tuple[Array, Array]]]]:
-        """By batch of units: (n, 1 + P) log-likelihoods and scores, and the information; of all, then of each half."""
+    def _batches(self, block: Placed, params: Array, order: int) -> Iterator[tuple[Placed, list[_Integral]]]:
+        """Batches of units, each with the integrals over the two halves of its draws."""
         moments = len(pairs(1 + self.mixing.size)[0]) * len(pairs(1 + self.mixing.dimensions)[0])
         step = max(_DOUBLES_OF_MOMENTS // moments, 1)
         for first in range(0, len(block.panel), step):
             batch = block[first : first + step].moved_to(params)
-            halves = self._integrate(batch, self._moments(params, order), order)
-            counts, estimates = [self.draws.count, *map(self.draws.half_size, range(HALVES))], []
-            for count, (log_total, means) in zip(counts, [_merge(*halves), *halves], strict=True):
-                scores, information = self._derivatives(batch, params, means, order)
-                estimates.append((np.column_stack([log_total - np.log(count), scores]), information))
-            yield batch, estimates
+            yield batch, self._integrate(batch, self._moments(params, order), order)
+
+    def _estimate(self, batch: Placed, params: Array, order: int, integral: _Integral, count: int) -> _Estimate:
+        scores, information = self._derivatives(batch, params, integral.means, order)
+        return _Estimate(np.column_stack([integral.log_total - np.log(count), scores]), information, batch.weights)
+
+    def _estimates(self, block: Placed, params: Array, order: int) -> Iterator[_Estimate]:
+        for batch, halves in self._batches(block, params, order):
+            yield self._estimate(batch, params, order, _merge(*halves), self.draws.count)
 
     def measure(self, block: Placed, params: Array, order: int) -> tuple[Evaluation, Noise]:
         """The likelihood with derivatives up to ``order``, and its simulation error."""
         measured = None
-        for batch, ((whole, information), (one, one_information), (two, two_information)) in self._batches(
-            block, params, order
-        ):
-            sums, gaps = batch.weights @ whole, (one - two) * batch.weights[:, None] / 2
+        for batch, halves in self._batches(block, params, order):
+            estimate = partial(self._estimate, batch, params, order)
+            whole = estimate(_merge(*halves), self.draws.count)
+            one, two = (estimate(integral, self.draws.half_size(half)) for half, integral in enumerate(halves))
+            gaps = (one.terms - two.terms) * batch.weights[:, None] / 2
             # The bias of a log or a ratio of means falls as one over the draws, so a half has twice the whole's.
-            bias = batch.weights @ ((one + two) / 2 - whole)
-            noise = Noise(gaps.T @ gaps, bias, (one_information - two_information) / 2)
-            measured = add(measured, (Evaluation(float(sums[0]), sums[1:], information), noise))
+            bias = batch.weights @ ((one.terms + two.terms) / 2 - whole.terms)
+            noise = Noise(gaps.T @ gaps, bias, (one.information - two.information) / 2)
+            measured = add(measured, (whole.evaluation, noise))
         assert measured is not None
         return measured
 
     def evaluate(self, block: Placed, params: Array, order: int = 2) -> Evaluation:
-        return self.measure(block, params, order)[0]
+        return total(estimate.evaluation for estimate in self._estimates(block, params, order))
 
     def loglikes(self, block: Placed, params: Array) -> Array:
-        return np.concatenate([estimates[0][0][:, 0] for _, estimates in self._batches(block, params, 0)])
+        return np.concatenate([estimate.terms[:, 0] for estimate in self._estimates(block, params, 0)])
 
     def scores(self, block: Placed, params: Array) -> Array:
-        return np.concatenate([estimates[0][0][:, 1:] for _, estimates in self._batches(block, params, 1)]).T
+        return np.concatenate([estimate.terms[:, 1:] for estimate in self._estimates(block, params, 1)]).T
 
     def posterior_means(self, block: Placed, params: Array, function: Callable[[Array, Array], Array]) -> Array:
         """Each unit's posterior mean (n, M) of ``function(nodes, tastes)``, which gives (M, n, R)."""

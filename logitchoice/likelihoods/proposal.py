@@ -66,6 +66,10 @@ def _log_posterior(mixing: Mixing, panel: Panel, params: Array, point: Array) ->
     return value, score[:, :, 0].T, information[:, :, 0].T[:, pairs(mixing.size)[2]]
 
 
+def _finite(values: Array) -> Array:
+    return np.where(np.isfinite(values), values, 0)
+
+
 def _tail_degrees(mixing: Mixing) -> int:
     """Heavy tails cost little in few dimensions, and tastes that are not normal have the most lopsided posteriors."""
     return min(2 + 3 * mixing.dimensions, 12) if mixing.is_normal else min(2 + mixing.dimensions, 8)
@@ -79,11 +83,11 @@ def laplace(mixing: Mixing, panel: Panel, params: Array, start: Array | None = N
     damping = np.ones(len(panel))
     for steps_left in reversed(range(_MODE_STEPS)):
         slopes = spreads.T * mixing.shock_slopes(point.T).T[:, :, None]
-        pulled = slopes @ information
-        curvature = np.nan_to_num(pulled @ slopes.swapaxes(1, 2), posinf=0, neginf=0)
+        pulled = np.einsum("nqk,nlk->nql", slopes, information)
+        curvature = _finite(np.einsum("nqk,nrk->nqr", pulled, slopes))
         # Rounding in an enormous curvature must not make it indefinite.
         curvature += identity * (1 + 1e-10 * curvature.diagonal(0, 1, 2).max(axis=1)[:, None, None])
-        gradient = (slopes @ score[:, :, None])[:, :, 0] - point
+        gradient = np.einsum("nqk,nk->nq", slopes, score) - point
         step = np.linalg.solve(curvature, gradient[:, :, None])[:, :, 0]
         moving = np.flatnonzero(damping * (step * gradient).sum(axis=1) > _MODE_TOLERANCE)
         if not len(moving) or not steps_left:
@@ -99,6 +103,6 @@ def laplace(mixing: Mixing, panel: Panel, params: Array, start: Array | None = N
     covariance = np.linalg.inv(curvature)
     moved, multiplier = mixing.cells
     pull = mixing.shift_loadings(score) - pulled[:, :, moved] * mixing.multipliers(point.T).T[:, None, multiplier]
-    drift = np.nan_to_num(covariance @ pull, posinf=0, neginf=0) * mixing.shiftable[:, None]
+    drift = _finite(np.einsum("nqr,nrp->nqp", covariance, pull)) * mixing.shiftable[:, None]
     point += np.where(damping[:, None] == 1, step, 0) if steps_left else 0
     return Proposal(params, point, drift, np.linalg.cholesky(covariance), _tail_degrees(mixing))

@@ -15,7 +15,7 @@ from logitchoice.estimation.covariance import Covariance
 from logitchoice.estimation.layout import Layout, Solution
 from logitchoice.estimation.newton import Search, inverse_root
 from logitchoice.estimation.search import FitOptions, Likelihood, checked, climb
-from logitchoice.estimation.simulated import Integration
+from logitchoice.estimation.simulated import Integration, Rough
 from logitchoice.exceptions import (
     FormulaError,
     IdentificationError,
@@ -211,30 +211,28 @@ class MixedLogit(ConditionalLogit):
             return self._solution(checked(climb(objective, start, search, options.method), search), search, layout)
         search = replace(search, horizon=(start, _HORIZON))
         integration = self._own_integration if pooled.layout.to_user is None else self._integration(pooled.blocks)
-        start = self._best_start(integration, layout, start, search, options.n_starts or 1)
-        found = simulated.refine(
-            integration, layout, start, search, None if self.draws == "auto" else self.draws, options.method
-        )
+        rough = self._best_start(integration, layout, start, search, options.n_starts or 1)
+        draws = None if self.draws == "auto" else self.draws
+        found = simulated.refine(integration, layout, rough, search, draws, options.method)
         return self._with_simulation_facts(self._solution(found.optimum, search, layout), found)
 
-    def _best_start(self, integration: Integration, layout: Layout, start: Array, search: Search, count: int) -> Array:
+    def _best_start(self, integration: Integration, layout: Layout, start: Array, search: Search, count: int) -> Rough:
         announce("Finding a start")
         noise = np.random.default_rng(self.seed).standard_normal((count - 1, len(start))) / np.sqrt(max(len(start), 1))
         starts = [start, *(start + 1.5 * noise @ inverse_root(search.metric).T)]
-        rough = [simulated.rough_optimum(integration, layout, each, search).params for each in starts]
+        rough = [simulated.rough_optimum(integration, layout, each, search) for each in starts]
         if count == 1:
             return rough[0]
-        adaptive = replace(integration, kind="adaptive")
-        values = [adaptive.likelihood(params, 512).value(params) for params in map(layout.full, rough)]
+        adaptive, points = replace(integration, kind="adaptive"), (layout.full(each.params) for each in rough)
+        values = [adaptive.likelihood(params, 512).value(params) for params in points]
         return rough[int(np.argmax(np.nan_to_num(values, nan=-np.inf)))]
 
     def _with_simulation_facts(self, solution: Solution, found: simulated.Simulated) -> Solution:
         count = found.count
-        evaluation, noise = simulated.measure(self._simulated(solution.params, count), solution.params, 0)
-        if self.draws == "auto" and solution.converged and noise.of_value > _LOGLIKE_TARGET:
+        if self.draws == "auto" and solution.converged and found.value_error > _LOGLIKE_TARGET:
             # The value's error grows with the sample, and a pass for the value alone is cheap.
-            count = simulated.more_draws(count, noise.of_value / _LOGLIKE_TARGET)
-            evaluation, noise = simulated.measure(self._simulated(solution.params, count), solution.params, 0)
+            count = simulated.more_draws(count, found.value_error / _LOGLIKE_TARGET)
+        evaluation, noise = simulated.measure(self._simulated(solution.params, count), solution.params, 0)
         extras = {
             "draws": found.count,
             "llf_draws": count,

@@ -13,5 +13,7 @@ class lazy(Generic[T]):
         self.compute, self.__doc__ = compute, compute.__doc__
 
     def __get__(self, instance: Any, owner: type | None = None) -> T:
+        if instance is None:
+            return self  # type: ignore[return-value]
         value = vars(instance)[self.compute.__name__] = self.compute(instance)
         return value

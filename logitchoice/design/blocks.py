@@ -25,7 +25,8 @@ def _runs(cases: Cases, sparsity: Sparsity) -> Iterator[tuple[Array, Array]]:
     counts = np.bincount(cases.sizes)
     for slots in np.flatnonzero(counts).tolist():
         for run in _even_runs(first, first + int(counts[slots]), sparsity.cases_per_block(slots)):
-            yield by_size[run], starts[by_size[run]] + np.arange(slots)[:, None]
+            members = by_size[run]
+            yield members, starts[members] + np.arange(slots)[:, None]
         first += int(counts[slots])
 
 

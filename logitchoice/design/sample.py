@@ -191,7 +191,7 @@ def new_sample(
 def with_group_sizes(design: Design, sample: Sample, frame: pd.DataFrame) -> Sample:
     """A sample of groups without their outcome, given the sizes that ``trials`` or their counts say they have."""
     trials = design.roles.trials
-    table = Table(frame).take(sample.first if design.roles.trials is not None else sample.rows)
+    table = Table(frame).take(sample.rows if trials is None else sample.first)
     names = [name for factor in design.outcome for name in factor.columns] if trials is None else [trials]
     require_columns(frame, names, " It gives the size of each group.")
     columns = (

@@ -1,7 +1,7 @@
 """Choosing which design columns are too sparse to write out, and listing their entries slot by slot."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -77,7 +77,7 @@ class Sparsity:
             entries.append((places[alts, np.where(codes < 0, -1, run.start + codes)], values))
         stored = {part: getattr(block, part)[: len(columns)] for part, columns in self.split.stored.items()}
         return SparseBlock(
-            **{**{field.name: getattr(block, field.name) for field in fields(block)}, **stored},
+            **(block.field_values() | stored),
             split=self.split,
             positions=np.array([positions for positions, _ in entries]),
             values=np.array([np.broadcast_to(values, block.shape) for _, values in entries]),

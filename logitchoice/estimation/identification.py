@@ -173,7 +173,7 @@ def smallest_sets(vectors: list[Array]) -> list[list[int]]:
     return sorted(sets, key=len)
 
 
-def _written_out(sample: Sample) -> Sample:
+def _with_dense_blocks(sample: Sample) -> Sample:
     return sample.with_blocks([block.dense() for block in expandable(sample.blocks)])
 
 
@@ -199,7 +199,7 @@ def condition(
         rotated, to_user[np.ix_(places, places)] = _rotate(blocks, split.narrow, sizes[places], rotatable[places])
         if _is_well_conditioned((metric := _mean_information(rotated))[chosen], 1e6 * noise[free]):
             return Conditioned(rotated, to_user, metric, part_suffices)
-        blocks = Blocks(blocks.pieces.transform(_written_out))
+        blocks = Blocks(blocks.pieces.transform(_with_dense_blocks))
     blocks, to_user = _rotate(blocks, structure, sizes, rotatable)
     metric = _mean_information(blocks)
     if vectors := null_vectors(metric[chosen], noise[free]):

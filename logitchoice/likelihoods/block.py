@@ -85,9 +85,13 @@ class Block:
         """(J, n): the alternative in each slot."""
         return np.broadcast_to(np.arange(self.shape[0])[:, None], self.shape) if self.alts is None else self.alts
 
+    def field_values(self) -> dict[str, Any]:
+        """Its fields by name, without what it has cached."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
     def take(self, which: Array | slice) -> "Block":
         """The block of some of these cases."""
-        values = ((field.name, getattr(self, field.name)) for field in fields(self))
+        values = self.field_values().items()
         arrays: dict[str, Any] = {name: value[..., which] for name, value in values if isinstance(value, np.ndarray)}
         return replace(self, **arrays)
 

@@ -145,8 +145,8 @@ def _chain_rule(population: Population, of_utility: Sums, move: Move, slopes: Ar
     """The effect of a column whose slope in each alternative's utility is ``slopes @ coefficients`` in every case."""
     (values, jacobian), size = of_utility, slopes.shape[1]
     rates = slopes @ population.coefs[0, :size]
-    of_rates = np.zeros((len(slopes), population.n_params))
     if population.jacobian is None:
+        of_rates = np.zeros((len(slopes), population.n_params))
         of_rates[:, :size] = slopes
     else:
         of_rates = slopes @ population.jacobian[0, :size]

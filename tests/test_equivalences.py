@@ -29,7 +29,7 @@ def test_mnl_is_a_conditional_logit_on_the_expanded_design():
     multinomial = lc.MNL.from_formula("pick ~ x + z", wide).fit()
     same_fit(lc.ConditionalLogit.from_formula("chosen ~ 0 | x + z", long, **IDS).fit(), multinomial)
     expanded = np.column_stack(
-        [column * (long.alt == alt) for column in (1, long.x, long.z) for alt in ("car", "rail")]
+        [column * (long.alt == alt) for alt in ("car", "rail") for column in (1, long.x, long.z)]
     )
     by_hand = lc.ConditionalLogit(long.chosen, expanded, case=long.case).fit()
     close(by_hand.params.to_numpy(), multinomial.params)

@@ -55,9 +55,14 @@ def test_mnl(cov_type):
     frame = data.anes()
     options = {"cov_type": cov_type, "cov_kwds": {"groups": frame.age.astype(int)} if cov_type == "cluster" else None}
     ours, theirs = lc.MNL.from_formula(PARTY, frame).fit(**options), smf.mnlogit(PARTY, frame).fit(disp=0, **options)
-    assert list(ours.params.index[:2]) == ["Intercept:1", "Intercept:2"]
+    assert list(ours.params.index[:2]) == ["Intercept:1", "logpopul:1"]
     close(ours.coef_matrix(), theirs.params)
-    close(ours.bse, theirs.bse.to_numpy().ravel())
+    close(ours.bse, theirs.bse.to_numpy().ravel("F"))
+    close(ours.cov_params(), theirs.cov_params(), 1e-5)
+    contrast = np.eye(len(ours.params))[[1, 8]]
+    close(ours.t_test(contrast).pvalue, theirs.t_test(contrast).pvalue)
+    for params in (theirs.params, theirs.params.to_numpy().ravel("F"), ours.coef_matrix()):
+        close(ours.model.loglike(params), theirs.llf)
     close(ours.predict(), theirs.predict())
     close(ours.pred_table(), theirs.pred_table())
     for name in ("llf", "llnull", "aic", "bic", "df_model", "df_resid"):

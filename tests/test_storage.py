@@ -131,7 +131,7 @@ def test_a_failed_save_leaves_the_earlier_file(tmp_path, monkeypatch):
     (lambda text: text[: len(text) // 2], "truncated"),
     (lambda text: "", "truncated"),
     (lambda text: "[1, 2]", "does not hold"),
-    (lambda text: text.replace('"version": 1', '"version": 2'), "newer logitchoice"),
+    (lambda text: text.replace('"version": 2', '"version": 3'), "newer logitchoice"),
     (lambda text: text.replace('"design"', '"desing"'), "damaged"),
     (lambda text: text.replace('"$module": "numpy"', '"$module": "os"'), "module 'os'"),
 ])  # fmt: skip
@@ -161,7 +161,8 @@ def test_files_of_the_first_format_open_whole(kind):
         lc.load(FIXTURES / "v1" / f"{kind}.json"),
         json.loads((FIXTURES / "v1" / "expected.json").read_text())[kind],
     )
-    close(loaded.bse.to_numpy(), expected["bse"], 1e-12)
+    by_column = np.arange(len(loaded.bse)).reshape(2 if kind == "mnl" else 1, -1).T.ravel()  # as they ran then
+    close(loaded.bse.to_numpy()[by_column], expected["bse"], 1e-12)
     close(
         np.ravel(loaded.predict(pd.DataFrame(expected["data"]))),
         expected["predicted"],

@@ -81,6 +81,12 @@ def classes_of(model: ChoiceModel, needs_constant: str = "") -> Classes:
     )
 
 
+def in_model_order(model: ChoiceModel, coefs: Array) -> Array:
+    """Coefficients that run column by column, as they do in this folder, in the order of the model's parameters."""
+    structure = model._design.structure
+    return structure.trait_order(coefs.reshape(structure.n_individual, -1))
+
+
 def require_finite_maximum(model: ChoiceModel) -> None:
     """Raise the main models' errors where the design is short of rank, or separates the classes."""
     fit_pooled(model, model._free, model._held, model._free, FitOptions())
@@ -134,7 +140,7 @@ class LinearRule(Displayed):
 
     def __init__(self, logit: ChoiceModel, params: Array, title: str, notes: list[str]) -> None:
         self._logit, self._title, self._notes = logit, title, notes
-        self.params, self.nobs = pd.Series(params, logit._names), logit._census.n_cases
+        self.params, self.nobs = pd.Series(in_model_order(logit, params), logit._names), logit._census.n_cases
 
     def _probabilities(self, data: Any) -> Any:
         return self._logit.predict(self.params, data)
@@ -150,11 +156,13 @@ class LinearRule(Displayed):
     @property
     def classification_margins(self) -> pd.Series:
         """For each case, the score of its class less that of its best rival."""
-        return fit_quality.classification_margins(self._logit._sample, Population(self.params.to_numpy()[None]))
+        return fit_quality.classification_margins(
+            self._logit._sample, Population(self._logit._vector(self.params)[None])
+        )
 
     def coef_matrix(self, base: Any = None, normalization: str = "base") -> pd.DataFrame:
         """The coefficients, terms by classes. See `ChoiceResults.coef_matrix`."""
-        return self._logit._coef_matrix(self.params.to_numpy(), base, normalization)
+        return self._logit._coef_matrix(self._logit._vector(self.params), base, normalization)
 
     def summary(self) -> Summary:
         """The table to print."""

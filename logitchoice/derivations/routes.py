@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import optimize, stats
 
 from logitchoice._typing import Array
-from logitchoice.derivations.classes import Classes, classes_of, logit_or_mnl, require_finite_maximum
+from logitchoice.derivations.classes import Classes, classes_of, in_model_order, logit_or_mnl, require_finite_maximum
 from logitchoice.derivations.discriminant import gaussian_plugin
 from logitchoice.derivations.margin import class_gram, minimise_risk
 from logitchoice.exceptions import LogitChoiceError
@@ -126,6 +126,7 @@ def representations(formula: str, data: Any, subset: Any = None, *, eval_env: An
         "latent": by_latent_utility(classes),
         "margin": minimise_risk(classes, "logistic", 0.0)[0],
         "posterior": by_bayes_rule(classes),
-        "gaussian_plugin": gaussian_plugin(logit).params.to_numpy(),
     }
+    columns = {route: in_model_order(logit, coefs) for route, coefs in columns.items()}
+    columns["gaussian_plugin"] = gaussian_plugin(logit).params.to_numpy()
     return pd.DataFrame(columns, logit._names).rename_axis(columns="route (gaussian_plugin is a different estimator)")

@@ -9,7 +9,7 @@ from logitchoice.design.cases import Needs
 from logitchoice.design.encoder import Encoder
 from logitchoice.design.factors import Factor
 from logitchoice.design.sparsity import Sparsity
-from logitchoice.design.specification import BINARY, CASE_PARTS, ROW_PARTS, Roles
+from logitchoice.design.specification import BINARY, CASE_PARTS, MULTINOMIAL, ROW_PARTS, Roles
 from logitchoice.likelihoods.structure import Structure
 
 
@@ -73,9 +73,9 @@ class Design:
             len(self.parts[part].columns) for part in ("generic", "individual", "specific")
         )
         outside = None if self.roles.outside is None else self.alternatives.index(self.roles.outside)
-        return Structure(
-            len(self.alternatives), generic + self.outside_constant, individual, specific, self.base, outside
-        )
+        generic += self.outside_constant
+        by_outcome = self.roles.layout == MULTINOMIAL
+        return Structure(len(self.alternatives), generic, individual, specific, self.base, outside, by_outcome)
 
     @cached_property
     def coefficients(self) -> list[Coefficient]:
@@ -116,6 +116,13 @@ class Design:
     @cached_property
     def factors(self) -> list[Factor]:
         return [factor for part in self.parts.values() for factor in part.factors.values()]
+
+    def reference_level(self, factor: Factor) -> int | None:
+        """The position of the one level that has no dummy, if that is how a factor is coded."""
+        columns = (column for part in self.parts.values() for column in part.columns)
+        picks = {column.pieces[0][1] for column in columns if [code for code, _ in column.pieces] == [factor.code]}
+        uncoded = [level for level in range(len(factor.levels or ())) if level not in picks]
+        return uncoded[0] if len(uncoded) == 1 and all(isinstance(pick, int) for pick in picks) else None
 
     def factors_using(self, variable: Any) -> list[Factor]:
         return [factor for factor in self.factors if variable in factor.columns]

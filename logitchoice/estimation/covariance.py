@@ -36,6 +36,7 @@ class Covariance:
     root: Array  # (P, D)
     description: str
     options: dict[str, Any]
+    df: float = np.inf  # the degrees of freedom of its tests
 
 
 @dataclass(frozen=True)

@@ -135,8 +135,8 @@ class Block:
     def _trait_terms(self, coefs: Array) -> Array:
         structure, leading, base = self.structure, coefs.shape[:-1], self.structure.base
         traits, others = structure.n_individual, structure.n_alts - 1
-        own = coefs[..., structure.n_generic : structure.n_generic + traits * others].reshape(-1, traits, others)
-        found = np.dot(own.swapaxes(1, 2).reshape(-1, traits), self.individual).reshape(*leading, others, -1)
+        own = structure.trait_table(coefs[..., structure.n_generic : structure.n_generic + traits * others])
+        found = np.dot(own.swapaxes(-2, -1).reshape(-1, traits), self.individual).reshape(*leading, others, -1)
         zeros = np.zeros((*leading, 1, found.shape[-1]))
         return self.by_slot(np.concatenate([found[..., :base, :], zeros, found[..., base:, :]], axis=-2))
 
@@ -185,7 +185,8 @@ class Block:
         if structure.n_generic:
             sums.append(np.dot(_flat(self.generic), slot_weights.reshape(-1)))
         if structure.n_individual:
-            sums.append(np.dot(self.individual, _without(self.by_alternative(slot_weights), structure.base).T))
+            by_alt = _without(self.by_alternative(slot_weights), structure.base)
+            sums.append(structure.trait_order(np.dot(self.individual, by_alt.T)))
         if structure.n_specific:
             by_alt = np.array([self.alternative_totals(column * slot_weights) for column in self.specific])
             sums.append(_without(by_alt.T, structure.outside).T)
@@ -193,16 +194,15 @@ class Block:
 
     def _fill_feature_sums(self, slot_weights: Array, sums: Array) -> Array:
         """The rows of `case_sums` that are not generic, written into ``sums``."""
-        start, by_alt = 0, self.by_alternative(slot_weights)
-        parts = (self.individual[:, None, :], self.structure.base), (self.specific, self.structure.outside)
-        for values, absent in parts:
-            if len(values):
-                own = _without(by_alt, absent)[..., None, :, :]
-                values = _without(self.by_alternative(values), absent) if values is self.specific else values
-                stop = start + len(values) * own.shape[-2]
-                shape = (*sums.shape[:-2], len(values), *own.shape[-2:])
-                np.multiply(own, values, out=sums[..., start:stop, :].reshape(shape))
-                start = stop
+        structure, by_alt = self.structure, self.by_alternative(slot_weights)[..., None, :, :]
+        cut = structure.n_individual * (structure.n_alts - 1)
+        if structure.n_individual:
+            target = structure.trait_table(sums[..., :cut, :], axis=-2)
+            np.multiply(_without(by_alt, structure.base), self.individual[:, None, :], out=target)
+        if structure.n_specific:
+            values = _without(self.by_alternative(self.specific), structure.outside)
+            target = sums[..., cut:, :].reshape(*sums.shape[:-2], *values.shape)
+            np.multiply(_without(by_alt, structure.outside), values, out=target)
         return sums
 
     def case_sums(self, slot_weights: Array) -> Array:
@@ -242,7 +242,7 @@ class Block:
         # With traits alone, and more of them than sums, it is cheaper to multiply the weights together first.
         both = case_weights[:, :, None, :] * self._active(slot_weights)[:, None, :, :]
         products = np.dot(both.reshape(-1, n), self.individual.T).reshape(count, sums, -1, structure.n_individual)
-        return products.swapaxes(2, 3).reshape(count, sums, -1)
+        return structure.trait_order(products.swapaxes(2, 3))
 
     def at_alternative(self, alt: int, values: Array) -> Array:
         """(..., J, n) values at an alternative, (..., n). They mean nothing in cases that do not offer it."""

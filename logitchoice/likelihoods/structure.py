@@ -16,7 +16,8 @@ from logitchoice._typing import Array
 class Structure:
     """Coefficients come in the order generic, individual, specific; the last two by column, then alternative.
 
-    ``base`` has no individual coefficients and ``outside`` has no specific ones.
+    ``base`` has no individual coefficients and ``outside`` has no specific ones. With ``by_outcome``, the individual
+    ones go by alternative, then column, as those of statsmodels' ``MNLogit`` do.
     """
 
     n_alts: int
@@ -25,6 +26,7 @@ class Structure:
     n_specific: int
     base: int = 0
     outside: int | None = None
+    by_outcome: bool = False
 
     @property
     def n_features(self) -> int:
@@ -45,7 +47,20 @@ class Structure:
         """The alternative and the feature of each coefficient that is not generic."""
         features, alts = np.indices((self.n_features, self.n_alts)).reshape(2, -1)
         absent = np.where(features < self.n_individual, self.base, -1 if self.outside is None else self.outside)
-        return alts[alts != absent], features[alts != absent]
+        alts, features = alts[alts != absent], features[alts != absent]
+        order = np.lexsort([alts, features >= self.n_individual]) if self.by_outcome else slice(None)
+        return alts[order], features[order]
+
+    def trait_table(self, values: Array, axis: int = -1) -> Array:
+        """A view of an axis that runs over the individual coefficients, as two: columns, and alternatives."""
+        axis, sizes = axis % values.ndim, (self.n_individual, self.n_alts - 1)
+        if not self.by_outcome:
+            return values.reshape(*values.shape[:axis], *sizes, *values.shape[axis + 1 :])
+        return values.reshape(*values.shape[:axis], *sizes[::-1], *values.shape[axis + 1 :]).swapaxes(axis, axis + 1)
+
+    def trait_order(self, table: Array) -> Array:
+        """The inverse of `trait_table`, for the last two axes."""
+        return (table.swapaxes(-2, -1) if self.by_outcome else table).reshape(*table.shape[:-2], -1)
 
     @cached_property
     def places(self) -> Array:

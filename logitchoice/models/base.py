@@ -105,7 +105,7 @@ class ChoiceModel(Displayed, StorableModel):
         return pd.Index(self._names)
 
     def _vector(self, params: Any, what: str = "params") -> Array:
-        return as_vector(params, self._names, self._fixed, what)
+        return as_vector(params, self._names, self._fixed, what, self._design.structure.by_outcome)
 
     @property
     def _nests_constants(self) -> bool:

@@ -87,8 +87,11 @@ def fixed_values(fixed: Any, names: Sequence[str]) -> dict[str, float]:
     return {name: float(value) for name, value in fixed.items()}
 
 
-def as_vector(params: Any, names: Sequence[str], defaults: Mapping[str, float], what: str = "params") -> Array:
-    """Parameters in the model's order: by label from a Series or dictionary, and otherwise by position."""
+def as_vector(params: Any, names: Sequence[str], defaults: Mapping[str, float], what: str, by_outcome: bool) -> Array:
+    """Parameters in the model's order: by label from a Series or dictionary, and otherwise by position.
+
+    With ``by_outcome``, a table is read as ``MNLogit``'s is: column after column.
+    """
     if hasattr(params, "keys") and np.ndim(params) < 2 and any(isinstance(key, str) for key in params.keys()):  # noqa: SIM118
         given = {**defaults, **dict(params.items())}
         require_known(f"name in {what}", given, names)
@@ -96,7 +99,7 @@ def as_vector(params: Any, names: Sequence[str], defaults: Mapping[str, float], 
             raise LogitChoiceError(f"{what} lacks {listing(lacking)}.")
         params = [given[name] for name in names]
     try:
-        vector = np.array(params, float).reshape(-1)
+        vector = np.array(params, float).reshape(-1, order="F" if by_outcome else "C")
     except (TypeError, ValueError):
         vector = np.empty(0)
     if len(vector) != len(names) or not np.isfinite(vector).all():

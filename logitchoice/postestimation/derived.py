@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from statsmodels.stats.contrast import ContrastResults
 
 from logitchoice._typing import Array
 from logitchoice.postestimation import inference
+from logitchoice.postestimation.inference import Hypotheses
 from logitchoice.report.entries import Entry, Line
 from logitchoice.report.summary import Displayed, Summary, estimates_grid
 from logitchoice.report.tables import Document
@@ -46,6 +48,9 @@ class Derived(Displayed):
     interval: Callable[[float], tuple[Array, Array]] | None = None  # where it is not estimate +- z error
     z: Array | None = None  # where the test is not of estimate / error
     facts: Mapping[str, str] = field(default_factory=dict)  # about the fit
+    df: float = np.inf  # of the fit's covariance
+    restate: Callable[[Hypotheses], Hypotheses] | None = None  # to the scale of ``interval`` and ``z``
+    changes: Sequence[str] = ()  # for each value, what was changed to get it, as in "male vs female"; or nothing
 
     def _shaped(self, values: Array) -> pd.Series | pd.DataFrame:
         if self.columns is None:
@@ -84,11 +89,11 @@ class Derived(Displayed):
 
     @property
     def pvalues(self) -> pd.Series | pd.DataFrame:
-        return self._shaped(inference.p_values(self._z))
+        return self._shaped(inference.p_values(self._z, self.df))
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Confidence limits in columns 0 and 1, with a row for each estimate."""
-        reach = inference.critical_value(alpha) * self._errors
+        reach = inference.critical_value(alpha, self.df) * self._errors
         limits = self.interval(alpha) if self.interval else (self.values - reach, self.values + reach)
         return pd.DataFrame(np.column_stack(limits)[self._defined], self._labels)
 
@@ -97,40 +102,70 @@ class Derived(Displayed):
         root = self.root[self._defined]
         return pd.DataFrame(root @ root.T, self._labels, self._labels)
 
-    def _testable(self) -> tuple[list[str], Array, Array]:
-        return list(map(_constraint_name, self._labels)), self.values[self._defined], self.root[self._defined]
+    def _hypotheses(self, r_matrix: Any) -> tuple[Hypotheses, Hypotheses]:
+        """As they were stated, and as they are tested."""
+        defined, values = inference.constraints(r_matrix, list(map(_constraint_name, self._labels)))
+        matrix = np.zeros((len(defined), len(self.values)))
+        matrix[:, self._defined] = defined
+        stated = Hypotheses.of(matrix, values, self.values, self.root)
+        return stated, self.restate(stated) if self.restate else stated
+
+    def _limits_of(self, stated: Hypotheses, alpha: float = 0.05) -> Array:
+        """The interval of each hypothesis' left side. An estimate on its own has the one that `conf_int` gives."""
+        reach = inference.critical_value(alpha, self.df) * stated.errors
+        limits = (stated.matrix @ stated.estimates)[:, None] + np.outer(reach, [-1, 1])
+        own = self.conf_int(alpha).to_numpy()
+        for number, weights in enumerate(stated.matrix[:, self._defined]):
+            if np.count_nonzero(weights) == 1:
+                limits[number] = np.sort(weights.sum() * own[weights != 0][0])
+        return limits
 
     def t_test(self, r_matrix: Any) -> ContrastResults:
         """Test linear hypotheses one by one, as in ``"bus = train"``.
 
         A cell of a table is named ``row:column``, and a label that is a number goes in brackets: ``"[1] = 0.5"``.
+        A ratio is tested on the scale of its interval: an odds ratio in logs, for one.
         """
-        return inference.t_test(r_matrix, *self._testable())
+        stated, tested = self._hypotheses(r_matrix)
+        test = inference.t_test(stated, self.df, tested)
+        test.conf_int = partial(self._limits_of, stated)
+        return test
 
     def wald_test(self, r_matrix: Any) -> inference.ChiSquaredTest:
         """Test linear hypotheses jointly. Names are as in `t_test`."""
-        statistic, df = inference.wald_test(r_matrix, *self._testable())
-        return inference.ChiSquaredTest("Wald test", statistic, inference.chi2_tail(statistic, df), df)
+        statistic, rank = inference.wald_test(self._hypotheses(r_matrix)[1])
+        return inference.joint_test("Wald test", statistic, rank, self.df)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """A tidy table, with a row for each estimate."""
-        columns = np.column_stack([self.values, self._errors, self._z, inference.p_values(self._z)])[self._defined]
+        columns = np.column_stack([self.values, self._errors, self._z, inference.p_values(self._z, self.df)])[
+            self._defined
+        ]
         return pd.DataFrame(np.hstack([columns, self.conf_int(alpha)]), self._labels, inference.FRAME_COLUMNS)
+
+    @property
+    def _changes(self) -> list[str]:
+        """`changes`, for each row of `summary_frame`."""
+        return np.array(self.changes or [""] * len(self.values), object)[self._defined].tolist()
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """The table to print."""
+        frame = self.summary_frame(alpha)
+        if any(self.changes):
+            frame = frame.set_index(pd.Index(self._changes, name="change"), append=True)
         notes = [*self.notes, *(f"{title}: {fact}." for title, fact in self.facts.items())]
-        return Summary(Document(self.title, [estimates_grid(self.summary_frame(alpha), alpha, "estimate")], notes))
+        return Summary(Document(self.title, [estimates_grid(frame, alpha, "estimate", df=self.df)], notes))
 
     def _document(self) -> Document:
         return self.summary().document
 
     def _entry(self, alpha: float) -> Entry:
         lines = []
-        for label, *figures in self.summary_frame(alpha).itertuples(name=None):
+        rows = self.summary_frame(alpha).itertuples(name=None)
+        for (label, *figures), change in zip(rows, self._changes, strict=True):
             parts = [str(part) for part in (label if isinstance(label, tuple) else [label])]
             column, alternative = (None, None) if self.columns is None else (":".join(parts[:-1]), parts[-1])
-            lines.append(Line(":".join(parts), *figures, column=column, alternative=alternative))
+            lines.append(Line(":".join(parts), *figures, column=column, alternative=alternative, change=change))
         return Entry(self, lines, {"Shown": self.title[0].lower() + self.title[1:], **self.facts}, is_fit=False)
 
 

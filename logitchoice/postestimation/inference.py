@@ -1,13 +1,17 @@
-"""z-values, intervals and linear tests for anything that has estimates and a covariance root."""
+"""Test statistics, intervals and linear tests for anything that has estimates and a covariance root.
+
+``df`` is the covariance's degrees of freedom. Where it is finite, as in a survey, t and F stand in for the normal and
+chi-squared distributions.
+"""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import patsy
-from scipy.special import chdtrc, ndtr, ndtri
+from scipy.special import chdtrc, expit, fdtrc, logit, ndtr, ndtri, stdtr, stdtrit
 from statsmodels.stats.contrast import ContrastResults
 
 from logitchoice._typing import Array
@@ -24,9 +28,12 @@ class ChiSquaredTest:
     ----------
     name : str
     statistic : float
+        Chi-squared; or F, where `df_denom` is finite.
     pvalue : float
     df : int
     note : str
+    df_denom : float
+        A survey design's degrees of freedom. Infinite otherwise.
     """
 
     name: str
@@ -34,31 +41,53 @@ class ChiSquaredTest:
     pvalue: float
     df: int
     note: str = ""
+    df_denom: float = np.inf
+
+    @property
+    def distribution(self) -> str:
+        """What the statistic is referred to, as in ``chi2(3)`` or ``F(3, 12)``."""
+        return f"chi2({self.df})" if np.isinf(self.df_denom) else f"F({self.df}, {self.df_denom:g})"
 
     def __repr__(self) -> str:
-        return f"{self.name}: chi2({self.df}) = {self.statistic:.3f}, p = {self.pvalue:.4g}. {self.note}".rstrip()
+        return f"{self.name}: {self.distribution} = {self.statistic:.3f}, p = {self.pvalue:.4g}. {self.note}".rstrip()
 
 
 def z_values(estimates: Array, errors: Array) -> Array:
     return estimates / np.where(errors > 0, errors, np.nan)
 
 
-def p_values(z: Array) -> Array:
-    return 2 * ndtr(-np.abs(z))
+def p_values(z: Array, df: float = np.inf) -> Array:
+    return 2 * (ndtr(-np.abs(z)) if np.isinf(df) else stdtr(df, -np.abs(z)))
 
 
-def critical_value(alpha: float) -> float:
+def critical_value(alpha: float, df: float = np.inf) -> float:
     require_alpha(alpha)
-    return float(-ndtri(alpha / 2))
+    return float(-(ndtri(alpha / 2) if np.isinf(df) else stdtrit(df, alpha / 2)))
 
 
-def exponentiated_interval(logs: Array, errors: Array, alpha: float) -> tuple[Array, Array]:
+def exponentiated_interval(logs: Array, errors: Array, alpha: float, df: float = np.inf) -> tuple[Array, Array]:
+    reach = critical_value(alpha, df) * errors
     with np.errstate(over="ignore"):
-        return np.exp(logs - critical_value(alpha) * errors), np.exp(logs + critical_value(alpha) * errors)
+        return np.exp(logs - reach), np.exp(logs + reach)
+
+
+def proportion_interval(shares: Array, errors: Array, alpha: float, df: float = np.inf) -> tuple[Array, Array]:
+    """Symmetric in the log-odds, and so inside [0, 1]."""
+    shares = np.clip(shares, 0, 1)
+    variance = shares * (1 - shares)
+    reach = critical_value(alpha, df) * errors / np.where(variance > 0, variance, np.inf)
+    return expit(logit(shares) - reach), expit(logit(shares) + reach)
 
 
 def chi2_tail(statistic: float, df: float) -> float:
     return float(chdtrc(df, max(statistic, 0))) if df > 0 else np.nan
+
+
+def joint_test(name: str, wald: float, rank: int, df: float, note: str = "") -> ChiSquaredTest:
+    """A Wald statistic on ``rank`` constraints, referred to its distribution."""
+    if np.isinf(df) or not rank:
+        return ChiSquaredTest(name, wald, chi2_tail(wald, rank), rank, note)
+    return ChiSquaredTest(name, wald / rank, float(fdtrc(rank, df, wald / rank)), rank, note, df)
 
 
 def constraints(hypothesis: Any, names: Sequence[str]) -> tuple[Array, Array]:
@@ -73,10 +102,36 @@ def constraints(hypothesis: Any, names: Sequence[str]) -> tuple[Array, Array]:
     return parsed.coefs, parsed.constants[:, 0]
 
 
-def t_test(hypothesis: Any, names: Sequence[str], estimates: Array, root: Array) -> ContrastResults:
-    matrix, values = constraints(hypothesis, names)
-    effect, errors = matrix @ estimates, np.linalg.norm(matrix @ root, axis=1)
-    return ContrastResults(effect=effect, statistic=z_values(effect - values, errors), sd=errors, distribution="norm")
+class Hypotheses(NamedTuple):
+    """``matrix @ estimates = values``, where the estimates have the covariance ``root @ root.T``."""
+
+    matrix: Array
+    values: Array
+    estimates: Array
+    root: Array
+
+    @classmethod
+    def of(cls, matrix: Array, values: Array, estimates: Array, root: Array) -> "Hypotheses":
+        # An estimate that is undefined must not spoil the hypotheses that leave it out.
+        used = matrix.any(axis=0)
+        return cls(matrix, values, np.where(used, estimates, 0), np.where(used[:, None], root, 0))
+
+    @property
+    def gaps(self) -> Array:
+        return self.matrix @ self.estimates - self.values
+
+    @property
+    def errors(self) -> Array:
+        return np.linalg.norm(self.matrix @ self.root, axis=1)
+
+
+def t_test(stated: Hypotheses, df: float, tested: Hypotheses | None = None) -> ContrastResults:
+    """Test each hypothesis. ``tested`` are the same ones on another scale, such as in logs."""
+    tested = stated if tested is None else tested
+    effect, statistic = stated.matrix @ stated.estimates, z_values(tested.gaps, tested.errors)
+    if np.isinf(df):
+        return ContrastResults(effect=effect, statistic=statistic, sd=stated.errors, distribution="norm")
+    return ContrastResults(effect=effect, t=statistic, sd=stated.errors, df_denom=df)
 
 
 def wald_statistic(gaps: Array, projected: Array) -> tuple[float, int]:
@@ -89,16 +144,15 @@ def wald_statistic(gaps: Array, projected: Array) -> tuple[float, int]:
     return float(np.sum(((gaps / errors) @ left[:, kept] / singular[kept]) ** 2)), int(kept.sum())
 
 
-def wald_test(hypothesis: Any, names: Sequence[str], estimates: Array, root: Array) -> tuple[float, int]:
-    matrix, values = constraints(hypothesis, names)
-    projected = matrix @ root
-    errors = np.linalg.norm(projected, axis=1)
+def wald_test(hypotheses: Hypotheses) -> tuple[float, int]:
+    """The chi-squared statistic, and how many independent constraints it is on."""
+    matrix, root, gaps, errors = hypotheses.matrix, hypotheses.root, hypotheses.gaps, hypotheses.errors
     if (errors == 0).any():
         raise LogitChoiceError("The hypothesis is about values that are fixed, not estimated, so it cannot be tested.")
-    statistic, rank = wald_statistic(matrix @ estimates - values, projected)
+    statistic, rank = wald_statistic(gaps, matrix @ root)
     if rank == len(matrix) or not np.isfinite(statistic):
         return statistic, rank
-    scaled = np.column_stack([matrix * np.linalg.norm(root, axis=1), values - matrix @ estimates]) / errors[:, None]
+    scaled = np.column_stack([matrix * np.linalg.norm(root, axis=1), gaps]) / errors[:, None]
     if rank < np.linalg.matrix_rank(scaled / np.abs(scaled).max(axis=0).clip(1e-300), 1e-9):
         warn(
             f"The covariance supports only {rank} independent constraints: there are too few clusters, or the "

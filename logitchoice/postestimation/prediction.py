@@ -118,6 +118,7 @@ class Prediction(Displayed):
 
     _log_odds: pd.Series | pd.DataFrame
     _error: pd.Series | pd.DataFrame
+    _df: float = np.inf
 
     @property
     def predicted(self) -> pd.Series | pd.DataFrame:
@@ -136,7 +137,7 @@ class Prediction(Displayed):
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """``predicted``, ``se``, ``ci_lower`` and ``ci_upper``; for an MNL, a row for each case and outcome."""
         odds, error = self._log_odds.to_numpy().reshape(-1), self._error.to_numpy().reshape(-1)
-        predicted, reach = expit(odds), critical_value(alpha) * error
+        predicted, reach = expit(odds), critical_value(alpha, self._df) * error
         columns = {"predicted": predicted, "se": error * predicted * expit(-odds)}
         columns |= {"ci_lower": expit(odds - reach), "ci_upper": expit(odds + reach)}
         index = self._log_odds.index
@@ -145,9 +146,9 @@ class Prediction(Displayed):
         )
 
     def _document(self) -> Document:
-        head = Prediction(self._log_odds.iloc[:_ROWS_DISPLAYED], self._error.iloc[:_ROWS_DISPLAYED]).summary_frame()
+        head = Prediction(self._log_odds.iloc[:_ROWS_DISPLAYED], self._error.iloc[:_ROWS_DISPLAYED], self._df)
         notes = ["The first rows; summary_frame() has them all."] if len(self._error) > _ROWS_DISPLAYED else []
-        return Document("Predicted probabilities", [frame_grid(head)], notes)
+        return Document("Predicted probabilities", [frame_grid(head.summary_frame())], notes)
 
 
 def _linear_log_odds(coefs: Array, block: Block, root: Array) -> tuple[Array, Array]:
@@ -156,7 +157,7 @@ def _linear_log_odds(coefs: Array, block: Block, root: Array) -> tuple[Array, Ar
     return np.diff(block.utilities(coefs), axis=0), np.sqrt(np.einsum("djn,djn->jn", changes, changes))
 
 
-def get_prediction(sample: Sample, population: Population, root: Array) -> Prediction:
+def get_prediction(sample: Sample, population: Population, root: Array, df: float) -> Prediction:
     if not sample.blocks:
         nothing = labelled(sample, row_values(sample, population.probabilities))
         return Prediction(nothing, nothing)
@@ -165,7 +166,7 @@ def get_prediction(sample: Sample, population: Population, root: Array) -> Predi
     odds, errors = row_values(pieces, lambda block: np.stack(log_odds(block, root)), 0.0)
     if sample.roles.long:
         odds[sample.unavailable] = -np.inf
-    return Prediction(labelled(sample, odds), labelled(sample, errors))
+    return Prediction(labelled(sample, odds), labelled(sample, errors), df)
 
 
 def simulate(

@@ -34,12 +34,17 @@ class Line:
     term: str | None = None
     group: str = ""
     prefix: str = ""  # such as "sd.", before the column
+    change: str = ""  # such as "male vs female", after everything else
 
     @property
     def names(self) -> list[str]:
         return [name for name in (self.name, self.column, self.term) if name]
 
     def label(self, rename: Mapping[str, str], wide: bool = False) -> str:
+        name = self._renamed(rename, wide)
+        return f"{name} ({self.change})" if self.change else name
+
+    def _renamed(self, rename: Mapping[str, str], wide: bool) -> str:
         if self.name in rename and not (wide and self.alternative):
             return rename[self.name]
         if self.column is None:

@@ -1,6 +1,8 @@
-"""Documents as text, HTML, LaTeX and Markdown. Users' text stays text in each."""
+"""Documents as text, HTML, LaTeX, Markdown and CSV. Users' text stays text in each."""
 
+import csv
 import html
+import io
 import re
 import textwrap
 import unicodedata
@@ -218,3 +220,16 @@ def _markdown_table(grid: Grid) -> str:
 def as_markdown(document: Document) -> str:
     bold = [f"**{_markdown_text(text)}**" for text in (*document.alerts, document.title) if text]
     return "\n\n".join([*bold, *map(_markdown_table, document.grids), *map(_markdown_text, document.notes)]) + "\n"
+
+
+def _csv_text(cell: Cell) -> str:
+    text = _one_line(cell.text)
+    is_number = cell.number or re.fullmatch(r"-?[\d,]*\.?\d+(e[-+]?\d+)?", text)
+    runs_as_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not is_number
+    return f"'{text}" if runs_as_formula else text
+
+
+def as_csv(lines: Sequence[Sequence[Cell]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_csv_text, cells) for cells in lines)
+    return text.getvalue()

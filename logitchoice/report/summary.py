@@ -1,7 +1,6 @@
 """The object that ``summary()`` returns, and the table of estimates in it."""
 
-import csv
-import io
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -34,10 +33,13 @@ class SummaryTable(Displayed):
         return self.document
 
     @property
+    def _lines(self) -> list[Sequence[Cell]]:
+        return [line for grid in self.document.grids for line in (*grid.header, *(row.cells for row in grid.rows))]
+
+    @property
     def data(self) -> list[list[str]]:
         """Every row, as text."""
-        lines = (line for grid in self.document.grids for line in (*grid.header, *(row.cells for row in grid.rows)))
-        return [[cell.text for cell in line] for line in lines]
+        return [[cell.text for cell in line] for line in self._lines]
 
     def as_text(self) -> str:
         """Plain text."""
@@ -60,10 +62,8 @@ class SummaryTable(Displayed):
         return render.as_markdown(self.document)
 
     def as_csv(self) -> str:
-        """Comma-separated values."""
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(self.data)
-        return text.getvalue()
+        """Comma-separated values. Text that a spreadsheet would run as a formula is led by an apostrophe."""
+        return render.as_csv(self._lines)
 
 
 class Summary(SummaryTable):
@@ -86,11 +86,13 @@ def estimates_grid(
     first: str = "coef",
     headings: Mapping[int, str] | None = None,
     remarks: Mapping[int, str] | None = None,
+    df: float = math.inf,
 ) -> Grid:
     """A frame of estimate, error, z, p and limits. Rows may be led by a heading, or have a remark for an error."""
     levels = frame.index.nlevels
     names = [name or "" for name in frame.index.names] if levels > 1 else [""]
-    header = words(*names, first, "std err", "z", "P>|z|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]")
+    statistic = "z" if math.isinf(df) else "t"
+    header = words(*names, first, "std err", statistic, f"P>|{statistic}|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]")
     rows = []
     for number, (label, (estimate, error, z, p, *limits)) in enumerate(
         zip(frame.index, frame.to_numpy().tolist(), strict=True)

@@ -14,9 +14,9 @@ from logitchoice.design.sample import Sample
 from logitchoice.estimation.covariance import numerical_root
 from logitchoice.exceptions import LogitChoiceError, unknown
 from logitchoice.likelihoods.population import Population
-from logitchoice.postestimation import effects, fit_quality, model_tests, prediction, priors, welfare, willingness
+from logitchoice.postestimation import effects, fit_quality, model_tests, odds, prediction, priors, welfare, willingness
 from logitchoice.postestimation.derived import Derived
-from logitchoice.postestimation.inference import ChiSquaredTest, exponentiated_interval, z_values
+from logitchoice.postestimation.inference import ChiSquaredTest
 from logitchoice.postestimation.scenarios import reweighted, warn_of_incomplete
 from logitchoice.postestimation.tastes import RandomTastes, SegmentTastes
 from logitchoice.report.entries import Entry
@@ -73,7 +73,8 @@ class ChoiceResults(Displayed, Estimates):
         notes: Sequence[str] = (),
     ) -> Derived:
         notes = notes if self.converged else ["The fit did NOT converge, so these are not valid.", *notes]
-        return Derived(title, values, root, rows, columns, notes, facts={"Covariance": self._covariance.description})
+        facts = {"Covariance": self._covariance.description}
+        return Derived(title, values, root, rows, columns, notes, facts=facts, df=self._covariance.df)
 
     def _averaging_sample(self, data: Any, outcome: bool = False) -> tuple[Sample, pd.DataFrame]:
         """A sample with its weights, and the frame behind it."""
@@ -116,7 +117,8 @@ class ChoiceResults(Displayed, Estimates):
     ) -> Summary:
         """As `summary`, but with DataFrames for its ``tables``."""
         found = self.summary(yname, xname, title, alpha)
-        columns = ["Coef.", "Std.Err.", "z", "P>|z|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+        statistic = "z" if np.isinf(self._covariance.df) else "t"
+        columns = ["Coef.", "Std.Err.", statistic, f"P>|{statistic}|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
         return Summary(
             found.document, [pd.DataFrame(found.tables[0].data), self.summary_frame(alpha).set_axis(columns, axis=1)]
         )
@@ -163,7 +165,8 @@ class ChoiceResults(Displayed, Estimates):
 
     def get_prediction(self, data: Any = None) -> prediction.Prediction:
         """Probabilities with standard errors and intervals."""
-        return prediction.get_prediction(self.model._prediction_sample(data), self._population, self._root)
+        sample = self.model._prediction_sample(data)
+        return prediction.get_prediction(sample, self._population, self._root, self._covariance.df)
 
     def simulate(self, data: Any = None, seed: Any = None) -> pd.Series | pd.DataFrame:
         """Draw a new outcome column from the fitted model. A person keeps their coefficients over their cases."""
@@ -344,16 +347,7 @@ class ChoiceResults(Displayed, Estimates):
 
     def odds_ratios(self) -> Derived:
         """``exp(b)`` for the utility coefficients. Intervals come from the log scale, and tests are against one."""
-        rows = [position for position, parameter in enumerate(self.model._parameters) if parameter.in_utility]
-        if not rows:
-            raise LogitChoiceError("No parameter of this model is a coefficient in utility, so none has an odds ratio.")
-        logs, errors = self._solution.params[rows], np.linalg.norm(self._root[rows], axis=1)
-        with np.errstate(over="ignore", invalid="ignore"):
-            found = self._derived(
-                "Odds ratios", np.exp(logs), np.exp(logs)[:, None] * self._root[rows], self.params.index[rows]
-            )
-
-        return replace(found, interval=partial(exponentiated_interval, logs, errors), z=z_values(logs, errors))
+        return odds.odds_ratios(self)
 
     def delta_method(self, func: Callable[[pd.Series], Any]) -> Derived:
         """Any function of the labelled parameters that gives a number, an array, a dict, a Series or a DataFrame."""

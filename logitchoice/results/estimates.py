@@ -198,6 +198,10 @@ class Estimates(LikelihoodModelResults, ResultsWrapper):
         """Schwarz's criterion, with the number of cases."""
         return float(np.log(self.nobs) * self._n_free - 2 * self.llf)
 
+    def _hypotheses(self, r_matrix: Any) -> inference.Hypotheses:
+        matrix, values = inference.constraints(r_matrix, self._names)
+        return inference.Hypotheses.of(matrix, values, self._solution.params, self._root)
+
     def t_test(self, r_matrix: Any) -> ContrastResults:
         """Test linear hypotheses one by one.
 
@@ -206,7 +210,7 @@ class Estimates(LikelihoodModelResults, ResultsWrapper):
         r_matrix : str, array or (array, array)
             As in statsmodels: ``"time = 2 * cost, income:bus = 0"``, ``R``, or ``(R, q)``.
         """
-        return inference.t_test(r_matrix, self._names, self._solution.params, self._root)
+        return inference.t_test(self._hypotheses(r_matrix), self._covariance.df)
 
     def wald_test(self, r_matrix: Any, *, use_f: bool = False, scalar: bool = True) -> ContrastResults:
         """Test linear hypotheses jointly.
@@ -220,7 +224,7 @@ class Estimates(LikelihoodModelResults, ResultsWrapper):
         scalar : bool
             Accepted as in statsmodels. The statistic is always a number.
         """
-        statistic, df = inference.wald_test(r_matrix, self._names, self._solution.params, self._root)
+        statistic, df = inference.wald_test(self._hypotheses(r_matrix))
         if use_f:
             test = ContrastResults(F=statistic / df, df_num=df, df_denom=self.df_resid)
         else:

@@ -12,9 +12,10 @@ import pandas as pd
 
 from logitchoice._version import __version__
 from logitchoice.exceptions import LogitChoiceError, listing
+from logitchoice.storage.migrations import VERSION, migrate
 from logitchoice.storage.values import Unstorable, decode_object, encode
 
-FORMAT, VERSION = "logitchoice results", 1
+FORMAT = "logitchoice results"
 
 # Each public model class, by name. Its ``_restore`` turns a state back into a model or its results.
 MODELS: dict[str, Any] = {}
@@ -45,7 +46,7 @@ def _restore(text: str | bytes, origin: str, frame: pd.DataFrame | None, objects
             f"this one reads up to version {VERSION}. Upgrade the package."
         )
     try:
-        state = json.loads(text, object_hook=decode_object)
+        state = migrate(json.loads(text, object_hook=decode_object))
         return MODELS[state["model"]]._restore(state, frame, objects)
     except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
         raise LogitChoiceError(f"{origin} is damaged: {type(error).__name__}: {error}.") from None

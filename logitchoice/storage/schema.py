@@ -18,7 +18,7 @@ from logitchoice.storage.values import Unstorable, encode
 _ROLES = ("layout", "case", "alt", "panel", "available", "weights", "freq_weights", "trials", "offsets", "outside")
 _CENSUS = ("n_cases", "n_units", "n_rows", "mean_weight", "dropped")
 _SOLUTION = ("params", "root", "llf", "converged", "retvals", "notes", "extras")
-_COVARIANCE = ("type", "root", "description", "options")
+_COVARIANCE = ("type", "root", "description", "options", "df")
 
 # What each stateful transform learns: the key in the file, and the attribute that holds it.
 _MOMENTS = {"count": "count", "mean": "mean", "squares": "squares"}

@@ -1,0 +1,35 @@
+"""Bringing the decoded contents of an older file up to the current format, one version at a time."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+State = dict[str, Any]
+
+
+def _outcome_by_outcome(state: State) -> None:
+    """An MNL's parameters ran column by column."""
+    columns = len(state["design"]["parts"]["individual"]["columns"])
+    fit = state["fit"]
+    order = np.arange(len(fit["params"])).reshape(columns, -1).T.reshape(-1)
+    fit["params"], fit["root"] = fit["params"][order], fit["root"][order]
+    fit["covariance"]["root"] = fit["covariance"]["root"][order]
+
+
+def _from_version_1(state: State) -> None:
+    if "fit" in state:
+        state["fit"]["covariance"]["df"] = np.inf
+        if state["design"]["roles"]["layout"] == "multinomial":
+            _outcome_by_outcome(state)
+
+
+_STEPS: dict[int, Callable[[State], None]] = {1: _from_version_1}
+
+VERSION = len(_STEPS) + 1
+
+
+def migrate(state: State) -> State:
+    for version in range(state["version"], VERSION):
+        _STEPS[version](state)
+    return state

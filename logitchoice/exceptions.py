@@ -80,7 +80,9 @@ def unknown(what: str, name: Any, known: Iterable[Any]) -> str:
     known = list(known)
     folded = {str(option).casefold(): option for option in known}
     close = difflib.get_close_matches(str(name).casefold(), folded, n=1)
-    hint = f" Did you mean {shown(folded[close[0]])}?" if close else ""
+    # A number that looks like another is no slip for it.
+    is_word = any(character.isalpha() for character in str(name)) or str(name).strip() in folded
+    hint = f" Did you mean {shown(folded[close[0]])}?" if close and is_word else ""
     return f"Unknown {what} {shown(name)}.{hint} Choose from: {listing(known, 12) or 'nothing'}."
 
 

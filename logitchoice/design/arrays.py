@@ -17,7 +17,9 @@ _DOUBLES_PER_TRANSPOSE = 60_000
 
 def _numeric(values: Any, what: str) -> Array:
     try:
-        matrix = np.asarray(values.toarray() if hasattr(values, "toarray") else values, float)
+        matrix = np.asarray(values.toarray() if hasattr(values, "toarray") else values)
+        # The rank test has to know how precise the values are.
+        matrix = matrix if matrix.dtype.kind == "f" else matrix.astype(float)
     except (TypeError, ValueError):
         raise DataError(f"{what} must be a table of numbers. For text or categories, use from_formula.") from None
     if matrix.ndim not in (1, 2):
@@ -29,7 +31,7 @@ def _numeric(values: Any, what: str) -> Array:
 
 def _columns_first(matrix: Array) -> Array:
     """A (K, n) copy, made in pieces that fit in the cache."""
-    copy, step = np.empty(matrix.shape[::-1]), max(_DOUBLES_PER_TRANSPOSE // max(matrix.shape[1], 1), 1)
+    copy, step = np.empty(matrix.shape[::-1], matrix.dtype), max(_DOUBLES_PER_TRANSPOSE // max(matrix.shape[1], 1), 1)
 
     def move(start: int) -> None:
         copy[:, start : start + step] = matrix[start : start + step].T
@@ -53,7 +55,7 @@ def exog_frame(exog: Any, names: Sequence[str] | None = None) -> pd.DataFrame:
         exog = exog.to_pandas()
     if isinstance(exog, pd.Series | pd.DataFrame):
         frame = exog.to_frame("x1" if exog.name is None else exog.name) if exog.ndim == 1 else exog
-        frame = frame.rename(columns=str)
+        frame = frame.rename(columns=str)  # a copy, which no later edit of the user's reaches
         if frame.columns.has_duplicates:
             raise DataError(f"exog has several columns named {listing(frame.columns[frame.columns.duplicated()])}.")
         for name in frame.columns[[not pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes]]:

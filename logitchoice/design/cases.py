@@ -28,6 +28,14 @@ class Needs:
     outcome: Sequence[Factor] = ()
     event: Any = None
     missing: str = "drop"
+    terms: Sequence[Factor] = ()
+
+    @lazy
+    def required(self) -> list[Any]:
+        """The columns in which a missing value makes a case incomplete. Terms deal with those of the others."""
+        factors = (*self.outcome, *self.terms)
+        needed = {*self.roles.columns, *(name for factor in factors for name in factor.required)}
+        return [name for name in self.columns if name in needed]
 
     @property
     def outcome_columns(self) -> list[Any]:
@@ -83,6 +91,13 @@ class Cases:
         every_row = rows is self.rows and len(rows) == len(self.table) and not self.roles.long
         return self.table if every_row else self.table.take(rows)
 
+    @property
+    def inside(self) -> Table:
+        """The table at the rows that are not the outside option's, in any order."""
+        outside = self.outside
+        rows = self.rows if outside is None else self.rows[~outside]
+        return self.table if len(rows) == len(self.table) else self.table.take(rows)
+
     def per_case(self, values: Array, reduce: np.ufunc = np.add) -> Array:
         return reduce.reduceat(values, self.starts) if self.roles.long and len(self) else values
 
@@ -100,8 +115,7 @@ class Cases:
 
     def varies(self, name: Any, skip_outside: bool = False) -> Array:
         """The cases within which a column is not constant."""
-        values = self.table.whole(name).values
-        differs = values[self.rows] != np.repeat(values[self.first], self.sizes)
+        differs = self.table.whole(name).differs(self.rows, np.repeat(self.first, self.sizes))
         if skip_outside and (outside := self.outside) is not None:
             differs &= ~outside
         return self.per_case(differs, np.logical_or)

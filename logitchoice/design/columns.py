@@ -1,8 +1,9 @@
 """Columns of any pandas dtype, read into plain arrays."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,15 +12,29 @@ from pandas.api import types
 from logitchoice._typing import Array
 from logitchoice.exceptions import DataError, listing, shown, unknown
 
+T = TypeVar("T")
+
 _TIMES = {"datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period"}
+_NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
+_COPIES_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
 
 
-def as_frame(data: Any) -> pd.DataFrame:
-    """The user's table as a DataFrame that later changes to theirs do not rearrange."""
+def _from_arrow(data: Any) -> pd.DataFrame:
+    # An integer column with a null would otherwise become floats, which cannot hold a long id.
+    frame = data.to_pandas(integer_object_nulls=True)
+    for name, dtype in frame.dtypes.items():
+        if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:
+            # It declares no order: its categories come as they were first met.
+            frame[name] = frame[name].cat.reorder_categories(dtype.categories.sort_values())
+    return frame
+
+
+def as_frame(data: Any, kept: bool = False) -> pd.DataFrame:
+    """The user's table as a DataFrame of our own. If it is to be ``kept``, no later edit of theirs reaches it."""
     if isinstance(data, pd.DataFrame):
-        return data.copy(deep=False)
+        return data.copy(deep=kept and not _COPIES_ON_WRITE)
     if hasattr(data, "to_pandas"):
-        return data.to_pandas()
+        return _from_arrow(data)
     if isinstance(data, Mapping) or getattr(getattr(data, "dtype", None), "names", None):
         try:
             return pd.DataFrame(data)
@@ -58,17 +73,49 @@ def plain_label(label: Any) -> Any:
 
 @dataclass(frozen=True)
 class Column:
-    """Numbers or flags in ``values``, or codes into ``labels``. Values mean nothing where ``missing``."""
+    """Numbers or flags in ``values``, or codes into ``labels``. Values mean nothing where ``missing``.
+
+    Floats are held in double precision. ``precision`` names the narrower type that they came in, and ``rounded`` says
+    whether it may have cost them digits.
+    """
 
     kind: str  # number, flag, text, time, category or ordered
     values: Array
     labels: pd.Index | None = None
     missing: Array | None = None
+    precision: str | None = None
+    rounded: bool = False
 
     def take(self, rows: Array | None) -> "Column":
         if rows is None:
             return self
-        return Column(self.kind, self.values[rows], self.labels, None if self.missing is None else self.missing[rows])
+        missing = None if self.missing is None else self.missing[rows]
+        return Column(self.kind, self.values[rows], self.labels, missing, self.precision, self.rounded)
+
+    @property
+    def present(self) -> Array | None:
+        """The rows that have a value, or None for all."""
+        return np.flatnonzero(~self.missing) if self.missing is not None and self.missing.any() else None
+
+    def differs(self, rows: Array, others: Array) -> Array:
+        """Whether each of some rows differs from its counterpart. Two missing values are alike."""
+        differs = self.values[rows] != self.values[others]
+        if self.missing is None:
+            return differs
+        first, second = self.missing[rows], self.missing[others]
+        return np.where(first | second, first != second, differs)
+
+    def require_exact_ids(self, what: str) -> None:
+        """Refuse floats that are too large to tell neighbouring whole numbers apart."""
+        if self.values.dtype.kind != "f" or not len(self.values):
+            return
+        limit = 2.0 ** (np.finfo(self.precision or float).nmant + 1)
+        if limit <= np.fmax.reduce(np.abs(self.values)) < np.inf:
+            raise DataError(
+                f"{what} holds ids as {self.precision or 'float64'}, which loses their last digits from {limit:,.0f} "
+                "up, so different ids may have become one. Read the column from its source as text or as integers, "
+                "as with dtype=str or dtype='Int64'."
+            )
 
     def factorized(self) -> tuple[Array, pd.Index]:
         """Codes into the values that occur, in declared order for a Categorical and otherwise sorted."""
@@ -98,46 +145,53 @@ class Column:
             f"{shown(name)} ({role}) must hold numbers, but holds {listing(labels, 3)}. Convert it with pd.to_numeric."
         )
 
-    def series(self, keep_categories: bool) -> pd.Series:
-        """The column as a formula's Python code sees it."""
-        if self.labels is None:
-            return pd.Series(
-                self.values.astype(np.int64) if self.values.dtype.kind in "iu" else self.values, copy=False
-            )
-        if self.kind == "ordered" or (keep_categories and self.kind == "category"):
-            return pd.Series(pd.Categorical.from_codes(self.values, self.labels, ordered=self.kind == "ordered"))
-        return pd.Series(self.labels.take(self.values))
+
+def _floats(values: Array) -> Column:
+    precision = values.dtype.name if values.dtype.itemsize < 8 else None
+    rounded = False
+    if precision:
+        exact = (values == np.rint(values)) & (np.abs(values) <= 2.0 ** (np.finfo(precision).nmant + 1))
+        rounded = not (exact | np.isnan(values)).all()
+    values = values.astype(float, copy=False)
+    missing = np.isnan(values) if len(values) and np.isnan(values.min()) else None
+    return Column("number", values, None, missing, precision, rounded)
+
+
+def _numbers(labels: list[Any]) -> Array:
+    """Python's numbers as an array. Whole ones never pass through a float, which could not hold a long id."""
+    exact = [label for label in labels if not isinstance(label, float | np.floating)]
+    whole = all(math.isfinite(label) and label == int(label) for label in labels)
+    if not whole or not exact or (len(exact) < len(labels) and max(map(abs, exact)) < 2**53):
+        return np.array(labels, float)
+    integers = [int(label) for label in labels]
+    return np.array(integers, np.int64 if min(integers) >= -(2**63) and max(integers) < 2**63 else object)
 
 
 def read_column(series: pd.Series, name: Any) -> Column:
     dtype = series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
         values = series.to_numpy()
-        if dtype.kind != "f":
-            return Column("flag" if dtype.kind == "b" else "number", values)
-        values = values.astype(float, copy=False)
-        return Column("number", values, None, np.isnan(values) if len(values) and np.isnan(values.min()) else None)
+        return _floats(values) if dtype.kind == "f" else Column("flag" if dtype.kind == "b" else "number", values)
     if isinstance(dtype, pd.CategoricalDtype):
         return _coded("ordered" if dtype.ordered else "category", series.array.codes.astype(np.intp), dtype.categories)
     if types.is_float_dtype(dtype):
-        return read_column(pd.Series(series.to_numpy(float, na_value=np.nan)), name)
+        return _floats(series.to_numpy(getattr(dtype, "numpy_dtype", float), na_value=np.nan))
     try:
         codes, labels = pd.factorize(series, sort=True)
     except (TypeError, NotImplementedError):
         raise DataError(f"{shown(name)} holds values that cannot be compared, such as lists or mixed types.") from None
-    labels = pd.Index(labels.tolist(), tupleize_cols=False)
-    inferred = types.infer_dtype(labels)
+    labels = labels.tolist()
+    # Blank cells do not make text of the numbers around them.
+    inferred = types.infer_dtype([label for label in labels if not _blank(label)])
     if inferred == "complex":
         raise DataError(f"{shown(name)} holds complex numbers.")
-    column = _coded("time" if inferred in _TIMES else "text", codes, labels)
-    if inferred in ("string", "mixed", "mixed-integer") and column.missing is not None:
-        # Blank cells do not make text of the numbers around them.
-        inferred = types.infer_dtype([label for label in labels if not _blank(label)])
-    plain = {"integer": np.int64, "boolean": bool}.get(inferred)
-    if plain or inferred in ("floating", "mixed-integer-float", "decimal", "empty"):
-        numbers = np.array([0 if _blank(label) else label for label in labels.tolist()] or [0], plain or float)
-        return Column("flag" if plain is bool else "number", numbers[column.values], None, column.missing)
-    return column
+    if inferred not in (*_NUMBERS, "boolean"):
+        return _coded("time" if inferred in _TIMES else "text", codes, pd.Index(labels, tupleize_cols=False))
+    column = _coded("text", codes, pd.Index(labels, object, tupleize_cols=False))
+    filled = [False if _blank(label) else label for label in labels] or [0]
+    if inferred == "boolean":
+        return Column("flag", np.array(filled, bool)[column.values], None, column.missing)
+    return Column("number", _numbers(filled)[column.values], None, column.missing)
 
 
 def _blank(label: Any) -> bool:
@@ -153,28 +207,55 @@ def _coded(kind: str, codes: Array, labels: pd.Index) -> Column:
     return Column(kind, np.maximum(codes, 0), labels if len(labels) else pd.Index([""]), missing)
 
 
+class Blend(NamedTuple):
+    """A column that takes several levels at once."""
+
+    levels: Column
+    shares: Array  # (rows, levels)
+
+
 @dataclass(frozen=True)
 class Table:
     """Some rows of a frame, in some order. Each column is read once, whichever view asks for it first.
 
-    ``replaced`` overrides columns. ``blends`` gives a factor, by its code, (rows, levels) shares in place of one level.
+    ``replaced`` and ``blends`` override columns. ``withheld`` flags the frame's rows that count as left out of it.
     """
 
     frame: pd.DataFrame
     rows: Array | None = None
     replaced: Mapping[Any, Column] = field(default_factory=dict)
-    blends: Mapping[str, Array] = field(default_factory=dict)
-    _read: dict[Any, Column] = field(default_factory=dict)
+    blends: Mapping[Any, Blend] = field(default_factory=dict)
+    withheld: Array | None = None
+    _read: dict[Any, Any] = field(default_factory=dict)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # What was read shares the frame's memory, and would be pickled as a second copy.
-        return Table, (self.frame, self.rows, self.replaced, self.blends)
+        return Table, (self.frame, self.rows, self.replaced, self.blends, self.withheld)
 
     def __len__(self) -> int:
         return len(self.frame if self.rows is None else self.rows)
 
     def __getitem__(self, name: Any) -> Column:
         return self.replaced[name] if name in self.replaced else self.whole(name).take(self.rows)
+
+    def has(self, name: Any) -> bool:
+        return name in self.replaced or name in self.frame.columns
+
+    @property
+    def index(self) -> pd.Index:
+        return self.frame.index if self.rows is None else self.frame.index[self.rows]
+
+    def remembered(self, key: tuple[Any, ...], compute: Callable[[], T]) -> T:
+        """Something about the whole frame, computed once for all of its views."""
+        if (Table, key) not in self._read:
+            self._read[Table, key] = compute()
+        return self._read[Table, key]
+
+    def on_offer(self, having: Iterable[Any]) -> "Table":
+        """All of the frame's rows that are not withheld and that have these columns, in order."""
+        masks = [*self.missing(having).values(), *([] if self.withheld is None else [self.withheld])]
+        rows = np.flatnonzero(~np.logical_or.reduce(masks)) if masks else None
+        return replace(self, rows=rows, replaced={}, blends={})
 
     def whole(self, name: Any) -> Column:
         if name not in self._read:
@@ -188,11 +269,12 @@ class Table:
             self,
             rows=rows if self.rows is None else self.rows[rows],
             replaced={name: column.take(rows) for name, column in self.replaced.items()},
-            blends={code: shares[rows] for code, shares in self.blends.items()},
+            blends={name: Blend(levels, shares[rows]) for name, (levels, shares) in self.blends.items()},
         )
 
     def replacing(self, name: Any, column: Column) -> "Table":
-        return replace(self, replaced={**self.replaced, name: column})
+        blends = {other: blend for other, blend in self.blends.items() if other != name}
+        return replace(self, replaced={**self.replaced, name: column}, blends=blends)
 
     def missing(self, names: Iterable[Any]) -> dict[Any, Array]:
         """For those of the columns that have missing values, where in the whole frame they are."""

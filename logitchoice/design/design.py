@@ -1,7 +1,7 @@
 """What a model remembers of its data's shape: enough to turn any new frame into model input."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,6 +11,14 @@ from logitchoice.design.factors import Factor
 from logitchoice.design.sparsity import Sparsity
 from logitchoice.design.specification import BINARY, CASE_PARTS, MULTINOMIAL, ROW_PARTS, Roles
 from logitchoice.likelihoods.structure import Structure
+
+
+class State(NamedTuple):
+    """One step of a column: a value on it, the name of its effect, and what the terms are there."""
+
+    value: Any
+    label: str
+    text: str
 
 
 class Coefficient(NamedTuple):
@@ -41,6 +49,8 @@ class Design:
         The data columns that describe the chooser, and not the alternatives.
     rows_per_case
         Their mean, by which `sparsity` decides what not to write out. None to write out everything.
+    states
+        For each column that enters only by steps, a value on each step.
     """
 
     formula: str | None
@@ -54,6 +64,7 @@ class Design:
     case_level: tuple[Any, ...]
     constant_columns: tuple[str, ...]
     rows_per_case: float | None = None
+    states: Mapping[Any, tuple[State, ...]] = field(default_factory=dict)
 
     @property
     def outcome_name(self) -> str:
@@ -96,6 +107,16 @@ class Design:
         return found
 
     @cached_property
+    def rounding_errors(self) -> list[float]:
+        """For each coefficient, the relative error that its column has from floats of less than double precision."""
+        errors = {}
+        for part, encoder in self.parts.items():
+            of_factor = {code: factor.rounding_error for code, factor in encoder.factors.items()}
+            for index, column in enumerate(encoder.columns if any(of_factor.values()) else ()):
+                errors[part, index] = max((of_factor[code] for code, _ in column.pieces), default=0.0)
+        return [errors.get((each.part, each.index_in_part), 0.0) for each in self.coefficients]
+
+    @cached_property
     def sparsity(self) -> Sparsity:
         slots = self.rows_per_case if self.roles.long or self.rows_per_case is None else len(self.alternatives)
         return Sparsity(self.parts, self.structure, slots)
@@ -136,6 +157,5 @@ class Design:
         if roles.panel not in columns and (roles.alt is not None or not roles.long):
             roles = replace(roles, panel=None)
         event = self.outcome_levels[1] if self.outcome_levels else None
-        return Needs(
-            roles, self.variables(*ROW_PARTS), self.variables(*CASE_PARTS), self.outcome if outcome else (), event
-        )
+        variables = self.variables(*ROW_PARTS), self.variables(*CASE_PARTS)
+        return Needs(roles, *variables, self.outcome if outcome else (), event, terms=self.factors)

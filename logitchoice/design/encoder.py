@@ -16,6 +16,7 @@ from logitchoice._typing import Array
 from logitchoice.design.columns import Table
 from logitchoice.design.factors import Factor
 from logitchoice.design.formula import Term
+from logitchoice.design.slopes import slopes
 from logitchoice.design.survey import learn_factor
 from logitchoice.exceptions import FormulaError, IdentificationError, listing
 from logitchoice.parallel import thread_map
@@ -84,31 +85,28 @@ class Encoder:
                 values *= math.prod(factor.values(table)[0] for factor in factors if not factor.levels)
         return matrix.reshape(2 * len(groups), len(table))
 
-    def encode(self, table: Table, which: Sequence[int] | None = None, held: Table | None = None) -> Array:
-        """The design, or some of its columns, as (K, rows). Categorical factors are read from ``held``, if given."""
+    def encode(
+        self, table: Table, which: Sequence[int] | None = None, given: Mapping[str, Array] | None = None
+    ) -> Array:
+        """The design, or some of its columns, as (K, rows). Factors, by their code, can be ``given`` other values."""
         columns = self.columns if which is None else [self.columns[i] for i in which]
         if not columns or not len(table):
             return np.empty((len(columns), len(table)))
         large = len(table) >= _MANY_ROWS
-        if large and (own := self._as_stored(columns, table)) is not None:
+        if large and not given and (own := self._as_stored(columns, table)) is not None:
             return own
-        matrix = np.empty((len(columns), len(table)))
-        categorical = table if held is None else held
-        shared = {}
-        for code in {code for column in columns for code, _ in column.pieces} - set(categorical.blends):
+        matrix, shared = np.empty((len(columns), len(table))), dict(given or {})
+        for code in {code for column in columns for code, _ in column.pieces} - set(shared):
             factor = self.factors[code]
             # Plain numeric columns are read as they are needed, so that no second copy of the data builds up.
             if factor.levels is not None or not factor.bare:
-                shared[code] = factor.values(table if factor.levels is None else categorical)
+                shared[code] = factor.expected(table)
 
         def piece(code: str, pick: int | tuple[float, ...]) -> Array:
-            factor = self.factors[code]
-            if code in categorical.blends:
-                shares = categorical.blends[code]
-                return shares[:, pick] if isinstance(pick, int) else shares @ np.array(pick)
-            if factor.levels is None and isinstance(pick, int):
-                return (shared[code] if code in shared else factor.values(table))[pick]
-            return shared[code] == pick if isinstance(pick, int) else np.array(pick)[shared[code]]
+            values = shared[code] if code in shared else self.factors[code].expected(table)
+            if values.ndim == 2:  # Numbers, or the shares of a blend's levels.
+                return values[pick] if isinstance(pick, int) else np.array(pick) @ values
+            return values == pick if isinstance(pick, int) else np.array(pick)[values]
 
         def fill(index: int) -> None:
             pieces = columns[index].pieces
@@ -118,6 +116,17 @@ class Encoder:
                     matrix[index] *= piece(code, pick)
 
         list((thread_map if large else map)(fill, range(len(columns))))
+        return matrix
+
+    def slopes(self, table: Table, name: Any, spread: float) -> Array:
+        """The derivatives of the columns that are `using` a data column, by the product rule. Steps add nothing."""
+        which = self.using(name)
+        matrix = np.zeros((len(which), len(table)))
+        for code, factor in self.factors.items():
+            if name in factor.columns and not factor.shape(name).is_flat and len(table):
+                rows = [row for row, index in enumerate(which) if code in dict(self.columns[index].pieces)]
+                given = {code: slopes(factor, table, name, spread).values}
+                matrix[rows] += self.encode(table, [which[row] for row in rows], given)
         return matrix
 
     def _as_stored(self, columns: Sequence[DesignColumn], table: Table) -> Array | None:

@@ -1,62 +1,165 @@
-"""Reading the Python code of a factor: the names that it uses, and its stateful calls."""
+"""A factor's code as a tree of what it does to the data's columns, and what follows from that."""
 
 import ast
-from functools import lru_cache
-from types import CodeType
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from enum import IntEnum, auto
+from functools import cached_property, lru_cache
+from typing import Any
 
-from logitchoice.design.formula import parse_code
-from logitchoice.exceptions import FormulaError
-
-
-class _Names(NamedTuple):
-    values: tuple[str, ...]  # Read as variables,
-    quoted: tuple[str, ...]  # through Q(),
-    called: tuple[str, ...]  # or called.
+from logitchoice.design import functions
+from logitchoice.design.functions import Form, Function, Gaps, Reach
+from logitchoice.design.syntax import Reader, parsed
 
 
-def _quoted_name(node: ast.AST) -> str | None:
-    match node:
-        case ast.Call(func=ast.Name(id="Q"), args=[ast.Constant(value=str(name))]):
-            return name
-    return None
+class Shape(IntEnum):
+    """How a value moves with one column, all others held. Up to `STAIRS` it is flat between its jumps."""
+
+    CONSTANT = auto()
+    STEPS = auto()
+    STAIRS = auto()
+    LINEAR = auto()
+    LINEAR_WITH_STEPS = auto()
+    CURVED = auto()
+    UNKNOWN = auto()
+
+    @property
+    def is_flat(self) -> bool:
+        return self <= Shape.STAIRS
 
 
-@lru_cache(maxsize=1024)
-def names_in(code: str) -> _Names:
-    nodes = list(ast.walk(parse_code(code)))
-    functions = [node.func for node in nodes if isinstance(node, ast.Call) and isinstance(node.func, ast.Name)]
-    variables = [node for node in nodes if isinstance(node, ast.Name) and node not in functions]
-    local = {node.id for node in variables if isinstance(node.ctx, ast.Store)}
-    local |= {node.arg for node in nodes if isinstance(node, ast.arg)}
-    return _Names(
-        tuple(dict.fromkeys(node.id for node in variables if node.id not in local)),
-        tuple(name for node in nodes if (name := _quoted_name(node)) is not None),
-        tuple(node.id for node in functions if node.id != "Q"),
-    )
+@dataclass(frozen=True, eq=False)
+class Node:
+    """A piece of code. One with a ``column`` is that column, and one with no ``columns`` is a constant."""
+
+    syntax: ast.expr
+    function: Function = functions.SUM
+    operands: tuple["Node", ...] = ()
+    settings: tuple["Node", ...] = ()
+    column: Any = None
+
+    @cached_property
+    def columns(self) -> frozenset[Any]:
+        own = [] if self.column is None else [self.column]
+        return frozenset(own).union(*(node.columns for node in (*self.operands, *self.settings)))
+
+    @property
+    def inputs(self) -> list["Node"]:
+        """The pieces beneath it through which the data reach its value."""
+        beneath = self.operands if self.function.learned else (*self.operands, *self.settings)
+        return [node for node in beneath if node.columns]
+
+    def walk(self) -> Iterator["Node"]:
+        yield self
+        for node in self.inputs:
+            yield from node.walk()
+
+    @property
+    def reach(self) -> Reach:
+        # A column given as a setting, as in x.isin(z), is read whole.
+        as_setting = any(node in self.settings for node in self.inputs)
+        return Reach.COLUMN if as_setting and self.function.reach is Reach.ROW else self.function.reach
+
+    @property
+    def is_step(self) -> bool:
+        return self.function.form in (Form.THRESHOLD, Form.STAIRS)
+
+    def shape(self, column: Any) -> Shape:
+        if self.column is not None:
+            return Shape.LINEAR if self.column == column else Shape.CONSTANT
+        moving = {node: shape for node in self.inputs if (shape := node.shape(column)) is not Shape.CONSTANT}
+        for position, node in enumerate(self.operands):
+            if node in moving and position == self.function.condition:
+                moving[node] = Shape.STEPS
+        roughest = max(moving.values(), default=Shape.CONSTANT)
+        form = self.function.form
+        if form is Form.THRESHOLD:
+            return min(roughest, Shape.STEPS)
+        if form is Form.STAIRS:
+            return min(roughest, Shape.STAIRS)
+        if roughest.is_flat:
+            return roughest
+        if form is Form.UNKNOWN or roughest is Shape.UNKNOWN:
+            return Shape.UNKNOWN
+        return self._linear_shape(moving) or Shape.CURVED
+
+    def _linear_shape(self, moving: Mapping["Node", Shape]) -> Shape | None:
+        form, shapes = self.function.form, set(moving.values())
+        alone = len(moving) == 1
+        if alone and (form is Form.PRODUCT or (form is Form.QUOTIENT and self.operands[0] in moving)):
+            return max(shapes)
+        if form is not Form.SUM or Shape.STAIRS in shapes:
+            return None
+        if Shape.STEPS not in shapes:
+            return max(shapes)
+        return max(*shapes, Shape.LINEAR_WITH_STEPS) if self.function.condition is None else None
+
+    def rounds(self, column: Any) -> bool:
+        """Whether the column reaches the value through stairs, with no threshold after them."""
+        if self.function.form is Form.THRESHOLD or not self.inputs:
+            return False
+        if self.function.form is Form.STAIRS:
+            return self.shape(column) is Shape.STAIRS
+        return any(node.rounds(column) for node in self.inputs)
+
+    def gates(self, column: Any) -> list["Node"]:
+        """The largest pieces that read this column and no other. It reaches the value through them alone."""
+        if self.columns == {column}:
+            return [self]
+        return [gate for node in self.inputs if column in node.columns for gate in node.gates(column)]
 
 
-@lru_cache(maxsize=1024)
-def compiled(code: str, stateful: tuple[str, ...]) -> tuple[CodeType, list[tuple[str, CodeType]]]:
-    """The expression, and each stateful call in it, innermost first. Call ``i`` goes to ``__stateful__[i]``."""
-    calls: list[tuple[str, CodeType]] = []
+class Expression:
+    """The code of a factor, given which pieces of it are columns, and the `outline` of the caller's values."""
 
-    def build(node: Any) -> CodeType:
-        return compile(ast.fix_missing_locations(ast.Expression(node)), "<formula>", "eval")
+    def __init__(self, text: str, columns: tuple[tuple[str, Any], ...], outlines: tuple[tuple[str, Any], ...]) -> None:
+        self.code, self._columns = parsed(text), dict(columns)
+        self.reader = Reader(self.code, dict(outlines))
+        self.root = self._node(self.code.root)
 
-    class Rewriter(ast.NodeTransformer):
-        def visit_Call(self, node: ast.Call) -> ast.AST:
-            self.generic_visit(node)
-            if isinstance(node.func, ast.Name) and (name := node.func.id) in stateful:
-                node.func = parse_code(f"__stateful__[{len(calls)}]").body
-                calls.append((name, build(node)))
-            return node
+    def is_column(self, syntax: ast.expr) -> bool:
+        return self.code.text(syntax) in self._columns and not isinstance(syntax, ast.Constant)
 
-    try:
-        return build(Rewriter().visit(parse_code(code).body)), calls
-    except SyntaxError as error:
-        raise FormulaError(f"Cannot read {code!r} in the formula: {error.msg}.") from None
+    def _node(self, syntax: ast.expr) -> Node:
+        text = self.code.text(syntax)
+        if self.is_column(syntax):
+            return Node(syntax, column=self._columns[str(text)])
+        if text in self.reader.outlines:
+            return Node(syntax)
+        function, operands, settings = self.reader.call(syntax)
+        return Node(syntax, function, tuple(map(self._node, operands)), tuple(map(self._node, settings)))
+
+    @cached_property
+    def reaches(self) -> set[Reach]:
+        return {node.reach for node in self.root.walk()}
+
+    @property
+    def reads_other_rows(self) -> bool:
+        return bool(self.reaches & {Reach.COLUMN, Reach.NEIGHBOURS})
+
+    @property
+    def is_opaque(self) -> bool:
+        """Whether the data pass through a function of which nothing is known."""
+        return Reach.UNKNOWN in self.reaches
+
+    @cached_property
+    def filled(self) -> tuple[Any, ...] | None:
+        """The columns whose missing values it deals with; or None if it neither fills nor makes missing values."""
+        nodes = [node for node in self.root.walk() if node.function.gaps is not Gaps.IGNORES]
+        if not nodes:
+            return None
+        handled = {name for node in nodes if node.function.gaps is Gaps.HANDLES for name in node.columns}
+        replaced = {name for node in nodes for name in node.columns}
+        # A comparison would turn a missing value into False, and anything unknown might.
+        compared: set[Any] = set()
+        for node in self.root.walk():
+            hides = node.is_step and not node.function.learned or node.reach is Reach.UNKNOWN
+            condition = node.function.condition
+            if hides:
+                compared |= node.columns
+            elif condition is not None and condition < len(node.operands):
+                compared |= node.operands[condition].columns
+        return tuple(name for name in dict.fromkeys(self._columns.values()) if name in handled | (replaced - compared))
 
 
-def sole_column(node: ast.AST) -> str | None:
-    return node.id if isinstance(node, ast.Name) else _quoted_name(node)
+expression = lru_cache(maxsize=1024)(Expression)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from logitchoice.design.labels import local_levels, merge_levels, refuse_near_tw
 from logitchoice.design.sample import Sample, build_sample
 from logitchoice.design.selection import refuse_varying_in_unit, select_cases
 from logitchoice.design.specification import BINARY, CASE_PARTS, PARTS, ROW_PARTS, Specification
+from logitchoice.design.states import learn_states
+from logitchoice.design.survey import fitted_to
 from logitchoice.exceptions import DataError, FormulaError, counted, shown, unknown, warn
 from logitchoice.parallel import total
 from logitchoice.partitions import Partitions, Viewed
@@ -103,11 +106,11 @@ def _position(option: str, label: Any, alternatives: tuple[Any, ...]) -> int:
 
 
 def _part_table(part: str, cases: Cases) -> Table:
-    if part in CASE_PARTS:
-        return cases.view(cases.first)
-    outside = cases.outside
-    rows = cases.rows if outside is None else cases.rows[~outside]
-    return cases.table if len(rows) == len(cases.table) else cases.table.take(rows)
+    return cases.view(cases.first) if part in CASE_PARTS else cases.inside
+
+
+def _outcome_table(cases: Cases) -> Table:
+    return cases.view(cases.rows)
 
 
 def _varying(names: list[Any], cases: Cases) -> set[Any]:
@@ -115,7 +118,10 @@ def _varying(names: list[Any], cases: Cases) -> set[Any]:
     sizes = cases.sizes[:_CASES_THAT_USUALLY_TELL]
     rows = slice(sizes.sum())
     head = replace(cases, sizes=sizes, rows=cases.rows[rows], alts=None if cases.alts is None else cases.alts[rows])
-    return {name for name in names if any(some.varies(name, skip_outside=True).any() for some in (head, cases))}
+    # Where one product faces the outside option, that is all that an attribute can differ from.
+    outside = cases.outside
+    skip_outside = outside is not None and bool((cases.per_case((~outside).astype(int)) > 1).any())
+    return {name for name in names if any(some.varies(name, skip_outside).any() for some in (head, cases))}
 
 
 def _extremes(name: Any, cases: Cases) -> set[Any]:
@@ -163,6 +169,7 @@ def learn(specification: Specification, frames: Partitions) -> tuple[Design, Par
         specification.outcome,
         specification.event,
         specification.missing,
+        list(specification.factors.values()),
     )
     cases = frames.transform(partial(select_cases, needs=needs))
     counts = total(cases.gather(_count))
@@ -181,11 +188,11 @@ def learn(specification: Specification, frames: Partitions) -> tuple[Design, Par
             specification.terms[part], specification.factors, tables, constant=part in CASE_PARTS
         )
     constants = _constant_columns(parts, specification, cases)
-    varying = set().union(*cases.gather(partial(_varying, variables(*ROW_PARTS))))
+    varying = set().union(*cases.gather(partial(_varying, variables(*ROW_PARTS)))) - set(variables(*CASE_PARTS))
     design = Design(
         specification.formula,
         roles,
-        specification.outcome,
+        tuple(fitted_to(factor, Viewed(cases, _outcome_table)) for factor in specification.outcome),
         max(cases.gather(lambda piece: piece.outcome_levels), key=len),
         alternatives,
         0 if specification.base is None else _position("base", specification.base, alternatives),
@@ -196,6 +203,7 @@ def learn(specification: Specification, frames: Partitions) -> tuple[Design, Par
         census.rows_per_case if specification.sparse else None,
     )
     _check_parameters(design)
+    design = replace(design, states=learn_states(design, Viewed(cases, attrgetter("inside"))))
     return design, cases.transform(partial(build_sample, design, outcome=True, mean_weight=census.mean_weight)), census
 
 

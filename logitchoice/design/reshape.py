@@ -22,7 +22,10 @@ def _stacked(
     found = [name for name in names if name in frame.columns]
     advice = " If that alternative has no such attribute, say what to put there, as in fill_value=0."
     require_columns(frame, names if fill_value is None or not found else found, advice if found else "")
-    pieces = [frame[name] if name in found else pd.Series(fill_value, frame.index) for name in names]
+    # Beside single precision, the filling must not widen the column: that would change what a threshold means.
+    narrow = all(frame[name].dtype == np.float32 for name in found) and isinstance(fill_value, int | float)
+    filling = pd.Series(fill_value, frame.index, np.float32 if narrow else None)
+    pieces = [frame[name] if name in found else filling for name in names]
     return pd.concat(pieces, ignore_index=True), found
 
 

@@ -15,10 +15,11 @@ from logitchoice.design.blocks import long_blocks, wide_blocks
 from logitchoice.design.cases import Cases, case_ids
 from logitchoice.design.columns import Column, Table, require_columns
 from logitchoice.design.design import Design
-from logitchoice.design.factors import Factor
+from logitchoice.design.factors import Factor, reads_other_rows
+from logitchoice.design.pointwise import is_pointwise
 from logitchoice.design.selection import select_cases
 from logitchoice.design.specification import PARTS, ROW_PARTS, Roles
-from logitchoice.exceptions import DataError, FormulaError, counted, listing, unknown
+from logitchoice.exceptions import DataError, counted, listing, unknown
 
 DEFAULT_ALT = "alt"
 
@@ -81,6 +82,7 @@ class Sample:
 
     def case_labels(self, column: Column, what: str) -> tuple[Array, pd.Index]:
         """Codes for each case, and their labels, from a column with a value for each input row."""
+        column.require_exact_ids(what)
         if column.missing is not None and (lacking := column.missing[self.first]).any():
             raise DataError(f"{what} is missing in {counted(lacking.sum(), 'case')}: {listing(self.ids(lacking))}.")
         if self.roles.long:
@@ -94,6 +96,14 @@ class Sample:
         if differs.any():
             split = np.unique(np.repeat(np.arange(len(self.sizes)), self.sizes)[differs])
             raise DataError(f"{what} varies within the cases {listing(self.ids(split))}. It needs one value per case.")
+
+    @property
+    def inside(self) -> Table:
+        """The table at the rows used, less those of the outside option."""
+        outside = self.blocks[0].structure.outside if self.blocks else None
+        if outside is None:
+            return self.table.take(self.rows)
+        return self.table.take(np.concatenate([block.rows[block.slot_alts != outside] for block in self.blocks]))
 
     def with_blocks(self, blocks: list[Any]) -> "Sample":
         return replace(self, blocks=blocks)
@@ -160,10 +170,14 @@ def build_sample(
 def require_pointwise(factors: Iterable[Factor]) -> None:
     for factor in factors:
         if not factor.pointwise:
-            raise FormulaError(
-                f"{factor.code} depends on which other rows are in the data, so it would mean something else on other "
-                "data. Use center() or standardize(), or compute it as a column before fitting."
-            )
+            raise reads_other_rows(factor)
+
+
+def _test_unknown_functions(design: Design, cases: Cases) -> None:
+    """One that kept to its own row in the estimation data can still read others here, as to fill a rare code."""
+    for factor in design.factors:
+        if factor.is_opaque and not is_pointwise(factor, cases.inside):
+            raise reads_other_rows(factor)
 
 
 def new_sample(
@@ -183,9 +197,14 @@ def new_sample(
     if labelled and design.roles.long and design.roles.alt is None and DEFAULT_ALT in frame.columns:
         design = replace(design, roles=replace(design.roles, alt=DEFAULT_ALT))
     require_pointwise(design.factors)
+    if outcome:
+        # An outcome that is worked out within groups, as the best of each case, means the same on any data.
+        require_pointwise(factor for factor in design.outcome if ".groupby(" not in factor.code)
     needs = design.needs(frame.columns, outcome=outcome, weights=weights)
     require_columns(frame, needs.columns, " The model was fitted with it, so new data need it too.")
-    return build_sample(design, select_cases(frame, needs, kept=None), outcome=outcome, closed=closed)
+    cases = select_cases(frame, needs, kept=None)
+    _test_unknown_functions(design, cases)
+    return build_sample(design, cases, outcome=outcome, closed=closed)
 
 
 def with_group_sizes(design: Design, sample: Sample, frame: pd.DataFrame) -> Sample:

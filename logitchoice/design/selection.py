@@ -11,6 +11,7 @@ from logitchoice._typing import Array
 from logitchoice.design import outcome as outcomes
 from logitchoice.design.cases import MISSING, ONE_ALTERNATIVE, ZERO_WEIGHT, Cases, Needs, case_ids
 from logitchoice.design.columns import Column, Table, only_columns, plain_label
+from logitchoice.design.factors import Factor
 from logitchoice.design.specification import AGGREGATE, BINARY, LONG, Roles, named
 from logitchoice.exceptions import DataError, counted, listing, shown
 
@@ -33,9 +34,15 @@ def _empty_rows(table: Table, columns: Sequence[Any], source: pd.DataFrame) -> A
     return empty
 
 
-def _present(table: Table, columns: Sequence[Any], live: Array) -> Array | None:
-    """The live rows that have all of these columns, or None for every row."""
-    present = live & ~_any(table.missing(columns), len(table))
+def _gaps(table: Table, factors: Sequence[Factor]) -> dict[Any, Array]:
+    """Where the terms that fill or make missing values still have one."""
+    found = {factor.code: factor.gaps(table) for factor in factors if factor.filled is not None}
+    return {code: mask for code, mask in found.items() if mask.any()}
+
+
+def _present(missing: dict[Any, Array], live: Array) -> Array | None:
+    """The live rows in which nothing is missing, or None for every row."""
+    present = live & ~_any(missing, len(live))
     return None if present.all() else np.flatnonzero(present)
 
 
@@ -53,7 +60,8 @@ def _read_counts(table: Table, needs: Needs, live: Array) -> tuple[Array | None,
     grouped = len(names) == 2 or roles.trials is not None
     if not names or not (roles.long or grouped):
         return None, ()
-    rows = _present(table, [*needs.outcome_columns, *named(roles.trials)], live)
+    required = [*(name for factor in needs.outcome for name in factor.required), *named(roles.trials)]
+    rows = _present(table.missing(required) | _gaps(table, needs.outcome), live)
     present = table.take(rows)
     pair: tuple[Any, ...] = ()
     if not len(present):
@@ -79,12 +87,15 @@ def _read_counts(table: Table, needs: Needs, live: Array) -> tuple[Array | None,
 def _unavailable(table: Table, roles: Roles, live: Array) -> Array:
     if roles.available is None:
         return np.zeros(len(table), bool)
-    rows = _present(table, [roles.available], live)
+    rows = _present(table.missing([roles.available]), live)
     return _spread(~outcomes.flags(roles.available, table.take(rows)[roles.available], "available"), rows, len(table))
 
 
-def _refuse_missing_ids(table: Table, roles: Roles, live: Array) -> None:
-    for name, mask in table.missing(named(*roles.case, roles.alt, roles.panel)).items():
+def _check_ids(table: Table, roles: Roles, live: Array) -> None:
+    ids = named(*roles.case, roles.alt, roles.panel)
+    for name in ids:
+        table.whole(name).require_exact_ids(shown(name))
+    for name, mask in table.missing(ids).items():
         if (lacking := mask & live).any():
             raise DataError(
                 f"The id {shown(name)} is missing in {counted(lacking.sum(), 'row')}, at index "
@@ -126,8 +137,9 @@ def _sorted_cases(table: Table, roles: Roles, live: Array) -> Cases:
 
 def _drop_incomplete(cases: Cases, needs: Needs) -> Cases:
     outside, attributes = cases.outside, {*needs.row_variables, *needs.case_variables, *needs.roles.offset_columns}
-    lacking = {}
-    for name, mask in cases.table.missing(needs.columns).items():
+    attributes |= {factor.code for factor in needs.terms}
+    missing, lacking = cases.table.missing(needs.required) | _gaps(cases.table, (*needs.outcome, *needs.terms)), {}
+    for name, mask in missing.items():
         mask = mask[cases.rows]
         if outside is not None and name in attributes and name not in needs.outcome_columns:
             mask &= ~(outside & np.repeat((cases.sizes > 1) | (name not in needs.case_variables), cases.sizes))
@@ -165,10 +177,9 @@ def _check_constancy(cases: Cases, needs: Needs) -> None:
 def refuse_varying_in_unit(cases: Cases, name: Any, role: str) -> None:
     if (units := cases.units()) is None or not len(units):
         return
-    values = cases.table.whole(name).values[cases.first]
-    one_each = np.empty(units.max() + 1, values.dtype)
-    one_each[units] = values
-    if (differs := values != one_each[units]).any():
+    one_each = np.empty(units.max() + 1, np.intp)
+    one_each[units] = cases.first
+    if (differs := cases.table.whole(name).differs(cases.first, one_each[units])).any():
         people = cases.table.frame[cases.roles.panel].iloc[cases.first[differs]].unique()
         raise DataError(
             f"{shown(name)} ({role}) varies within {shown(cases.roles.panel)} {listing(people)}. It must have one "
@@ -231,6 +242,8 @@ def select_cases(source: pd.DataFrame, needs: Needs, kept: Sequence[Any] | None 
     table = Table(source if kept is None else only_columns(source, [*needs.columns, *kept]))
     live = ~_empty_rows(table, needs.columns, source)
     unavailable = _unavailable(table, roles, live)
+    if (withheld := unavailable | ~live).any():
+        table = replace(table, withheld=withheld)
     counts, levels = _read_counts(table, needs, live)
     if roles.long and counts is not None and (wrong := unavailable & (counts > 0)).any():
         ids = case_ids(table.frame, roles, np.flatnonzero(wrong))
@@ -239,7 +252,7 @@ def select_cases(source: pd.DataFrame, needs: Needs, kept: Sequence[Any] | None 
             f"Correct {shown(roles.available)}, or drop those cases."
         )
     live &= ~unavailable
-    _refuse_missing_ids(table, roles, live)
+    _check_ids(table, roles, live)
     found: dict[str, Any] = {"counts": counts, "outcome_levels": levels, "unavailable": np.flatnonzero(unavailable)}
     cases = _drop_incomplete(replace(_sorted_cases(table, roles, live), **found), needs)
     _check_constancy(cases, needs)

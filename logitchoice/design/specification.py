@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from logitchoice._typing import Array
+from logitchoice.design.binding import find_factor
 from logitchoice.design.columns import aligned, index_advice, require_columns
-from logitchoice.design.factors import Factor, find_factor
+from logitchoice.design.factors import Factor
 from logitchoice.design.formula import Formula, Term, parse, parse_terms
 from logitchoice.exceptions import DataError, FormulaError, require_option, shown
 
@@ -177,4 +178,14 @@ def subset_rows(frame: pd.DataFrame, subset: Any) -> Array:
         return np.flatnonzero(mask.to_numpy(bool, na_value=False))
     if np.ndim(subset) != 1 or not pd.Index(subset).isin(frame.index).all():
         raise DataError("subset must be a boolean mask with a value for each row, or labels from the data's index.")
-    return frame.index.get_indexer_for(subset)
+    rows = frame.index.get_indexer_for(subset)
+    if len(np.unique(rows)) == len(rows) == len(subset):
+        return rows
+    # Labels that repeat are plain only if the subset has each as often as the index does.
+    rows, wanted = np.flatnonzero(frame.index.isin(subset)), pd.Index(subset).value_counts()
+    if len(rows) != len(subset) or not frame.index[rows].value_counts()[wanted.index].eq(wanted).all():
+        raise DataError(
+            "subset has labels that repeat, in itself or in the data's index, so it is not clear which rows it "
+            "means. Pass a boolean mask, such as data.index.isin(labels); to repeat rows, use freq_weights=."
+        )
+    return rows

@@ -5,16 +5,16 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from logitchoice import limits
-from logitchoice._typing import Array
 from logitchoice.design.columns import Column, Table
+from logitchoice.design.dtypes import ColumnType
 from logitchoice.design.factors import Factor
 from logitchoice.design.labels import local_levels, merge_levels, refuse_disguised_numbers, refuse_near_twins
+from logitchoice.design.pointwise import is_pointwise
 from logitchoice.design.transforms import Categorised
-from logitchoice.exceptions import DataError, FormulaError, LogitChoiceError, listing
+from logitchoice.exceptions import DataError, FormulaError, listing, shown
 from logitchoice.partitions import Partitions
 
 
@@ -23,38 +23,44 @@ class _Survey(NamedTuple):
     levels: tuple[list[Any], pd.Index | None] | None
     width: int
     box: Categorised | None
-    pointwise: bool
-
-
-def _is_pointwise(factor: Factor, table: Table, value: Column | Array) -> bool:
-    """Whether the two most extreme rows keep their values when each is evaluated alone."""
-    ranking = value.values if isinstance(value, Column) else value[:, 0]
-    for row in (ranking.argmin(), ranking.argmax()):
-        try:
-            alone, _ = factor.raw(table.take(np.array([row, row])))
-        except LogitChoiceError:
-            return False
-        if isinstance(value, Column) and isinstance(alone, Column) and value.kind != "number":
-            same = alone.levels() == value.take(np.array([row])).levels()
-        else:
-            first, second = (part.values if isinstance(part, Column) else part for part in (alone, value))
-            same = first[0].shape == second[row].shape and np.allclose(first[0], second[row], 1e-9, 0, True)
-        if not same:
-            return False
-    return True
 
 
 def _survey(factor: Factor, table: Table) -> _Survey | None:
     if not len(table):
         return None
     if factor.bare and not factor.declared_categorical and table.whole(factor.columns[0]).kind == "number":
-        return _Survey("number", None, 1, None, True)
+        return _Survey("number", None, 1, None)
     value, box = factor.raw(table)
-    pointwise = factor.bare or _is_pointwise(factor, table, value)
     if not isinstance(value, Column):
-        return _Survey("number", None, value.shape[1], None, pointwise)
-    categorical = box is not None or value.kind != "number"
-    return _Survey(value.kind, local_levels(value) if categorical else None, 1, box, pointwise)
+        return _Survey("number", None, value.shape[1], None)
+    if box is None and value.kind == "number":
+        return _Survey("number", None, 1, None)
+    value.require_exact_ids(factor.code)
+    return _Survey(value.kind, local_levels(value), 1, box)
+
+
+def _column_types(factor: Factor, table: Table) -> dict[Any, ColumnType] | None:
+    if not len(table):
+        return None
+    reads_codes = factor.is_opaque or ".cat." in factor.code
+    types = {name: ColumnType.of(table.whole(name), reads_codes) for name in factor.columns}
+    # A column as it stands is matched to its levels by label, whatever their order.
+    return {name: replace(each, categories=None) for name, each in types.items()} if factor.shows_column else types
+
+
+def with_types(factor: Factor, tables: Partitions) -> Factor:
+    """The factor, remembering the dtypes of its columns."""
+    first, *others = filter(None, tables.gather(partial(_column_types, factor)))
+    for name in first:
+        # Partitions can differ in whether their floats are whole, and in the categories that they have met.
+        if any(other[name].categories != first[name].categories for other in others):
+            raise DataError(
+                f"{factor.code} depends on the categories of {shown(name)}, which differ between partitions. Give it "
+                "one CategoricalDtype with all of them."
+            )
+        if any(other[name].rounded for other in others):
+            first[name] = replace(first[name], rounded=True)
+    return replace(factor, types=first)
 
 
 def _memorize(factor: Factor, transform: Any, table: Table) -> Any:
@@ -73,14 +79,27 @@ def _finish(code: str, transform: Any) -> Any:
     return transform
 
 
-def learn_factor(factor: Factor, tables: Partitions) -> tuple[Factor, Any]:
-    """The factor with its transforms fitted and its levels found, and the contrast that it asks for."""
+def _with_transforms(factor: Factor, tables: Partitions) -> Factor:
     for transform in factor.new_transforms():
         fitted = tables.fold(partial(_memorize, factor), transform, partial(_finish, factor.code))
         factor = replace(factor, transforms=(*factor.transforms, fitted))
+    return factor
+
+
+def fitted_to(factor: Factor, tables: Partitions) -> Factor:
+    """The factor with its dtypes remembered and its transforms fitted, and any unknown function in it tested."""
+    factor = with_types(factor, tables)
+    fitted = _with_transforms(factor, tables)
+    if factor.pointwise and factor.is_opaque and not all(tables.gather(partial(is_pointwise, fitted))):
+        return _with_transforms(replace(factor, pointwise=False), tables)
+    return fitted
+
+
+def learn_factor(factor: Factor, tables: Partitions) -> tuple[Factor, Any]:
+    """The factor, `fitted_to` the data and with its levels found; and the contrast that it asks for."""
+    factor = fitted_to(factor, tables)
     surveys = [survey for survey in tables.gather(partial(_survey, factor)) if survey]
     first = surveys[0]
-    factor = replace(factor, pointwise=all(survey.pointwise for survey in surveys))
     if first.levels is None:
         return replace(factor, width=first.width), None
     levels = merge_levels(survey.levels for survey in surveys if survey.levels)

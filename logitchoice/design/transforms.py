@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import patsy
 import patsy.builtins
 from patsy import mgcv_cubic_splines, splines
-
-from logitchoice._typing import Array
 
 
 @dataclass(frozen=True)
@@ -38,15 +37,16 @@ class Standardize:
     def memorize_finish(self) -> None:
         """Nothing is left to do: the moments are kept up to date."""
 
-    def transform(self, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0) -> Array:
-        values = np.asarray(x, float) - (self.mean if center else 0)
+    def transform(self, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0) -> Any:
+        values = x.astype(float) if isinstance(x, pd.Series) else np.asarray(x, float)
+        values = values - (self.mean if center else 0)
         return values / np.sqrt(self.squares / (self.count - ddof)) if rescale else values
 
 
 class Center(Standardize):
     """patsy's ``center``."""
 
-    def transform(self, x: Any, center: bool = True, rescale: bool = False, ddof: int = 0) -> Array:
+    def transform(self, x: Any, center: bool = True, rescale: bool = False, ddof: int = 0) -> Any:
         return super().transform(x, rescale=False)
 
 

@@ -25,8 +25,9 @@ COARSE_STRIDE = 12
 _WELL_CONDITIONED = 1e-5
 _WORTH_ROTATING = 1e-2
 _DEPENDENT = 1e-11
-_ROUNDING = 2e-13  # relative to the size of the values
 _MOST_REPORTED = 20
+
+ROUNDING = 2e-13  # in double precision, relative to the size of the values
 
 
 class Dependent(Exception):
@@ -72,10 +73,10 @@ def _triangle(columns: Array) -> Array:
     return np.asarray(np.linalg.qr(columns.reshape(size, -1).T, mode="r")) if size else np.empty((0, 0))
 
 
-def _rotation(triangles: list[Array], rows: int, sizes: Array, rotatable: Array) -> Array:
+def _rotation(triangles: list[Array], rows: int, noise: Array, rotatable: Array) -> Array:
     """``T`` such that ``X T`` has each nearly dependent column replaced by its residual on those before it."""
-    rotation = np.eye(len(sizes))
-    if not len(sizes):
+    rotation = np.eye(len(noise))
+    if not len(noise):
         return rotation
     columns = np.linalg.qr(np.concatenate(triangles), mode="r") / np.sqrt(rows)
     basis, combinations = np.zeros_like(columns), np.zeros_like(rotation)
@@ -86,7 +87,7 @@ def _rotation(triangles: list[Array], rows: int, sizes: Array, rotatable: Array)
             residual -= basis @ shares
             combination -= combinations @ shares
         norm = np.linalg.norm(residual)
-        if norm > _ROUNDING * np.abs(combination) @ sizes:
+        if norm > np.abs(combination) @ noise:
             basis[:, index], combinations[:, index] = residual / norm, combination / norm
             if norm**2 < _WORTH_ROTATING * columns[:, index] @ columns[:, index]:
                 rotation[:, index] = combination
@@ -116,17 +117,17 @@ def _to_user(structure: Structure, generic: Array, features: Array) -> Array:
     return matrix
 
 
-def _rotate(blocks: Blocks, structure: Structure, sizes: Array, rotatable: Array) -> tuple[Blocks, Array]:
+def _rotate(blocks: Blocks, structure: Structure, noise: Array, rotatable: Array) -> tuple[Blocks, Array]:
     def decompose(block: Block) -> list[tuple[Array, int]]:
         return [
             (_triangle(part), int(np.prod(part.shape[1:]))) for part in (_differenced(block), _slot_features(block))
         ]
 
     cut, feature_of = structure.n_generic, structure.cells[1]
-    feature_sizes, held = np.zeros(structure.n_features), np.zeros(structure.n_features, bool)
-    feature_sizes[feature_of], held[feature_of[~rotatable[cut:]]] = sizes[cut:], True
+    feature_noise, held = np.zeros(structure.n_features), np.zeros(structure.n_features, bool)
+    feature_noise[feature_of], held[feature_of[~rotatable[cut:]]] = noise[cut:], True
     parts = zip(
-        zip(*blocks.map(decompose), strict=True), (sizes[:cut], feature_sizes), (rotatable[:cut], ~held), strict=True
+        zip(*blocks.map(decompose), strict=True), (noise[:cut], feature_noise), (rotatable[:cut], ~held), strict=True
     )
     generic, features = (
         _rotation([triangle for triangle, _ in found], sum(rows for _, rows in found), *rest) for found, *rest in parts
@@ -143,31 +144,34 @@ def null_vectors(information: Array, noise: Array) -> list[Array]:
         count, variation = len(kept), information[index, index]
         lower = factor[:count, :count]
         row = linalg.solve_triangular(lower, information[index, kept], lower=True) if count else np.zeros(0)
-        left = variation - row @ row
-        if left > _DEPENDENT * variation + noise[index] ** 2:
+        left, combination = variation - row @ row, np.eye(1, size, index)[0]
+        if count and variation > noise[index] ** 2:
+            combination[kept] = -linalg.solve_triangular(lower, row, lower=True, trans="T")
+        # The rounding of every column in the combination is left in its residual.
+        if left > _DEPENDENT * variation + np.sum((combination * noise) ** 2):
             factor[count, :count], factor[count, count] = row, np.sqrt(left)
             kept.append(index)
             continue
-        vectors.append(np.eye(1, size, index)[0])
-        if count and variation > noise[index] ** 2:
-            vectors[-1][kept] = -linalg.solve_triangular(lower, row, lower=True, trans="T")
+        vectors.append(combination)
         if len(vectors) == _MOST_REPORTED:
             break
     return vectors
 
 
-def smallest_sets(vectors: list[Array]) -> list[list[int]]:
+def smallest_sets(vectors: list[Array], negligible: float = 1e-7) -> list[list[int]]:
     """The supports of scaled null vectors, each made as small as eliminating with another can make it."""
 
     def support(vector: Array) -> Array:
-        return np.flatnonzero(np.abs(vector) > 1e-7 * np.abs(vector).max())
+        return np.flatnonzero(np.abs(vector) > negligible * np.abs(vector).max())
 
     sets = []
     for vector in vectors:
         for other in (other for other in vectors if other is not vector):
             for shared in np.intersect1d(support(vector), support(other))[:_MOST_REPORTED]:
                 reduced = vector - other * vector[shared] / other[shared]
-                if np.abs(reduced).max() > 1e-6 * np.abs(vector).max() and len(support(reduced)) < len(support(vector)):
+                if np.abs(reduced).max() > 10 * negligible * np.abs(vector).max() and len(support(reduced)) < len(
+                    support(vector)
+                ):
                     vector = reduced
         sets.append(support(vector).tolist())
     return sorted(sets, key=len)
@@ -178,31 +182,40 @@ def _with_dense_blocks(sample: Sample) -> Sample:
 
 
 def condition(
-    blocks: Blocks, structure: Structure, sizes: Array, free: Array, rotatable: Array, split: Split | None = None
+    blocks: Blocks,
+    structure: Structure,
+    sizes: Array,
+    free: Array,
+    rotatable: Array,
+    split: Split | None = None,
+    precision: Array | float = ROUNDING,
 ) -> Conditioned:
     """Test the rank of the free coefficients; raise `Dependent` if it is short.
 
-    ``sizes`` is the root mean square of each coefficient's column, which sets the level of rounding error in it.
+    ``sizes`` is the root mean square of each coefficient's column, and ``precision`` its relative rounding error.
     """
-    chosen, noise, rotatable = np.ix_(free, free), _ROUNDING * sizes, rotatable & free
+    chosen, noise, rotatable = np.ix_(free, free), precision * sizes, rotatable & free
+    # Variation above this is plainly not rounding, and costs the fit no digits that matter.
+    ample = np.maximum(1e6 * ROUNDING * sizes, 100 * noise)[free]
     coarse = blocks.thinned(COARSE_STRIDE)
     metric = _mean_information(coarse)
     part_suffices = bool(np.diag(metric).all())
-    if (coarse is blocks or part_suffices) and _is_well_conditioned(metric[chosen], 1e6 * noise[free]):
+    if (coarse is blocks or part_suffices) and _is_well_conditioned(metric[chosen], ample):
         return Conditioned(blocks, None, metric)
-    if coarse is not blocks and _is_well_conditioned((metric := _mean_information(blocks))[chosen], 1e6 * noise[free]):
+    if coarse is not blocks and _is_well_conditioned((metric := _mean_information(blocks))[chosen], ample):
         return Conditioned(blocks, None, metric, False)
     spread = np.sqrt(np.diag(metric))
     if split is not None:
         # The trouble is nearly always among the ordinary columns, and then the sparse ones need not be written out.
         to_user, places = np.eye(structure.size), split.places
-        rotated, to_user[np.ix_(places, places)] = _rotate(blocks, split.narrow, sizes[places], rotatable[places])
-        if _is_well_conditioned((metric := _mean_information(rotated))[chosen], 1e6 * noise[free]):
+        rotated, to_user[np.ix_(places, places)] = _rotate(blocks, split.narrow, noise[places], rotatable[places])
+        if _is_well_conditioned((metric := _mean_information(rotated))[chosen], ample):
             return Conditioned(rotated, to_user, metric, part_suffices)
         blocks = Blocks(blocks.pieces.transform(_with_dense_blocks))
-    blocks, to_user = _rotate(blocks, structure, sizes, rotatable)
+    blocks, to_user = _rotate(blocks, structure, noise, rotatable)
     metric = _mean_information(blocks)
     if vectors := null_vectors(metric[chosen], noise[free]):
         scale = np.where(spread > 0, spread, 1)
-        raise Dependent(smallest_sets([to_user[:, free] @ vector * scale for vector in vectors]))
+        negligible = max(1e-7, min(100 * float(np.max(precision)), 0.01))
+        raise Dependent(smallest_sets([to_user[:, free] @ vector * scale for vector in vectors], negligible))
     return Conditioned(blocks, to_user, metric, part_suffices)

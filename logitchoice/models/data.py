@@ -92,7 +92,7 @@ class ModelData(LikelihoodModel):
                 )
             frame, source = data._meta.copy(), DaskSource(data)
         else:
-            frame = as_frame(data)
+            frame = as_frame(data, kept=isinstance(formula, str))  # Arrays have been copied already.
             source = LocalSource(frame, None if subset is None else subset_rows(frame, subset))
         specification = replace(specify(formula, frame, self._layout, namespace, options), sparse=self._sparse)
         design, samples, census = source.learn(specification, ranked=bool(settings.get("random")))

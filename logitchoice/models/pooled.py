@@ -9,7 +9,7 @@ from scipy.linalg import block_diag
 
 from logitchoice._typing import Array
 from logitchoice.estimation import firth
-from logitchoice.estimation.identification import Conditioned, Dependent, condition
+from logitchoice.estimation.identification import ROUNDING, Conditioned, Dependent, condition
 from logitchoice.estimation.layout import Layout
 from logitchoice.estimation.newton import EXACT, Optimum, Search, is_flat, maximise
 from logitchoice.estimation.search import FitOptions, Likelihood, climb, coarse_start
@@ -67,8 +67,9 @@ def conditioned(model: "ChoiceModel", free: Array, rotatable: Array) -> Conditio
     """Raises `IdentificationError` unless the free coefficients have full rank."""
     design, by_part = model._design, column_sizes(model)
     sizes = np.array([by_part[coefficient.part][coefficient.index_in_part] for coefficient in design.coefficients])
+    precision = np.maximum(design.rounding_errors, ROUNDING)
     try:
-        return condition(model._blocks, design.structure, sizes, free, rotatable, design.sparsity.split)
+        return condition(model._blocks, design.structure, sizes, free, rotatable, design.sparsity.split, precision)
     except Dependent as dependent:
         comparisons = model._blocks.sum(lambda block: (block.shape[0] - 1) * block.shape[1])
         raise diagnostics.dependence_error(design, dependent.sets, int(free.sum()), comparisons) from None

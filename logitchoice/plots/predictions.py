@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
 
 from logitchoice._typing import Array
 from logitchoice.design.sample import Sample
 from logitchoice.design.specification import BINARY
+from logitchoice.design.states import holds_labels
 from logitchoice.exceptions import one_or_many, require_count, require_known
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.population import Population
@@ -25,9 +25,12 @@ _POINTS = 25
 
 def _grid(averaging: Averaging, variable: Any) -> tuple[list[Any], bool]:
     """The values to plot at, and whether they are levels."""
-    found = moves(averaging.design, averaging.sample, [variable], dummy=True)
-    if found[0].levels and found[0].factor is None:
-        return list(dict.fromkeys(level for move in found for level in move.levels or ())), True
+    design = averaging.design
+    found = moves(design, averaging.sample, [variable], dummy=True)
+    # A number that enters by steps is still drawn over its range.
+    by_steps = bool(design.states.get(variable)) and not holds_labels(design, variable)
+    if found[0].levels and not by_steps:
+        return list(dict.fromkeys(level for move in found for level in move.levels or () if level is not None)), True
     values = averaging.sample.table.whole(variable).take(averaging.sample.rows)
     numbers = values.numbers(variable, "the variable to plot")
     low, high = np.quantile(numbers if values.missing is None else numbers[~values.missing], [0.01, 0.99])
@@ -38,18 +41,20 @@ class _Curve(NamedTuple):
     group: Any
     alternative: Any
     shares: Array
-    errors: Array
+    lower: Array
+    upper: Array
 
 
-def _curves(results: Any, variable: Any, values: list[Any], by: Any, data: Any) -> Iterator[_Curve]:
-    """For each group and alternative: the shares at the values, and their errors."""
+def _curves(results: Any, variable: Any, values: list[Any], by: Any, data: Any, alpha: float) -> Iterator[_Curve]:
+    """For each group and alternative: the shares at the values, and their confidence limits."""
     found = own_shares(results, variable, values, data, by)
-    alternatives = found.estimate.columns
-    estimates, errors = (t.to_numpy().reshape(-1, len(values), len(alternatives)) for t in (found.estimate, found.bse))
+    assert found.columns is not None and found.interval is not None
+    alternatives = found.columns
+    tables = np.reshape([found.values, *found.interval(alpha)], (3, -1, len(values), len(alternatives)))
     groups = [None] if by is None else found.rows.droplevel(-1)[:: len(values)]
-    for group, group_estimates, group_errors in zip(groups, estimates, errors, strict=True):
-        for curve in zip(alternatives, group_estimates.T, group_errors.T, strict=True):
-            yield _Curve(group, *curve)
+    for group, table in zip(groups, tables.transpose(1, 3, 0, 2), strict=True):
+        for alternative, figures in zip(alternatives, table, strict=True):
+            yield _Curve(group, alternative, *figures)
 
 
 def plot_probabilities(
@@ -92,15 +97,13 @@ def plot_probabilities(
     binary = design.roles.layout == BINARY
     wanted = known[1 if binary else 0 :] if alternatives is None else one_or_many(alternatives)
     require_known("alternative", wanted, known)
-    curves = _curves(results, variable, grid, by, data)
+    curves = _curves(results, variable, grid, by, data, alpha)
     shown = [curve for curve in curves if curve.alternative in wanted and not np.isnan(curve.shares).all()]
     groups = list(dict.fromkeys(curve.group for curve in shown))
     figure, (axes,) = canvas(ax, (6.8, 4.0))
     handles, labels = [], []
-    for number, (group, label, shares, errors) in enumerate(shown):
+    for number, (group, label, shares, *limits) in enumerate(shown):
         series = groups.index(group) if len(wanted) == 1 else wanted.index(label)
-        reach = critical_value(alpha) * errors / (shares * (1 - shares)).clip(1e-300)
-        limits = (expit(logit(shares) - reach), expit(logit(shares) + reach))
         style = dash(groups.index(group) if len(groups) > 1 else series)
         if discrete:
             places = np.arange(len(grid)) + (number - (len(shown) - 1) / 2) * 0.5 / len(shown)

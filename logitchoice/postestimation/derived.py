@@ -1,7 +1,7 @@
 """The one result type of every derived quantity."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -142,6 +142,12 @@ class Derived(Displayed):
             self._defined
         ]
         return pd.DataFrame(np.hstack([columns, self.conf_int(alpha)]), self._labels, inference.FRAME_COLUMNS)
+
+    def _with_changes(self, changes: Sequence[str], cells: int) -> "Derived":
+        """Say of each estimate what was changed. They run cell after cell, and in each cell change after change."""
+        each = len(self.values) // (cells * len(changes))
+        listed = [change for change in changes for _ in range(each)] * cells
+        return replace(self, changes=listed) if any(changes) else self
 
     @property
     def _changes(self) -> list[str]:

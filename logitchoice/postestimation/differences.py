@@ -1,7 +1,7 @@
 """Effects as differences of weighted sums of probabilities, on data that differ in one column.
 
-A model supplies those sums with their exact Jacobian in the parameters, and so gets every effect with its error. For a
-small change in an attribute, which is made for each alternative in turn, only the design is differenced.
+A model supplies those sums with their exact Jacobian in the parameters, and so gets every effect with its error. A
+small change in an attribute, which is made for each alternative in turn, needs only the slopes of the design.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -12,12 +12,12 @@ import numpy as np
 
 from logitchoice._typing import Array
 from logitchoice.design.design import Design
-from logitchoice.design.specification import ROW_PARTS
+from logitchoice.design.specification import CASE_PARTS, ROW_PARTS
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.population import Population
 from logitchoice.likelihoods.substitution import Rates, add_slopes
 from logitchoice.parallel import add, total
-from logitchoice.postestimation.editing import Edits, View, edited
+from logitchoice.postestimation.editing import Edits, View, columns_of, edited, with_one_more, with_value
 from logitchoice.postestimation.levels import LevelShifts, level_shifts
 from logitchoice.postestimation.scenarios import Sums, batch_sum, mean
 from logitchoice.postestimation.variables import Move, constant_slopes
@@ -27,15 +27,47 @@ _CASES_WORTH_PICKING_FROM = 300
 Sides = tuple[Edits, Edits, Array]  # the design above and below, and what to multiply the difference by in each row
 
 
+def _slopes(view: View, move: Move, method: str) -> Edits:
+    """The design's derivatives in the column, or in its logarithm."""
+    slopes = view.slopes(move.variable, move.spread)
+    if not method.endswith("ex"):
+        return slopes
+    x, scaled = view.numbers(move.variable), {}
+    for part, (which, values) in slopes.items():
+        own = x[0] if part in CASE_PARTS else x
+        scaled[part] = which, np.where(own == 0, 0, values) * own  # A zero stays one, whatever the slope is there.
+    return scaled
+
+
+def _step_lengths(view: View, move: Move, slopes: Edits, method: str) -> Array:
+    """For each case, how far to go along its slopes: a small part of the spread, or less where a term is steep."""
+    longest = np.full(view.block.shape[1], move.spread)
+    if method.endswith("ex"):
+        sizes = np.abs(view.numbers(move.variable)[0])
+        longest /= np.where(sizes > 0, sizes, move.spread)
+    if not all(factor.bare for factor in view.design.factors_using(move.variable)):
+        for part, (which, values) in slopes.items():
+            steepness = np.abs(values).reshape(len(values), -1, len(longest)).max(axis=1)
+            if which:
+                longest = np.minimum(longest, (move.units[part][which, None] / steepness.clip(1e-300)).min(axis=0))
+    return move.step * longest
+
+
 def two_sides(view: View, move: Move, method: str) -> Sides:
+    """A discrete change; or a central difference in a trait, along the tangent of the design."""
+    name, table, ones = move.variable, view.table, np.ones(view.block.rows.shape)
     if move.levels is not None:
-        lower, upper = (
-            view.edits(move.table_at(view.design, view.table, level), move.variable) for level in move.levels
-        )
-        return upper, lower, np.ones(view.block.rows.shape)
-    upper, lower, distance = view.nudged(move.variable, move.spread, move.step)
-    factor = 1 / np.where(distance > 0, distance, np.inf)
-    return upper, lower, factor * view.numbers(move.variable).reshape(factor.shape) if method.endswith("ex") else factor
+        lower, upper = (view.edits(with_value(table, name, level), name) for level in move.levels)
+        return upper, lower, ones
+    if move.by_unit:
+        return view.edits(with_one_more(table, name), name), view.edits(table, name), ones
+    slopes = _slopes(view, move, method)
+    step = _step_lengths(view, move, slopes, method)
+    upper, lower = {}, {}
+    for part, (which, values) in slopes.items():
+        now, change = columns_of(view.block, part, which), values * step
+        upper[part], lower[part] = (which, now + change), (which, now - change)
+    return upper, lower, ones / (2 * step)
 
 
 def _difference(population: Population, logs: bool, block: Block, sides: Sides, slots: Array | None = None) -> Sums:
@@ -82,10 +114,9 @@ def _add_slopes(
         add_slopes(sums, population, block.take(cases), rates.take(cases), alts, logs)
 
 
-def _rates(block: Block, sides: Sides) -> Rates:
-    (upper, lower, factor), structure = sides, block.structure
-    changes = {part: (values - lower[part][1]) * factor for part, (_, values) in upper.items()}
-    generic, specific = (np.array(upper[part][0] if part in upper else [], int) for part in ROW_PARTS)
+def _rates(block: Block, slopes: Edits) -> Rates:
+    structure, changes = block.structure, {part: values for part, (_, values) in slopes.items()}
+    generic, specific = (np.array(slopes[part][0] if part in slopes else [], int) for part in ROW_PARTS)
     places = np.hstack(
         [np.tile(generic, (structure.n_alts, 1)), structure.places[:, structure.n_individual + specific]]
     )
@@ -107,12 +138,13 @@ def effect(population: Population, method: str, move: Move, views: Iterable[View
         return total(_of_trait(population, method, move, view) for view in views)
     logs, sums, weight = method.startswith("ey"), None, None
     for view in views:
-        block, sides = view.block, two_sides(view, move, method)
+        block = view.block
         sums, weight = sums or _no_effects(population, block), add(weight, _weight_behind(block, logs, False))
-        if move.levels:
-            _add_contrasts(sums, population, logs, block, sides)
+        if move.is_derivative:
+            rates = _rates(block, _slopes(view, move, method))
+            _add_slopes(sums, population, logs, block, rates, block.structure.outside)
         else:
-            _add_slopes(sums, population, logs, block, _rates(block, sides), block.structure.outside)
+            _add_contrasts(sums, population, logs, block, two_sides(view, move, method))
     assert sums is not None and weight is not None
     return (sums[0].T, sums[1].swapaxes(0, 1)), weight
 

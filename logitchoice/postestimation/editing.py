@@ -1,7 +1,8 @@
 """Changing a data column and carrying the change through every term that uses it, one block at a time."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,63 +13,44 @@ from logitchoice._typing import Array
 from logitchoice.design.blocks import inside_only
 from logitchoice.design.columns import Column, Table, read_column
 from logitchoice.design.design import Design
-from logitchoice.design.sample import require_pointwise
 from logitchoice.design.specification import ROW_PARTS
-from logitchoice.exceptions import DataError, LogitChoiceError, shown
+from logitchoice.exceptions import DataError, shown
 from logitchoice.likelihoods.block import Block
 
-Edits = dict[str, tuple[list[int], Array]]  # by part: some design columns, and their new values
+Edit = tuple[list[int], Array]  # some design columns, and values for them
+Edits = dict[str, Edit]  # by part
 
 
-def constant_column(name: Any, value: Any, size: int, like: Column | None = None) -> Column:
-    """A column with one value throughout."""
-    if np.ndim(value) or pd.isna(value):
-        raise DataError(f"at needs a value, or a list of values, for {shown(name)}; got {value!r}.")
-    if like is not None and like.labels is not None and value in like.labels:
-        return Column(like.kind, np.full(size, like.labels.get_loc(value)), like.labels)
+def constant_column(name: Any, value: Any, size: int) -> Column:
+    """A column with one value throughout. The terms that read it know what dtype it had at the fit."""
     return read_column(pd.Series([value]), name).take(np.zeros(size, np.intp))
 
 
-def with_value(design: Design, table: Table, name: Any, value: Any) -> Table:
-    """The data with a column set to one value, which also ends any blending of its levels."""
-    ended = {factor.code for factor in design.factors_using(name) if factor.shows_column}
-    table = replace(table, blends={code: shares for code, shares in table.blends.items() if code not in ended})
-    like = table.whole(name) if name in table.frame.columns else None
-    return table.replacing(name, constant_column(name, value, len(table), like))
+def with_value(table: Table, name: Any, value: Any) -> Table:
+    return table.replacing(name, constant_column(name, value, len(table)))
 
 
-def encode_part(
-    design: Design, part: str, table: Table, name: Any, outside: Array | None = None, held: Table | None = None
-) -> tuple[list[int], Array]:
+def with_one_more(table: Table, name: Any) -> Table:
+    column = table[name]
+    values = column.numbers(name, "a variable") + 1
+    return table.replacing(name, replace(column, kind="number", values=values, labels=None))
+
+
+def encode_part(design: Design, part: str, table: Table, name: Any, outside: Array | None = None) -> Edit:
     """The columns of a part that depend on a data column, and their values."""
-    require_pointwise(design.factors_using(name))
     encoder = design.parts[part]
     which = encoder.using(name)
-    values = inside_only(
-        lambda rows: encoder.encode(table.take(rows), which, None if held is None else held.take(rows)), outside
-    )
+    values = inside_only(lambda rows: encoder.encode(table.take(rows), which), outside)
     if not np.isfinite(values.sum()):
         first = encoder.columns[which[np.isfinite(values).all(axis=1).argmin()]].name
         raise DataError(f"{first} is infinite or undefined at the values of {shown(name)} that were asked for.")
     return which, values
 
 
-def around(values: Array, spread: float, relative_step: float, encode: Any) -> tuple[Any, Any, Array]:
-    """``encode`` a little above and a little below some values, and the distance between.
-
-    The step shrinks near zero, for logarithms. A side that leaves a term's domain, as at a spline's last knot, stops at
-    the extreme value.
-    """
-    step = relative_step * np.clip(np.abs(values), 1e-3 * spread, spread)
-    sides, points = [], []
-    for moved in (values + step, values - step):
-        try:
-            sides.append(encode(moved))
-        except LogitChoiceError:
-            moved = np.clip(moved, values.min(), values.max())
-            sides.append(encode(moved))
-        points.append(moved)
-    return sides[0], sides[1], points[0] - points[1]
+def part_slopes(design: Design, part: str, table: Table, name: Any, outside: Array | None, spread: float) -> Edit:
+    """The same columns, and their derivatives in the data column. NaN where there is none."""
+    encoder = design.parts[part]
+    return encoder.using(name), inside_only(lambda rows: encoder.slopes(table.take(rows), name, spread), outside)
 
 
 @dataclass(frozen=True)
@@ -97,75 +79,75 @@ class View:
             return None
         return np.arange(n) if self.outside is None else np.arange(n) + n * self.outside[:n]
 
-    def numbers(self, name: Any) -> Array:
-        """A column's values. The outside option, which has none, borrows its case's."""
-        values = self.table[name].numbers(name, "a variable to differentiate")
-        if self.outside is None or self.speakers is None:
-            return values
-        return np.where(self.outside, np.tile(values[self.speakers], self.block.shape[0]), values)
+    def inside(self, values: Mapping[Any, Any]) -> Table:
+        """The rows whose attributes count, with some columns set."""
+        return self.with_values(values).take(None if self.outside is None else np.flatnonzero(~self.outside))
 
-    def edits(self, table: Table, name: Any, hold_factors: bool = False) -> Edits:
-        """What changes in the block when the data become ``table``, which differs in the column ``name``."""
+    def numbers(self, name: Any) -> Array:
+        """A column's values, shaped as ``block.rows``, with zeros for missing. The outside option takes its case's."""
+        column = self.table[name]
+        values = column.numbers(name, "a variable to differentiate")
+        values = values if column.missing is None else np.where(column.missing, 0, values)
+        if self.outside is not None and self.speakers is not None:
+            values = np.where(self.outside, np.tile(values[self.speakers], self.block.shape[0]), values)
+        return values.reshape(self.block.rows.shape)
+
+    def _by_part(self, table: Table, name: Any, encode: Callable[..., Edit]) -> Edits:
         edits: Edits = {}
         for part, encoder in self.design.parts.items():
-            if name not in encoder.variables:
-                continue
-            rows = None if part in ROW_PARTS else self.speakers
-            outside, held = self.outside if part in ROW_PARTS else None, self.table.take(rows) if hold_factors else None
-            which, values = encode_part(self.design, part, table.take(rows), name, outside, held)
-            edits[part] = which, values.reshape(len(which), *getattr(self.block, part).shape[1:])
-        for alternative, column in self.design.roles.offsets:
-            if column == name and self.block.offset is not None:
-                offset, values = self.block.offset.copy(), table[name].numbers(name, "offset")
-                if self.design.roles.long:
-                    offset = np.where(False if self.outside is None else self.outside, offset.reshape(-1), values)
-                else:
-                    offset[self.design.offset_slot(alternative)] = values
-                edits["offset"] = [], offset.reshape(self.block.shape)
+            if name in encoder.variables:
+                rows, outside = (None, self.outside) if part in ROW_PARTS else (self.speakers, None)
+                which, values = encode(self.design, part, table.take(rows), name, outside)
+                edits[part] = which, values.reshape(len(which), *getattr(self.block, part).shape[1:])
         return edits
+
+    def _offset_cells(self, name: Any) -> Array | None:
+        """(J, n) flags of where a column is the offset, or None if it is not one."""
+        slots = [alternative for alternative, column in self.design.roles.offsets if column == name]
+        if not slots:
+            return None
+        cells = np.zeros(self.block.shape, bool)
+        if not self.design.roles.long:
+            cells[[self.design.offset_slot(alternative) for alternative in slots]] = True
+            return cells
+        return ~cells if self.outside is None else ~self.outside.reshape(cells.shape)
+
+    def edits(self, table: Table, name: Any) -> Edits:
+        """What changes in the block when the data become ``table``, which differs in the column ``name``."""
+        edits = self._by_part(table, name, encode_part)
+        if (cells := self._offset_cells(name)) is not None and self.block.offset is not None:
+            values = table[name].numbers(name, "offset").reshape(self.block.rows.shape)
+            edits["offset"] = [], np.where(cells, values, self.block.offset)
+        return edits
+
+    def slopes(self, name: Any, spread: float) -> Edits:
+        """The derivatives of `edits` in a numeric column."""
+        slopes = self._by_part(self.table, name, partial(part_slopes, spread=spread))
+        if (cells := self._offset_cells(name)) is not None:
+            slopes["offset"] = [], cells.astype(float)
+        return slopes
 
     def becoming(self, table: Table, name: Any) -> "View":
         return View(self.design, edited(self.block, self.edits(table, name)), table)
 
-    def at(self, values: Mapping[Any, Any]) -> "View":
-        view = self
+    def with_values(self, values: Mapping[Any, Any]) -> Table:
+        table = self.table
         for name, value in values.items():
-            view = view.becoming(with_value(self.design, view.table, name, value), name)
+            table = with_value(table, name, value)
+        return table
+
+    def at(self, values: Mapping[Any, Any]) -> "View":
+        # All are set before any term is computed, since a term may be undefined where only some of them are.
+        view, table = self, self.with_values(values)
+        for name in values:
+            view = view.becoming(table, name)
         return view
-
-    def nudged(self, name: Any, spread: float, relative_step: float) -> tuple[Edits, Edits, Array]:
-        """Edits a little above and below a numeric column, and the distance between them, shaped as ``block.rows``."""
-
-        def encode(values: Array) -> Edits:
-            return self.edits(self.table.replacing(name, Column("number", values)), name, hold_factors=True)
-
-        upper, lower, distance = around(self.numbers(name), spread, relative_step, encode)
-        distance = distance.reshape(self.block.rows.shape)
-        if not all(factor.bare for factor in self.design.factors_using(name)):
-            distance = distance * self._step_off_jumps(upper, lower)
-        return upper, lower, distance
-
-    def _step_off_jumps(self, upper: Edits, lower: Edits) -> Array:
-        """Where a term jumps on one side of a row's value, use the other side alone. Gives the step's share left."""
-        shape = self.block.rows.shape
-        moves = np.zeros((2, *shape))
-        for side, edits in enumerate((upper, lower)):
-            for part, (which, values) in edits.items():
-                if which:
-                    now = columns_of(self.block, part, which)
-                    size = np.abs(now).max(axis=tuple(range(1, now.ndim)), keepdims=True).clip(1e-300)
-                    moves[side] += (np.abs(values - now) / size).max(axis=0)
-        jumps = (moves > 1e-4) & (moves > 1e3 * moves[::-1]) & (moves > 50 * np.median(moves))
-        for jumped, edits in zip(jumps, (upper, lower), strict=True):
-            for part, (which, values) in edits.items() if jumped.any() else ():
-                now = columns_of(self.block, part, which) if which else getattr(self.block, part)
-                np.copyto(values, now, where=jumped if part in (*ROW_PARTS, "offset") else jumped[0])
-        return np.where(jumps.any(axis=0), 0.5, 1.0)
 
 
 def columns_of(block: Block, part: str, which: list[int]) -> Array:
+    """Some columns of a part; or for none, all of the offset."""
     block, rows = block.holding(part, which)
-    return getattr(block, part)[rows]
+    return getattr(block, part)[rows] if which else getattr(block, part)
 
 
 def edited(block: Block, edits: Edits, slots: Array | None = None) -> Block:

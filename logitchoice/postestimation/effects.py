@@ -1,6 +1,6 @@
 """Shares, marginal effects, elasticities and diversion ratios: what is asked for, and how it is laid out."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -10,6 +10,7 @@ import pandas as pd
 
 from logitchoice import limits
 from logitchoice._typing import Array
+from logitchoice.design.columns import Table
 from logitchoice.design.specification import BINARY
 from logitchoice.exceptions import DataError, LogitChoiceError, require_option, shown
 from logitchoice.likelihoods.block import Block
@@ -17,10 +18,11 @@ from logitchoice.parallel import thread_map, total
 from logitchoice.postestimation.derived import Derived
 from logitchoice.postestimation.differences import effect, mean_effects, two_sides
 from logitchoice.postestimation.editing import View, edited, with_value
+from logitchoice.postestimation.inference import proportion_interval
 from logitchoice.postestimation.prediction import row_values
 from logitchoice.postestimation.scenarios import Averaging, Sums, alternative_index, mean, ratio
 from logitchoice.postestimation.typical import typical_view
-from logitchoice.postestimation.variables import Move, above_rounding, moves
+from logitchoice.postestimation.variables import Move, moves, no_derivative, resolved, with_steps
 
 if TYPE_CHECKING:
     from logitchoice.results.base import ChoiceResults
@@ -51,10 +53,15 @@ def _shares(results: "ChoiceResults", data: Any, by: Any, at: Any) -> tuple[Aver
     return averaging, index[kept], [mean((values[kept], jacobian[kept]), mass) for (values, jacobian), mass in cells]
 
 
+def _as_shares(averaging: Averaging, cells: list[Sums], index: pd.Index) -> Derived:
+    found = averaging.derived("Predicted shares", cells, index)
+    return replace(found, interval=partial(proportion_interval, found.values, found._errors, df=found.df))
+
+
 def shares(results: "ChoiceResults", data: Any, baseline: Any, by: Any, at: Any) -> Derived:
     averaging, index, cells = _shares(results, data, by, at)
     if baseline is None:
-        return averaging.derived("Predicted shares", cells, index)
+        return _as_shares(averaging, cells, index)
     before, old_index, old_cells = _shares(results, baseline, by, at)
     if averaging.cells is not None and not averaging.cells.equals(before.cells):
         raise DataError("The data and the baseline do not have the same groups, so their shares cannot be compared.")
@@ -73,7 +80,7 @@ def own_shares(results: "ChoiceResults", variable: Any, values: list[Any], data:
 
     def of_view(setting: Mapping[Any, Any], view: View) -> tuple[Sums, float]:
         block = view.block
-        edits = view.edits(with_value(view.design, view.table, variable, setting[variable]), variable)
+        edits = view.edits(with_value(view.table, variable, setting[variable]), variable)
         each = (
             population.shares(edited(block, edits, block.slot_alts == alt), block.mass) for alt in range(len(index))
         )
@@ -84,14 +91,12 @@ def own_shares(results: "ChoiceResults", variable: Any, values: list[Any], data:
         return (np.where(outside, np.nan, own_values), np.array(own_jacobian)), block.mass.sum()
 
     cells = averaging.each_cell(lambda views, setting: mean(*total(thread_map(partial(of_view, setting), views))))
-    return averaging.derived("Predicted shares", cells, index)
+    return _as_shares(averaging, cells, index)
 
 
 def _moves(averaging: Averaging, variables: Any, dummy: bool = False) -> list[Move]:
     design, sample = averaging.design, averaging.sample
-    wanted = above_rounding(
-        moves(design, sample, variables, dummy), design, sample, averaging.results._population.coefs
-    )
+    wanted = with_steps(moves(design, sample, variables, dummy), design, sample, averaging.results._population.coefs)
     count = len(alternative_index(averaging.sample))
     estimates = sum(count if move.case_level else count**2 for move in wanted) * (
         1 if averaging.cells is None else len(averaging.cells)
@@ -101,7 +106,31 @@ def _moves(averaging: Averaging, variables: Any, dummy: bool = False) -> list[Mo
     return wanted
 
 
+def _tables(averaging: Averaging) -> Iterator[Table]:
+    """The rows that effects are averaged over, at each setting."""
+    for block in averaging.sample.blocks:
+        view = View.of(averaging.design, block, averaging.sample.table)
+        yield from map(view.inside, averaging.settings)
+
+
+def _resolved(averaging: Averaging, move: Move, method: str, tables: Iterable[Table]) -> Move:
+    """An elasticity has no discrete counterpart, so one whose derivative does not exist is refused."""
+    found = resolved(averaging.design, move, tables, at_zero=not method.endswith("ex"))
+    if found.by_unit and method.endswith("ex"):
+        raise no_derivative(averaging.design, move.variable, "Elasticities")
+    return found
+
+
 def _laid_out(
+    averaging: Averaging, wanted: list[Move], cells: list[list[Sums]], title: str, notes: list[str]
+) -> Derived:
+    changes = [move.change for move in wanted]
+    if len(wanted) == 1 and not wanted[0].case_level and wanted[0].change:
+        changes = [f"{wanted[0].label}: {wanted[0].change}"]  # No label of this table names the variable.
+    return _arranged(averaging, wanted, cells, title, notes)._with_changes(changes, len(cells))
+
+
+def _arranged(
     averaging: Averaging, wanted: list[Move], cells: list[list[Sums]], title: str, notes: list[str]
 ) -> Derived:
     kept = _present(averaging)
@@ -146,7 +175,8 @@ def _for_each_case(averaging: Averaging, wanted: list[Move], method: str, title:
     else:
         columns = pd.MultiIndex.from_product([columns, alternative_index(sample)])
     flat = np.moveaxis(values, -1, 0).reshape(-1)
-    return Derived(title, flat, np.full((len(flat), 1), np.nan), sample.index, columns, ["No standard errors."])
+    found = Derived(title, flat, np.full((len(flat), 1), np.nan), sample.index, columns, ["No standard errors."])
+    return found._with_changes([move.change for move in wanted], len(sample.index))
 
 
 def marginal_effects(
@@ -158,34 +188,35 @@ def marginal_effects(
     averaging = Averaging.of(results, data, by, at if isinstance(at, Mapping) else None)
     wanted = _moves(averaging, variables, dummy)
     title = f"Marginal effects: {METHODS[method]}, {_PLACES[place]}"
-    if place == "all":
-        return _for_each_case(averaging, wanted, method, title)
-
-    def of_cell(views: list[View], setting: Mapping[Any, Any]) -> list[Sums]:
-        if place != "overall":
-            views = [typical_view(averaging.design, views, averaging.sample.alternatives, setting, place)]
-        population = averaging.population if place == "overall" else results._population
-        return mean_effects(averaging.design, population, wanted, method, views, setting)
-
-    contrasts = [f"{m.label}: from {m.levels[0]} to {m.levels[1]}" for m in wanted if m.levels and "[" not in m.label]
-    bases = {m.variable: f"{m.variable}: from {m.levels[0]}" for m in wanted if m.levels and "[" in m.label}
-    notes = [f"Discrete changes. {'; '.join([*contrasts, *bases.values()])}."] if contrasts or bases else []
-    return _laid_out(averaging, wanted, averaging.each_cell(of_cell), title, notes)
+    design, population = averaging.design, averaging.population
+    if place in ("overall", "all"):
+        wanted = [_resolved(averaging, move, method, _tables(averaging)) for move in wanted]
+        if place == "all":
+            return _for_each_case(averaging, wanted, method, title)
+        cells = averaging.each_cell(partial(mean_effects, design, population, wanted, method))
+    else:
+        typical = averaging.each_cell(lambda views, _: typical_view(design, views, averaging.sample, place))
+        wanted = [_resolved(averaging, move, method, (view.inside({}) for view in typical)) for move in wanted]
+        cells = [mean_effects(design, results._population, wanted, method, [view], {}) for view in typical]
+    return _laid_out(averaging, wanted, cells, title, [])
 
 
-def _numeric_move(averaging: Averaging, variable: Any, what: str) -> Move:
+def _numeric_move(averaging: Averaging, variable: Any, what: str, at_zero: bool) -> Move:
     if np.ndim(variable):
         raise LogitChoiceError(f"{what} are for one variable at a time.")
     move, *others = _moves(averaging, variable)
     if move.levels is not None or others:
         raise LogitChoiceError(f"{what} need a quantity, and {shown(variable)} enters as a factor. Use get_margeff.")
+    move = resolved(averaging.design, move, _tables(averaging), at_zero)
+    if not move.is_derivative:
+        raise no_derivative(averaging.design, variable, what)
     return move
 
 
 def elasticities(results: "ChoiceResults", variable: Any, average: str, data: Any, by: Any, at: Any) -> Derived:
     require_option("average", average, ("probability", "simple"))
     averaging = Averaging.of(results, data, by, at)
-    move, population = _numeric_move(averaging, variable, "Elasticities"), averaging.population
+    move, population = _numeric_move(averaging, variable, "Elasticities", at_zero=False), averaging.population
     if average == "simple":
         cells = [mean(*sums) for sums in averaging.batch_sums(partial(effect, population, "eyex", move))]
     else:
@@ -204,7 +235,7 @@ def elasticities(results: "ChoiceResults", variable: Any, average: str, data: An
 
 def diversion_ratios(results: "ChoiceResults", variable: Any, data: Any, by: Any, at: Any) -> Derived:
     averaging = Averaging.of(results, data, by, at)
-    move = _numeric_move(averaging, variable, "Diversion ratios")
+    move = _numeric_move(averaging, variable, "Diversion ratios", at_zero=True)
     if move.case_level:
         raise LogitChoiceError(
             f"Diversion needs an attribute of the alternatives, and {shown(variable)} describes the chooser."

@@ -1,7 +1,8 @@
 """What averages share: the data to average over, ``at`` and ``by``, and laying out the answer."""
 
 import itertools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -14,7 +15,7 @@ from logitchoice._typing import Array
 from logitchoice.design.cases import MISSING
 from logitchoice.design.columns import aligned, plain_label, read_column, require_columns
 from logitchoice.design.design import Design
-from logitchoice.design.sample import Sample
+from logitchoice.design.sample import Sample, require_pointwise
 from logitchoice.exceptions import DataError, LogitChoiceError, counted, one_or_many, shown, unknown, warn
 from logitchoice.likelihoods.population import Population
 from logitchoice.likelihoods.sparse import expandable
@@ -58,11 +59,18 @@ def settings(design: Design, at: Mapping[Any, Any] | None) -> tuple[list[dict[An
         return [{}], None
     if not isinstance(at, Mapping):
         raise LogitChoiceError(f"at must be a dictionary such as {{'age': [30, 60]}}, not {at!r}.")
+    at = {name: list(values) if isinstance(values, Iterator) else values for name, values in at.items()}
+    count = math.prod(len(values) for values in at.values() if pd.api.types.is_list_like(values))
+    limits.within(count, limits.SETTINGS, "Combinations of the values in at", "Use fewer.", LogitChoiceError)
     lists = {name: one_or_many(values) for name, values in at.items()}
     for name, values in lists.items():
         require_variable(design, name)
+        require_pointwise(design.factors_using(name))
         if not values:
             raise DataError(f"at gives no value for {shown(name)}.")
+        for value in values:
+            if np.ndim(value) or pd.isna(value):
+                raise DataError(f"at needs a value, or a list of values, for {shown(name)}; got {value!r}.")
     combinations = [dict(zip(lists, values, strict=True)) for values in itertools.product(*lists.values())]
     listed = [name for name in at if pd.api.types.is_list_like(at[name])]
     if not listed:
@@ -122,6 +130,8 @@ class Averaging:
         groups = None
         if by is not None:
             groups, labels = _subgroups(sample, frame, by)
+            what, remedy = "Groups times combinations of the values in at", "Use fewer."
+            limits.within(len(labels) * len(combinations), limits.CELLS, what, remedy, LogitChoiceError)
             cells = labels if cells is None else stacked_index(labels, cells)
         return cls(results, sample, combinations, groups, cells)
 
@@ -137,6 +147,10 @@ class Averaging:
         many = smallest >= _CASES_TO_DEAL and population.membership is None and len(population.coefs) > 1
         return replace(population, hands=_HANDS) if many else population
 
+    @property
+    def n_groups(self) -> int:
+        return 1 if self.groups is None else int(self.groups.max()) + 1
+
     def views(self, group: int) -> list[View]:
         blocks = self.sample.blocks
         if self.groups is not None:
@@ -145,8 +159,9 @@ class Averaging:
         return [View.of(self.design, block, self.sample.table) for block in expandable(blocks)]
 
     def each_cell(self, function: Callable[[list[View], Mapping[Any, Any]], Any]) -> list[Any]:
-        count = 1 if self.groups is None else self.groups.max() + 1
-        return [function(views, setting) for views in map(self.views, range(count)) for setting in self.settings]
+        return [
+            function(views, setting) for views in map(self.views, range(self.n_groups)) for setting in self.settings
+        ]
 
     def batch_sums(self, function: Callable[[Iterable[View]], Any]) -> list[Any]:
         """For each cell, the sum of a function over batches of its blocks."""

@@ -1,6 +1,5 @@
 """The one typical case at which ``get_margeff(at="mean")`` and its relatives are evaluated."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,10 +7,12 @@ import numpy as np
 import pandas as pd
 
 from logitchoice._typing import Array
-from logitchoice.design.columns import Column, Table
+from logitchoice.design.columns import Blend, Column, Table, read_column
 from logitchoice.design.design import Design
-from logitchoice.design.sample import DEFAULT_ALT, new_sample
+from logitchoice.design.sample import DEFAULT_ALT, Sample, new_sample
+from logitchoice.design.states import holds_labels
 from logitchoice.postestimation.editing import View
+from logitchoice.postestimation.variables import steps_of
 
 
 def _centre(values: Array, weights: Array, statistic: str) -> float:
@@ -25,62 +26,81 @@ def _centre(values: Array, weights: Array, statistic: str) -> float:
     return float(values[order[middle]].mean())
 
 
-def _value(column: Column, discrete: bool, weights: Array, statistic: str) -> Any:
-    if column.kind == "number" and not discrete:
-        return _centre(column.values, weights, statistic)
-    codes, labels = column.factorized()
-    return labels[np.bincount(codes, weights).argmax()]
+def _typical_number(name: Any, column: Column, weights: Array, statistic: str) -> float:
+    present = slice(None) if column.present is None else column.present
+    values = column.take(column.present).numbers(name, "a variable")
+    return _centre(values, weights[present], statistic) if len(values) else np.nan
+
+
+def _coded(column: Column, rows: Array, base: list[Any]) -> tuple[Array, list[Any]]:
+    """Codes for the whole column into the levels of these rows, which start with the base and end with missing."""
+    used = rows if column.missing is None else rows[~column.missing[rows]]
+    codes, labels = column.take(used).factorized()
+    levels = {level: code for code, level in enumerate(dict.fromkeys([*base, *labels.tolist()]))}
+    coded = np.full(len(column.values), len(levels))
+    coded[used] = np.array([levels[label] for label in labels.tolist()], np.intp)[codes]
+    return coded, [*levels, *[None] * (len(used) < len(rows))]
 
 
 def _shares(codes: Array, count: int, weights: Array, statistic: str) -> Array:
-    shares = np.array([_centre((codes == level) * 1.0, weights, statistic) for level in range(count)])
-    shares[0] += 1 - shares.sum()
+    """The statistic of each level's dummy. The base takes what is left."""
+    shares = np.bincount(codes, weights, count) / weights.sum()
+    if statistic != "mean":
+        shares = np.array([_centre(np.array([0, 1]), np.array([1 - share, share]), statistic) for share in shares])
+    shares[0] = max(1 - shares[1:].sum(), 0)
     return shares
 
 
-def typical_view(
-    design: Design, views: list[View], alternatives: tuple[Any, ...], setting: Mapping[Any, Any], statistic: str
-) -> View:
-    """Numeric columns at their statistic, and factors at that of their dummies; attributes, by alternative."""
-    roles = design.roles
+def _has_levels(design: Design, name: Any, column: Column) -> bool:
+    shown = any(factor.levels and factor.shows_column for factor in design.factors_using(name))
+    return shown or holds_labels(design, name) or (column.labels is not None and column.labels.dtype.kind not in "iuf")
+
+
+def _stacked(views: list[View]) -> tuple[Table, Array, Array, Array]:
+    """All of the views' rows, the weight and the alternative of each, and which of them speak for their cases."""
     table = replace(views[0].table, rows=np.concatenate([view.block.rows.reshape(-1) for view in views]))
     weights = np.concatenate([np.broadcast_to(view.block.mass, view.block.rows.shape).reshape(-1) for view in views])
     alts = np.concatenate([view.block.slot_alts[: len(view.block.rows)].reshape(-1) for view in views])
     starts = np.cumsum([0, *(len(view.table) for view in views)])
-    speakers = np.concatenate(
-        [
-            start + (np.arange(len(v.table)) if v.speakers is None else v.speakers)
-            for start, v in zip(starts, views, strict=False)
-        ]
-    )
+    speakers = [np.arange(len(view.table)) if view.speakers is None else view.speakers for view in views]
+    return table, weights, alts, np.concatenate([start + own for start, own in zip(starts, speakers, strict=False)])
+
+
+def typical_view(design: Design, views: list[View], sample: Sample, statistic: str) -> View:
+    """Numbers at their statistic, and labels blended by that of their dummies; attributes, by alternative."""
+    roles, (table, weights, alts, speakers) = design.roles, _stacked(views)
     present = np.unique(alts) if roles.long else np.zeros(1, int)
 
-    def rows_for(alt: int, names: Any) -> Array:
-        traits = not roles.long or alt == design.structure.outside or all(name in design.case_level for name in names)
-        return speakers if traits else np.flatnonzero(alts == alt)
+    def rows_for(name: Any) -> list[Array]:
+        is_trait = not roles.long or name in design.case_level
+        if is_trait:
+            return [speakers] * len(present)
+        return [speakers if alt == design.structure.outside else np.flatnonzero(alts == alt) for alt in present]
 
     frame: dict[Any, Any] = dict.fromkeys([*roles.keys, *filter(None, [roles.available])], 1)
-    for name in [*design.variables(), *roles.offset_columns]:
-        discrete = any(factor.levels and factor.shows_column for factor in design.factors_using(name))
-        picks = (rows_for(alt, [name]) for alt in present)
-        frame[name] = [_value(table.take(rows)[name], discrete, weights[rows], statistic) for rows in picks]
+    blends = {}
+    for name in dict.fromkeys([*design.variables(), *roles.offset_columns]):
+        column, picks = table[name], rows_for(name)
+        if name == roles.alt:
+            continue
+        if not _has_levels(design, name, column):
+            # A column of ones is the constant, which is not a variable to set to zero.
+            own = "median" if name in design.constant_columns else statistic
+            frame[name] = [_typical_number(name, column.take(rows), weights[rows], own) for rows in picks]
+            continue
+        base = [step.value for step in steps_of(design, name, sample)[:1]]
+        codes, levels = _coded(column, np.concatenate(picks), base)
+        shares = np.array([_shares(codes[rows], len(levels), weights[rows], statistic) for rows in picks])
+        frame[name] = [levels[code] for code in shares.argmax(axis=1)]
+        blends[name] = Blend(read_column(pd.Series(levels, dtype=object), name), shares)
     if roles.long:
-        frame[roles.alt or DEFAULT_ALT] = [alternatives[alt] for alt in present]
-    sample = new_sample(
-        replace(design, alternatives=alternatives, rows_per_case=None),
+        frame[roles.alt or DEFAULT_ALT] = [sample.alternatives[alt] for alt in present]
+    typical = new_sample(
+        replace(design, alternatives=sample.alternatives, rows_per_case=None),
         pd.DataFrame(frame, index=range(len(present))),
         labelled=True,
     )
-    blends, changed = {}, set()
-    for factor in design.factors:
-        if factor.levels and roles.alt not in factor.columns and not set(factor.columns) <= set(setting):
-            picks = (rows_for(alt, factor.columns) for alt in present)
-            shares = [
-                _shares(factor.values(table.take(rows)), len(factor.levels), weights[rows], statistic) for rows in picks
-            ]
-            blends[factor.code] = np.array(shares)
-            changed.add(factor.columns[0])
-    view = View.of(design, sample.blocks[0], Table(sample.table.frame, blends=blends))
-    for name in changed:
+    view = View.of(design, typical.blocks[0], Table(typical.table.frame, blends=blends))
+    for name in blends:
         view = view.becoming(view.table, name)
-    return view.at(setting)
+    return view

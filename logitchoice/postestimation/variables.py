@@ -1,18 +1,22 @@
-"""How each data column can be moved: by a small step, or from one level to another."""
+"""How each data column can be moved: by a small step, by one unit, or from one value to another."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from logitchoice import limits
 from logitchoice._typing import Array
+from logitchoice.design import states
 from logitchoice.design.columns import Table, plain_label
-from logitchoice.design.design import Design
+from logitchoice.design.design import Design, State
+from logitchoice.design.expressions import Shape
 from logitchoice.design.factors import Factor
-from logitchoice.design.sample import Sample
-from logitchoice.exceptions import LogitChoiceError, one_or_many
-from logitchoice.postestimation.editing import with_value
+from logitchoice.design.sample import Sample, require_pointwise
+from logitchoice.design.slopes import slopes
+from logitchoice.exceptions import LogitChoiceError, one_or_many, shown
+from logitchoice.partitions import InMemory
 from logitchoice.postestimation.scenarios import model_variables, require_variable
 
 _VALUES_FOR_SPREAD = 2_000
@@ -20,70 +24,79 @@ _VALUES_FOR_SPREAD = 2_000
 
 @dataclass(frozen=True, eq=False)
 class Move:
-    """A derivative in a column, or a contrast between two of its levels, or of a factor made from it."""
+    """An edit of one column: a derivative, unless it has ``levels`` or goes ``by_unit``."""
 
     label: str
     variable: Any
     case_level: bool
     levels: tuple[Any, Any] | None = None  # from, to
-    factor: Factor | None = None  # such as I(age > 65), whose levels are not values of the column
+    by_unit: bool = False
+    change: str = ""  # in words, to show beside the label
     spread: float = 1.0
     step: float = 5e-5  # of a central difference, as a share of the spread
+    units: Mapping[str, Array] = field(default_factory=dict)  # by part, a change in each column that is not small
 
-    def table_at(self, design: Design, table: Table, level: Any) -> Table:
-        if self.factor is None:
-            return with_value(design, table, self.variable, level)
-        shares = np.array([[level == each for each in self.factor.levels or ()]], float).repeat(len(table), axis=0)
-        return replace(table, blends={**table.blends, self.factor.code: shares})
-
-
-def _reference(design: Design, factor: Factor) -> int:
-    """The level that has no dummy, or else the first."""
-    columns = (column for part in design.parts.values() for column in part.columns)
-    coded = {
-        pick for column in columns for code, pick in column.pieces if code == factor.code and len(column.pieces) == 1
-    }
-    uncoded = [level for level in range(len(factor.levels or ())) if level not in coded]
-    return uncoded[0] if len(uncoded) == 1 else 0
+    @property
+    def is_derivative(self) -> bool:
+        return self.levels is None and not self.by_unit
 
 
-def _from_reference(move: Move, levels: Sequence[Any], reference: int) -> list[Move]:
+def _between(move: Move, steps: Sequence[State]) -> list[Move]:
+    """From the first step to each of the others."""
+    base, *others = steps
     return [
-        replace(
-            move,
-            label=move.label if len(levels) == 2 else f"{move.label}[{plain_label(level)}]",
-            levels=(levels[reference], level),
-        )
-        for index, level in enumerate(levels)
-        if index != reference
+        replace(move, label=step.label, levels=(base.value, step.value), change=f"{step.text} vs {base.text}")
+        for step in others
     ]
 
 
-def _contrasts(design: Design, move: Move, factor: Factor) -> list[Move]:
-    return _from_reference(move, factor.levels or (), _reference(design, factor))
+def _levels(design: Design, name: Any, factor: Factor) -> list[State]:
+    """The levels of a factor that shows a column as it is, its base first."""
+    levels = list(factor.levels or ())
+    levels.insert(0, levels.pop(design.reference_level(factor) or 0))
+    texts = [str(plain_label(level)) for level in levels]
+    return [
+        State(level, str(name) if len(levels) == 2 else f"{name}[{text}]", text)
+        for level, text in zip(levels, texts, strict=True)
+    ]
 
 
-def _moves_of(design: Design, name: Any, sample: Sample | None, dummy: bool) -> list[Move]:
-    factors = design.factors_using(name)
-    move = Move(str(name), name, not design.roles.long or name in design.case_level)
-    for factor in factors:
+def steps_of(design: Design, name: Any, sample: Sample | None) -> Sequence[State]:
+    """The values between which a column is moved, the base first. None at all for a quantity."""
+    for factor in design.factors_using(name):
         if factor.levels and factor.shows_column:
-            return _contrasts(design, move, factor)
-    if factors and all(factor.levels for factor in factors):
-        return [
-            contrast
-            for factor in {factor.code: factor for factor in factors}.values()
-            for contrast in _contrasts(design, replace(move, label=factor.code, factor=factor), factor)
-        ]
+            return _levels(design, name, factor)
+    if name in design.states or not states.may_have_steps(design, name):
+        return design.states.get(name, ())
+    if sample is not None:
+        return states.states_in(design, name, InMemory(sample.inside), limits.FACTOR_LEVELS) or ()
+    written = states.written_values(design, name)
+    return states.states_among(design, name, written) if written else ()
+
+
+def _as_dummy(move: Move) -> Move:
+    return replace(move, levels=(0, 1), change="1 vs 0")
+
+
+def moves_of(design: Design, name: Any, sample: Sample | None, dummy: bool = False) -> list[Move]:
+    require_pointwise(design.factors_using(name))
+    move = Move(str(name), name, not design.roles.long or name in design.case_level)
+    if steps := steps_of(design, name, sample):
+        return _between(move, steps)
     if sample is None:
         return [move]
     column = sample.table.whole(name)
+    if column.kind != "number" and states.holds_labels(design, name) and column.labels is not None:
+        raise LogitChoiceError(
+            f"{shown(name)} is not a number, and has no few levels to compare. Leave it out with variables=, or "
+            "compute its term as a column before fitting."
+        )
     rows = sample.rows if column.missing is None else sample.rows[~column.missing[sample.rows]]
-    if column.kind != "number":
-        return _from_reference(move, column.take(rows).levels(), 0)
-    if dummy and np.isin(column.values[rows], (0, 1)).all():
-        return _from_reference(move, (0, 1), 0)
-    values = np.sort(column.values[rows[:: len(rows) // _VALUES_FOR_SPREAD + 1]]).astype(float)
+    if dummy and np.isin(column.take(rows).numbers(name, "a dummy"), (0, 1)).all():
+        return [_as_dummy(move)]
+    values = np.sort(column.take(rows[:: len(rows) // _VALUES_FOR_SPREAD + 1]).numbers(name, "a variable"))
+    if not len(values):
+        return [move]
     # The quartiles ignore an extreme value, which would make the step too long for all the others.
     spread = values[3 * len(values) // 4] - values[len(values) // 4] or values.std() or np.abs(values).max() or 1.0
     return [replace(move, spread=float(spread))]
@@ -96,20 +109,97 @@ def moves(design: Design, sample: Sample | None, variables: Any = None, dummy: b
         require_variable(design, name)
     if not names:
         raise LogitChoiceError("There is no variable whose effect could be measured.")
-    return list({move.label: move for name in names for move in _moves_of(design, name, sample, dummy)}.values())
+    return [move for name in dict.fromkeys(names) for move in moves_of(design, name, sample, dummy)]
 
 
-def above_rounding(found: list[Move], design: Design, sample: Sample, coefs: Array) -> list[Move]:
-    """Longer steps where utility is a small difference of huge terms, as with a timestamp and its square."""
-    sizes = np.sqrt(np.array([sample.squares[c.part][c.index_in_part] for c in design.coefficients]) / len(sample.rows))
-    rounding = np.finfo(float).eps * np.abs(coefs[:, : len(sizes)]).mean(axis=0) @ sizes
-    step = min(float(rounding) ** (1 / 3), 3e-3)
-    return [replace(move, step=step) if step > move.step else move for move in found]
+def utility_shape(design: Design, name: Any) -> Shape:
+    """How utility moves with a column, by the syntax of the terms."""
+    found = {Shape.LINEAR} if name in design.roles.offset_columns else set()
+    for encoder in design.parts.values():
+        for codes in {tuple(dict(encoder.columns[index].pieces)) for index in encoder.using(name)}:
+            shapes = [encoder.factors[code].shape(name) for code in codes if name in encoder.factors[code].columns]
+            is_product = len(shapes) > 1 and not max(shapes).is_flat
+            found.add(max(*shapes, Shape.CURVED) if is_product else max(shapes))
+    roughest = max(found)
+    if roughest.is_flat or roughest >= Shape.CURVED or found == {Shape.LINEAR}:
+        return roughest
+    return Shape.CURVED if Shape.STAIRS in found else Shape.LINEAR_WITH_STEPS
+
+
+def _has_derivative(design: Design, move: Move, tables: Iterable[Table], at_zero: bool) -> bool:
+    name = move.variable
+    factors = [factor for factor in design.factors_using(name) if factor.shape(name) is not Shape.LINEAR]
+    if utility_shape(design, name).is_flat or any(not f.levels and f.expression.root.rounds(name) for f in factors):
+        return False
+    is_offset = name in design.roles.offset_columns
+    # Only its slopes can tell whether an unknown function is flat.
+    may_be_flat = not is_offset and all(
+        factor.shape(name).is_flat or factor.shape(name) is Shape.UNKNOWN for factor in design.factors_using(name)
+    )
+    seen = False
+    for table in (table for table in tables if len(table)):
+        counted = slice(None) if at_zero else table[name].numbers(name, "a variable") != 0
+        for factor in factors:
+            values, at_jump = slopes(factor, table, name, move.spread)
+            if np.isnan(values[:, counted]).any() or (factor.is_opaque and at_jump[counted].any()):
+                return False
+            may_be_flat, seen = may_be_flat and not values.any(), True
+    return not (may_be_flat and seen)
+
+
+def _has_jumps(factor: Factor, name: Any) -> bool:
+    nodes = [] if factor.bare else factor.expression.root.walk()
+    return factor.shape(name).is_flat or any(node.is_step and name in node.columns for node in nodes)
+
+
+def resolved(design: Design, move: Move, tables: Iterable[Table], at_zero: bool = True) -> Move:
+    """The move, or the change from one more unit if it asks for a derivative that some of these rows do not have.
+
+    Without ``at_zero``, rows where the column is zero need none, since a change by a percentage leaves them there.
+    """
+    if not move.is_derivative:
+        return move
+    name = move.variable
+    if all(factor.shape(name) is Shape.LINEAR for factor in design.factors_using(name)):
+        return move
+    tables = list(tables)
+    if _has_derivative(design, move, tables, at_zero):
+        jumps = any(_has_jumps(factor, name) for factor in design.factors_using(name))
+        return replace(move, change="slope between jumps") if jumps else move
+    values = {value for table in tables for value in table[name].take(table[name].present).levels()[:3]}
+    return _as_dummy(move) if values == {0, 1} else replace(move, by_unit=True, change="one more unit")
+
+
+def no_derivative(design: Design, name: Any, what: str) -> LogitChoiceError:
+    terms = [factor.code for factor in design.factors_using(name) if factor.shape(name) is not Shape.LINEAR]
+    return LogitChoiceError(
+        f"{what} need a derivative in {shown(name)}, and at these values {', '.join(dict.fromkeys(terms))} has none. "
+        "get_margeff() gives the effect of a discrete change, and shares(data, baseline=) that of any other."
+    )
+
+
+def with_steps(found: list[Move], design: Design, sample: Sample, coefs: Array) -> list[Move]:
+    """The moves, with what a central difference needs to know of the size of utility."""
+    coefficients = design.coefficients
+    sizes = np.sqrt(np.array([sample.squares[c.part][c.index_in_part] for c in coefficients]) / len(sample.rows))
+    weights = np.abs(coefs[:, : len(sizes)]).mean(axis=0)
+    # Steps are longer where utility is a small difference of huge terms, as with a timestamp and its square.
+    step = min(float(np.finfo(float).eps * weights @ sizes) ** (1 / 3), 3e-3)
+    largest = {part: np.zeros(len(squares)) for part, squares in sample.squares.items()}
+    for coefficient, weight in zip(coefficients, weights, strict=True):
+        own = largest[coefficient.part]
+        own[coefficient.index_in_part] = max(own[coefficient.index_in_part], weight)
+    # A column changes much if it does by its own size, or by a unit of utility, whichever is more.
+    units = {
+        part: np.maximum(np.sqrt(squares / len(sample.rows)), 1 / np.where(largest[part] > 0, largest[part], 1))
+        for part, squares in sample.squares.items()
+    }
+    return [replace(move, step=max(step, move.step), units=units) if move.is_derivative else move for move in found]
 
 
 def constant_slopes(design: Design, move: Move, n_alts: int) -> Array | None:
     """(A, K) flags of the coefficients that a column multiplies in each utility, if that is all it does."""
-    if move.levels:
+    if not move.is_derivative:
         return None
     name = move.variable
     encoders = {part: encoder for part, encoder in design.parts.items() if name in encoder.variables}

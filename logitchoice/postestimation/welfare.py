@@ -1,5 +1,6 @@
-"""Consumer surplus, and the conjoint simulator's markets."""
+"""Consumer surplus."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -8,60 +9,103 @@ import numpy as np
 import pandas as pd
 
 from logitchoice._typing import Array
-from logitchoice.design.columns import Column, as_frame, require_columns
+from logitchoice.design.columns import Column
 from logitchoice.design.design import Design
-from logitchoice.design.sample import DEFAULT_ALT, Sample
-from logitchoice.design.specification import ROW_PARTS, named
+from logitchoice.design.expressions import Shape
+from logitchoice.design.sample import Sample
 from logitchoice.exceptions import DataError, LogitChoiceError, listing, shown
 from logitchoice.likelihoods.population import Population
+from logitchoice.parallel import thread_map, total
 from logitchoice.postestimation.derived import Derived
 from logitchoice.postestimation.editing import View, columns_of
 from logitchoice.postestimation.scenarios import Averaging, mean
-from logitchoice.postestimation.variables import Move, moves
+from logitchoice.postestimation.variables import Move, moves, utility_shape
 from logitchoice.postestimation.willingness import require_estimated, warn_of_weak_price
 
 if TYPE_CHECKING:
     from logitchoice.results.base import ChoiceResults
 
 
-def _price_slopes(view: View, price: Move) -> Array:
-    """(K, n) vectors ``a`` such that ``a' b`` is each case's one marginal utility of the price."""
-    name, block, design = price.variable, view.block, view.design
-    require_estimated(design, name)
-    refusal = (
+def _not_linear(name: Any, advice: str = ", and here it is not.") -> LogitChoiceError:
+    return LogitChoiceError(
         f"Consumer surplus needs utility that is linear in {shown(name)}, with one coefficient for all alternatives"
+        + advice
     )
-    if (
-        name not in design.variables("generic")
-        or name in design.variables("specific")
-        or price.levels
-        or price.case_level
-    ):
-        raise LogitChoiceError(f"{refusal}: put it in the first part of a long-data formula.")
-    slopes = []
-    for step in (0.7 * price.spread, 2.9 * price.spread):
-        dearer = view.table.replacing(name, Column("number", view.numbers(name) + step))
-        try:
-            which, values = view.edits(dearer, name)["generic"]
-        except LogitChoiceError:
-            raise LogitChoiceError(f"{refusal}, and here it is not.") from None
-        slopes.append(((values - columns_of(block, "generic", which)) / step).reshape(len(which), -1))
-    own = slopes[0][:, slice(None) if view.speakers is None else view.speakers]
-    inside = slice(None) if view.outside is None else ~view.outside
-    if not all(np.allclose(each[:, inside], np.tile(own, block.shape[0])[:, inside], 1e-6, 0) for each in slopes):
-        raise LogitChoiceError(f"{refusal}, and here it is not.")
-    vectors = np.zeros((block.structure.size, block.shape[1]))
-    vectors[which] = own
-    return vectors
 
 
-def _surplus(population: Population, price: Move, view: View) -> tuple[Any, ...]:
+def _require_linear_price(design: Design, price: Move) -> None:
+    name = price.variable
+    require_estimated(design, name)
+    if name not in design.variables("generic") or name in design.variables("specific") or price.case_level:
+        raise _not_linear(name, ": put it in the first part of a long-data formula.")
+    if not price.is_derivative or utility_shape(design, name) not in (Shape.LINEAR, Shape.UNKNOWN):
+        raise _not_linear(name)
+
+
+def _price_slopes(price: Move, view: View) -> Array:
+    """(W, n): the slopes of the generic columns that use the price, which must be the same throughout a case.
+
+    NaN for a case that offers nothing but the outside option.
+    """
+    name, slots = price.variable, view.block.shape[0]
+    which, slopes = view.slopes(name, price.spread)["generic"]
+    found = [slopes]
+    if utility_shape(view.design, name) is Shape.UNKNOWN:
+        # An unknown function must keep its slope on the way to higher prices too.
+        for rise in (0.7 * price.spread, 2.9 * price.spread):
+            dearer = view.table.replacing(name, Column("number", view.numbers(name).reshape(-1) + rise))
+            try:
+                found.append((view.edits(dearer, name)["generic"][1] - columns_of(view.block, "generic", which)) / rise)
+            except LogitChoiceError:
+                raise _not_linear(name) from None
+    inside = np.ones(view.block.shape, bool) if view.outside is None else ~view.outside.reshape(slots, -1)
+    own = slopes[:, inside.argmax(axis=0), np.arange(inside.shape[1])]
+    if not all(np.isclose(each, own[:, None], 1e-6, 0)[:, inside].all() for each in found):
+        raise _not_linear(name)
+    return np.where(inside.any(axis=0), own, np.nan)
+
+
+def _money_slopes(price: Move, n_cases: int, sides: Sequence[list[View]]) -> Array:
+    """(W, cases): each case's `_price_slopes`, from whichever side of the comparison offers it something."""
+    width = len(sides[0][0].design.parts["generic"].using(price.variable))
+    new, old = np.full((width, n_cases), np.nan), np.full((width, n_cases), np.nan)
+    for side, views in zip((new, old), sides, strict=True):
+        for view, own in zip(views, thread_map(partial(_price_slopes, price), views), strict=True):
+            side[:, view.block.cases] = own
+    if (np.abs(new - old) > 1e-6 * np.abs(old)).any():
+        raise LogitChoiceError(
+            "The scenario changes the marginal utility of money, so the change in surplus is undefined."
+        )
+    slopes = np.where(np.isnan(new), old, new)
+    known = ~np.isnan(slopes[0])
+    if not known.any():
+        raise DataError("Neither the data nor the baseline offer anything but the outside option.")
+    # A case that is offered nothing on either side gains nothing, in whatever money.
+    return np.where(known, slopes, slopes[:, [known.argmax()]])
+
+
+def _surplus(population: Population, which: list[int], slopes: Array, view: View) -> tuple[Any, ...]:
     block = view.block
-    slopes = np.zeros((population.coefs.shape[1], block.shape[1]))
-    slopes[: block.structure.size] = _price_slopes(view, price)
-    extremes = slopes[:, np.unique(np.r_[slopes.argmin(axis=1), slopes.argmax(axis=1)])]
-    sums, wrong_sign = population.surplus(block, block.mass, slopes)
-    return sums, block.mass.sum(), slopes @ block.mass, wrong_sign, [extremes[: block.structure.size].T]
+    own = np.zeros((population.coefs.shape[1], block.shape[1]))
+    own[which] = slopes[:, block.cases]
+    sums, wrong_sign = population.surplus(block, block.mass, own)
+    return sums, block.mass.sum(), wrong_sign
+
+
+def _require_money(results: "ChoiceResults", price: Any, slopes: Array) -> None:
+    """Refuse a marginal utility of money that comes near zero, for any of these (M, K) slopes."""
+    if reason := results._tastes.near_zero(slopes):
+        raise LogitChoiceError(
+            f"Mean consumer surplus does not exist: the coefficient of {shown(price)} {reason}. Use a fixed or "
+            "neg_lognormal price coefficient."
+        )
+
+
+def _case_weights(sample: Sample) -> Array:
+    weights = np.empty(len(sample.first))
+    for block in sample.blocks:
+        weights[block.cases] = block.mass
+    return weights / weights.sum()
 
 
 def _require_same_cases(new: Sample, old: Sample) -> None:
@@ -72,59 +116,39 @@ def _require_same_cases(new: Sample, old: Sample) -> None:
             f"A change in surplus compares the same cases before and after, and these differ: {listing(strays)}. "
             "Pass the matching data as baseline=."
         )
+    if not np.allclose(_case_weights(new), _case_weights(old), 1e-7, 0):
+        raise LogitChoiceError("The scenario changes the weights, so the change in surplus is undefined.")
 
 
 def consumer_surplus(results: "ChoiceResults", data: Any, price: Any, baseline: Any, by: Any, at: Any) -> Derived:
-    after, before = (Averaging.of(results, each, by, at) for each in (data, baseline))
+    after, before = Averaging.of(results, data, by, at), Averaging.of(results, baseline)
     _require_same_cases(after.sample, before.sample)
-    move = moves(before.design, before.sample, [price])[0]
-    new, old = (side.sums(partial(_surplus, results._population, move)) for side in (after, before))
-    slopes = np.unique(np.concatenate([part for cell in (*new, *old) for part in cell[4]]), axis=0)
-    if reason := results._tastes.near_zero(slopes):
-        raise LogitChoiceError(
-            f"Mean consumer surplus does not exist: the coefficient of {shown(price)} {reason}. Use a fixed or "
-            "neg_lognormal price coefficient."
-        )
-    if any(cell[3] for cell in (*new, *old)):
+    design, population = after.design, results._population
+    move = moves(design, before.sample, [price])[0]
+    _require_linear_price(design, move)
+    which = design.parts["generic"].using(price)
+    before = replace(before, groups=after.groups)  # The cases are the same, and so must their groups be.
+    cells, extremes, wrong_sign = [], [], 0
+    for group in range(after.n_groups):
+        unset = after.views(group), before.views(group)
+        for setting in after.settings:
+            sides = [[view.at(setting) for view in views] for views in unset]
+            slopes = _money_slopes(move, len(after.sample.first), sides)
+            extremes.append(slopes[:, np.r_[slopes.argmin(axis=1), slopes.argmax(axis=1)]])
+            of_view = partial(_surplus, population, which, slopes)
+            (new, mass, wrong), (old, old_mass, _) = (total(thread_map(of_view, views)) for views in sides)
+            (value, jacobian), (old_value, old_jacobian) = mean(new, mass), mean(old, old_mass)
+            cells.append((value - old_value, jacobian - old_jacobian))
+            wrong_sign += wrong
+    distinct = np.unique(np.hstack(extremes).T, axis=0)
+    vectors = np.zeros((len(distinct), design.structure.size))
+    vectors[:, which] = distinct
+    _require_money(results, price, vectors)
+    if wrong_sign:
         raise LogitChoiceError(
             f"The coefficient of {shown(price)} is not negative for everyone, so it cannot turn utility into money."
         )
-    warn_of_weak_price(price, *results._tastes.typical_slopes(slopes))
-    cells = []
-    for (sums, mass, money, *_), (old_sums, old_mass, old_money, *_) in zip(new, old, strict=True):
-        if not np.allclose(money / mass, old_money / old_mass, 1e-7, 0):
-            raise LogitChoiceError(
-                "The scenario changes the marginal utility of money or the weights, so the change in surplus is "
-                "undefined."
-            )
-        (value, jacobian), (old_value, old_jacobian) = mean(sums, mass), mean(old_sums, old_mass)
-        cells.append((value - old_value, jacobian - old_jacobian))
+    warn_of_weak_price(price, *results._tastes.typical_slopes(vectors))
     note = f"Mean per choice, in units of {price}; positive is better off."
     found = after.derived("Change in consumer surplus", cells, pd.Index(["consumer surplus"]), notes=[note])
     return found if after.cells is None else replace(found, columns=None)
-
-
-def market(design: Design, sample: Sample, products: Any, label: Any, no_choice: bool) -> pd.DataFrame:
-    roles, table = design.roles, as_frame(products)
-    if not roles.long:
-        raise LogitChoiceError("A market needs a model of the alternatives' attributes, fitted on long data.")
-    table = table.reset_index() if label in table.index.names else table
-    alt = roles.alt or DEFAULT_ALT
-    attributes = [name for name in design.variables(*ROW_PARTS) if name not in design.case_level and name != alt]
-    require_columns(table, [label], " Name the column of product labels in label=.")
-    require_columns(table, attributes, " The products need every attribute that the model uses.")
-    if table[label].duplicated().any() or table[label].isna().any():
-        raise DataError(f"Each product needs a label of its own in {shown(label)}.")
-    if no_choice and roles.outside is not None and roles.outside not in table[label].tolist():
-        table = table.astype({label: object}).reset_index(drop=True).reindex(range(len(table) + 1))
-        table.loc[len(table) - 1, label] = roles.outside
-    if (lacking := table.loc[table[label] != roles.outside, attributes].isna().any()).any():
-        raise DataError(f"The products have missing values in {listing(lacking.index[lacking])}.")
-    traits = [*roles.keys, *design.case_level, *named(roles.weights, roles.freq_weights)]
-    frame = sample.table.frame
-    people = frame[[name for name in dict.fromkeys(traits) if name not in table.columns and name in frame.columns]]
-    crossed = people.iloc[sample.unit_rows].merge(table.assign(**{str(alt): table[label]}), how="cross")
-    defaults = {**dict.fromkeys(named(roles.available), 1), **dict.fromkeys(roles.offset_columns, 0.0)}
-    for name, value in defaults.items():
-        crossed[name] = crossed[name].fillna(value) if name in crossed.columns else value
-    return crossed

@@ -14,7 +14,17 @@ from logitchoice.design.sample import Sample
 from logitchoice.estimation.covariance import numerical_root
 from logitchoice.exceptions import LogitChoiceError, unknown
 from logitchoice.likelihoods.population import Population
-from logitchoice.postestimation import effects, fit_quality, model_tests, odds, prediction, priors, welfare, willingness
+from logitchoice.postestimation import (
+    effects,
+    fit_quality,
+    markets,
+    model_tests,
+    odds,
+    prediction,
+    priors,
+    welfare,
+    willingness,
+)
 from logitchoice.postestimation.derived import Derived
 from logitchoice.postestimation.inference import ChiSquaredTest
 from logitchoice.postestimation.scenarios import reweighted, warn_of_incomplete
@@ -330,6 +340,8 @@ class ChoiceResults(Displayed, Estimates):
     ) -> pd.DataFrame:
         """Offer a table of products to each person in the sample: long data for `shares` and the rest.
 
+        Where a trait changes between a person's tasks, it is offered in each of those.
+
         Parameters
         ----------
         products : DataFrame
@@ -343,7 +355,7 @@ class ChoiceResults(Displayed, Estimates):
         """
         if self._priors and data is None:
             raise LogitChoiceError("This sample is not the population. Pass people from the population as data=.")
-        return welfare.market(self.model._design, self._averaging_sample(data)[0], products, label, no_choice)
+        return markets.market(self.model._design, self._averaging_sample(data)[0], products, label, no_choice)
 
     def odds_ratios(self) -> Derived:
         """``exp(b)`` for the utility coefficients. Intervals come from the log scale, and tests are against one."""
@@ -376,6 +388,7 @@ class ChoiceResults(Displayed, Estimates):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit to a JSON file that holds none of the data's rows. Open it with `load`."""
+        schema.refuse_rows(self.model._design, self.model._census)
         files.save(self._state(), schema.own_objects(self.model._design), path)
 
     load = staticmethod(files.load)

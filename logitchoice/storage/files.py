@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import shutil
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,6 +14,7 @@ import pandas as pd
 from logitchoice._version import __version__
 from logitchoice.exceptions import LogitChoiceError, listing
 from logitchoice.storage.migrations import VERSION, migrate
+from logitchoice.storage.schema import factor_records
 from logitchoice.storage.values import Unstorable, decode_object, encode
 
 FORMAT = "logitchoice results"
@@ -31,7 +33,9 @@ def _text(state: Mapping[str, Any]) -> str:
     return json.dumps({"format": FORMAT, "version": VERSION, "written_by": __version__, **body}, allow_nan=False)
 
 
-def _restore(text: str | bytes, origin: str, frame: pd.DataFrame | None, objects: Mapping[str, Any]) -> Any:
+def _restore(
+    text: str | bytes, origin: str, frame: pd.DataFrame | None, objects: Mapping[str, Any], trusted: bool
+) -> Any:
     try:
         header = json.loads(text)
     except (ValueError, RecursionError):
@@ -47,6 +51,8 @@ def _restore(text: str | bytes, origin: str, frame: pd.DataFrame | None, objects
         )
     try:
         state = migrate(json.loads(text, object_hook=decode_object))
+        for factor in factor_records(state["design"]):
+            factor["trusted"] = trusted
         return MODELS[state["model"]]._restore(state, frame, objects)
     except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
         raise LogitChoiceError(f"{origin} is damaged: {type(error).__name__}: {error}.") from None
@@ -68,29 +74,31 @@ def save(state: Mapping[str, Any], objects: Mapping[str, Any], path: str | os.Pa
             file.write(text)
             file.flush()
             os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
         draft.replace(target)
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str], *, trusted: bool = False) -> Any:
     """Open results that were written by ``results.save``.
-
-    Loading runs no code from the file. Predicting evaluates the stored formula, which is Python, so predict only from
-    files that you trust.
 
     Parameters
     ----------
     path : str or path
+    trusted : bool
+        Let the stored formula, which is Python, call anything. By default it may call only functions that are known
+        to be harmless, and a prediction that needs any other is refused. Loading itself never runs the formula.
 
     Returns
     -------
     ChoiceResults
         Without the estimation rows: calls that need data must be given some.
     """
-    return _restore(Path(path).read_bytes(), repr(os.fspath(path)), None, {})
+    return _restore(Path(path).read_bytes(), repr(os.fspath(path)), None, {}, trusted)
 
 
 def _unpickle(text: str, frame: pd.DataFrame | None, objects: Mapping[str, Any]) -> Any:
-    return _restore(text, "The pickle", frame, objects)
+    return _restore(text, "The pickle", frame, objects, trusted=True)  # A pickle can run any code as it is.
 
 
 _unpickle.__module__ = "logitchoice"  # Pickles name it, so its address must outlive this package's layout.

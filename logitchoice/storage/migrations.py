@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from logitchoice.storage.schema import factor_records
+
 State = dict[str, Any]
 
 
@@ -18,6 +20,11 @@ def _outcome_by_outcome(state: State) -> None:
 
 
 def _from_version_1(state: State) -> None:
+    # Its terms keep the meaning that they were fitted with: no dtype mattered, and cases were dropped first.
+    state["design"]["states"] = []
+    for factor in factor_records(state["design"]):
+        plain = {"kind": "plain", "precision": None, "rounded": False, "categories": None}
+        factor.update(aliases={}, filled=None, sees_dropped=False, types=[plain] * len(factor["columns"]))
     if "fit" in state:
         state["fit"]["covariance"]["df"] = np.inf
         if state["design"]["roles"]["layout"] == "multinomial":

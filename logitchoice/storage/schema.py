@@ -4,14 +4,18 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from logitchoice.design.design import Design
+import numpy as np
+import pandas as pd
+
+from logitchoice.design.design import Design, State
+from logitchoice.design.dtypes import ColumnType
 from logitchoice.design.encoder import DesignColumn, Encoder
 from logitchoice.design.factors import Factor
 from logitchoice.design.learning import Census
 from logitchoice.design.specification import Roles
 from logitchoice.estimation.covariance import Covariance
 from logitchoice.estimation.layout import Solution
-from logitchoice.exceptions import LogitChoiceError, shown
+from logitchoice.exceptions import LogitChoiceError, listing, shown
 from logitchoice.storage.values import Unstorable, encode
 
 # The keys of each record, in the order of the constructor that reads them.
@@ -19,6 +23,11 @@ _ROLES = ("layout", "case", "alt", "panel", "available", "weights", "freq_weight
 _CENSUS = ("n_cases", "n_units", "n_rows", "mean_weight", "dropped")
 _SOLUTION = ("params", "root", "llf", "converged", "retvals", "notes", "extras")
 _COVARIANCE = ("type", "root", "description", "options", "df")
+
+_TYPE = ("kind", "precision", "rounded", "categories")
+_FACTOR = ("code", "columns", "bare", "aliases", "filled", "levels", "width", "pointwise", "sees_dropped")
+
+_TABLE_SIZES = (20, 1_000)  # A table is always saved below the first, and never from the second.
 
 # What each stateful transform learns: the key in the file, and the attribute that holds it.
 _MOMENTS = {"count": "count", "mean": "mean", "squares": "squares"}
@@ -51,8 +60,29 @@ def _is_data(value: Any) -> bool:
 
 def own_objects(design: Design) -> dict[str, Any]:
     """What the formula takes from the caller that is not data, such as a function of theirs."""
-    factors = (*design.outcome, *design.factors)
-    return {name: value for factor in factors for name, value in factor.environment.items() if not _is_data(value)}
+    return {name: value for name, value in _environment(design).items() if not _is_data(value)}
+
+
+def _environment(design: Design) -> dict[str, Any]:
+    return {name: value for factor in (*design.outcome, *design.factors) for name, value in factor.environment.items()}
+
+
+def _size(value: Any) -> int:
+    if isinstance(value, dict):
+        return sum(map(_size, value.values()))
+    if isinstance(value, list | tuple | set | frozenset):
+        return sum(map(_size, value))
+    return int(np.size(value)) if isinstance(value, np.ndarray | pd.Index | pd.Series | pd.DataFrame) else 1
+
+
+def refuse_rows(design: Design, census: Census) -> None:
+    """Refuse a table of the caller's that is large enough to be a column of the data."""
+    fewest = np.clip(census.n_units, *_TABLE_SIZES)
+    if names := [name for name, value in _environment(design).items() if _size(value) >= fewest]:
+        raise LogitChoiceError(
+            f"The formula uses your own {listing(names)}, which is large enough to hold a value for each person, and a "
+            "saved file holds no rows. Compute that term as a column of the data, and refit; or use pickle."
+        )
 
 
 def _dump_transform(factor: Factor, transform: Any) -> dict[str, Any]:
@@ -64,29 +94,46 @@ def _dump_transform(factor: Factor, transform: Any) -> dict[str, Any]:
     return {key: getattr(transform, attribute) for key, attribute in _TRANSFORMS[kind.__name__].items()}
 
 
+def _dump_constant(value: Any) -> Any:
+    # Beside single precision, NumPy compares its own floats and Python's differently.
+    return np.array(value) if isinstance(value, np.float64) else value
+
+
+def _load_constant(value: Any) -> Any:
+    return value[()] if isinstance(value, np.ndarray) and not value.ndim else value
+
+
 def _dump_factor(factor: Factor) -> dict[str, Any]:
     return {
-        **_record(factor, ("code", "columns", "bare", "levels", "width", "pointwise")),
-        "environment": {name: value for name, value in factor.environment.items() if _is_data(value)},
+        **_record(factor, _FACTOR),
+        "environment": {name: _dump_constant(value) for name, value in factor.environment.items() if _is_data(value)},
         "own": [name for name, value in factor.environment.items() if not _is_data(value)],
+        "types": [_record(factor.types[name], _TYPE) for name in factor.columns],
         "transforms": [_dump_transform(factor, transform) for transform in factor.transforms],
     }
 
 
 def _load_factor(record: Mapping[str, Any], objects: Mapping[str, Any]) -> Factor:
-    environment = {**record["environment"], **{name: objects[name] for name in record["own"]}}
-    factor = Factor(record["code"], record["columns"], record["bare"], environment)
+    environment = {name: _load_constant(value) for name, value in record["environment"].items()}
+    environment |= {name: objects[name] for name in record["own"]}
+    types = (ColumnType(*_values(each, _TYPE)) for each in record["types"])
+    factor = Factor(
+        **{key: record[key] for key in _FACTOR},
+        environment=environment,
+        types=dict(zip(record["columns"], types, strict=True)),
+        trusted=record["trusted"],
+    )
     transforms = factor.new_transforms() if record["transforms"] else []
     for transform, learned in zip(transforms, record["transforms"], strict=True):
         for key, attribute in _TRANSFORMS[type(transform).__name__].items():
             setattr(transform, attribute, learned[key])
-    return replace(
-        factor,
-        transforms=tuple(transforms),
-        levels=record["levels"],
-        width=record["width"],
-        pointwise=record["pointwise"],
-    )
+    # The syntax has the last word, whatever the file says.
+    pointwise = factor.pointwise and (factor.bare or not factor.expression.reads_other_rows)
+    return replace(factor, transforms=tuple(transforms), pointwise=pointwise)
+
+
+def factor_records(design: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return [*design["outcome"], *(factor for part in design["parts"].values() for factor in part["factors"])]
 
 
 def dump_design(design: Design) -> dict[str, Any]:
@@ -96,6 +143,7 @@ def dump_design(design: Design) -> dict[str, Any]:
             ("formula", "outcome_levels", "alternatives", "base", "outside_constant", "case_level", "constant_columns"),
         ),
         "roles": _record(design.roles, _ROLES),
+        "states": [[name, [list(state) for state in states]] for name, states in design.states.items()],
         "outcome": [_dump_factor(factor) for factor in design.outcome],
         "parts": {
             name: {
@@ -126,6 +174,7 @@ def load_design(record: Mapping[str, Any], objects: Mapping[str, Any]) -> Design
         record["outside_constant"],
         record["case_level"],
         record["constant_columns"],
+        states={name: tuple(State(*state) for state in states) for name, states in record["states"]},
     )
 
 

@@ -1,0 +1,119 @@
+"""The derivative of a factor in one of its columns, row by row, and where it has none."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from logitchoice._typing import Array
+from logitchoice.design.columns import Column, Table
+from logitchoice.design.factors import Factor
+from logitchoice.exceptions import LogitChoiceError
+
+_FIRST_STEP = 2e-5  # of the column's spread
+_SHRINKING = 16
+_ROUNDS = 5
+_AGREEMENT = 1e-3  # between two one-sided quotients; their mean is then good to about its square
+_ROUNDING = 8 * np.finfo(float).eps
+
+
+class Slopes(NamedTuple):
+    values: Array  # (width, rows); NaN where there is no derivative
+    at_jump: Array  # (rows,): on the edge of a jump, where the slope is that of the side that does not jump
+
+
+class _Differences:
+    """One-sided difference quotients of a factor, on any of a table's rows."""
+
+    def __init__(self, factor: Factor, table: Table, name: Any) -> None:
+        self.factor, self.table, self.name = factor, table, name
+        self.x = table[name].numbers(name, "a variable to differentiate")
+        self.centre = self._values(None, self.x)
+
+    def _values(self, rows: Array | None, x: Array) -> Array:
+        table = self.table.take(rows)
+        column = Column("number", x, missing=table[self.name].missing)
+        return np.atleast_2d(self.factor.expected(table.replacing(self.name, column), smooth=True))
+
+    def _beyond_domain(self, rows: Array, x: Array) -> Array:
+        """Values where some rows cannot be evaluated: those that left the data's range, as at a spline's last knot."""
+        inside = (x >= np.nanmin(self.x)) & (x <= np.nanmax(self.x))
+        try:
+            return np.where(inside, self._values(rows, np.where(inside, x, self.x[rows])), np.nan)
+        except LogitChoiceError:
+            return np.full((len(self.centre), len(rows)), np.nan)
+
+    def _quotients(self, rows: Array, step: Array) -> Array:
+        x = self.x[rows] + step
+        try:
+            moved = self._values(None if len(rows) == len(self.x) else rows, x)
+        except LogitChoiceError:
+            moved = self._beyond_domain(rows, x)
+        return (moved - self.centre[:, rows]) / (x - self.x[rows])
+
+    def quotients(self, rows: Array, step: Array) -> Array:
+        """(2, width, rows): from above, and from below."""
+        return np.stack([self._quotients(rows, step), self._quotients(rows, -step)])
+
+
+def _finite_sizes(values: Array) -> Array:
+    return np.where(np.isfinite(values), np.abs(values), 0)
+
+
+def _agree(first: Array, second: Array, size: Array) -> Array:
+    return (np.abs(first - second) <= _AGREEMENT * size).all(axis=0) & np.isfinite(first + second).all(axis=0)
+
+
+def _shortest_step(factor: Factor, name: Any, x: Array) -> Array:
+    """A step that is not lost in rounding. Comparisons are made at the precision of the fit."""
+    fitted = factor.types.get(name)
+    compares = any(node.is_step for node in factor.expression.root.walk())
+    precision = fitted.precision if fitted and compares else None
+    return 4 * np.finfo(precision or float).eps * np.abs(x)
+
+
+def _slopes(factor: Factor, table: Table, name: Any, spread: float) -> Slopes:
+    """Difference each row on both sides, with ever shorter steps until the sides agree.
+
+    They never do on a kink, a jump or the edge of the domain. If just one side has then settled, that is the slope.
+    """
+    differences, present = _Differences(factor, table, name), table[name].present
+    found, at_jump = np.zeros(differences.centre.shape), np.zeros(len(table), bool)
+    rows = np.arange(len(table)) if present is None else present  # A missing value stays missing.
+    x = differences.x[rows]
+    shortest = _shortest_step(factor, name, x)
+    step = _FIRST_STEP * np.where(x == 0, spread, np.clip(np.abs(x), 1e-2 * spread, spread))
+    step = np.maximum(step, _SHRINKING * shortest)
+
+    sides = differences.quotients(rows, step)
+    sizes = _finite_sizes(sides)
+    settled = np.full(sides.shape, np.nan)  # each side's quotient, once a shorter step has left it as it was
+    # At first, a slope that is all rounding counts as agreement. Later that would hide a kink.
+    noise = _ROUNDING * np.abs(differences.centre[:, rows]) / step / _AGREEMENT
+    for number in range(_ROUNDS + 1):
+        found[:, rows] = sides[0] / 2 + sides[1] / 2
+        apart = ~_agree(sides[0], sides[1], sizes.max(axis=0) + (0 if number else noise))
+        rows, x, step, shortest = rows[apart], x[apart], step[apart], shortest[apart]
+        sides, sizes, settled = (values[..., apart] for values in (sides, sizes, settled))
+        if not len(rows) or number == _ROUNDS:
+            break
+        # A logarithm needs a step that is short beside the value itself.
+        shorter = np.maximum(np.minimum(step / _SHRINKING, np.where(x == 0, np.inf, 1e-4 * np.abs(x))), shortest)
+        before, sides = sides, differences.quotients(rows, shorter)
+        sizes = np.maximum(sizes, _finite_sizes(sides))
+        for side in range(2):
+            steady = _agree(sides[side], before[side], sizes[side]) & (shorter < step / 2)
+            settled[side] = np.where(steady & np.isnan(settled[side]), sides[side], settled[side])
+        step = shorter
+
+    above, below = ~np.isnan(settled).any(axis=1)
+    found[:, rows] = np.where(above == below, np.nan, np.where(above, settled[0], settled[1]))
+    at_jump[rows] = (above != below) & np.isfinite(sides).all(axis=(0, 1))
+    return Slopes(found, at_jump)
+
+
+def slopes(factor: Factor, table: Table, name: Any, spread: float) -> Slopes:
+    """The slope of each of a factor's columns in a data column, whose values differ by about ``spread``."""
+    if factor.bare:
+        return Slopes(np.ones((1, len(table))), np.zeros(len(table), bool))
+    with np.errstate(all="ignore"):
+        return _slopes(factor, table, name, spread)

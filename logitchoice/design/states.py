@@ -1,0 +1,221 @@
+"""The steps of a column that enters the formula by steps alone, and a value that stands on each.
+
+An effect is then the change from setting the column to one such value and not another, however the steps are spelt.
+The values are the roundest that will do, so that they are no row's own.
+"""
+
+import ast
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from logitchoice import limits
+from logitchoice.design.columns import Column, Table, plain_label, read_column
+from logitchoice.design.design import Design, State
+from logitchoice.design.expressions import Node, Shape
+from logitchoice.design.factors import Factor
+from logitchoice.exceptions import LogitChoiceError
+from logitchoice.partitions import Partitions
+
+_MOST_KEPT = 50  # A column of labels with more is looked at again when its effects are asked for.
+
+
+class _Gate(NamedTuple):
+    """A piece of a factor that reads one column and no other."""
+
+    factor: Factor
+    node: Node
+
+    @property
+    def text(self) -> str:
+        return self.factor.expression.code.written(self.node.syntax)
+
+    @property
+    def is_categorical(self) -> bool:
+        return bool(self.factor.levels) and self.node.syntax is self.factor.expression.root.syntax
+
+    def codes(self, table: Table) -> tuple[np.ndarray, list[Any]]:
+        """Each row's position among the values that it takes here, where missing comes last."""
+        value, _ = self.factor.evaluate(table, self.node)
+        if not isinstance(value, Column):
+            found, codes = np.unique(value, axis=0, return_inverse=True)
+            return codes.reshape(-1), list(map(tuple, found.tolist()))
+        codes, labels = value.take(value.present).factorized()
+        if value.present is None:
+            return codes, labels.tolist()
+        with_missing = np.full(len(table), len(labels))
+        with_missing[value.present] = codes
+        return with_missing, [*labels.tolist(), None]
+
+
+def _gates(design: Design, name: Any) -> list[_Gate]:
+    found = (_Gate(f, node) for f in design.factors_using(name) for node in f.expression.root.gates(name))
+    return list({gate.text: gate for gate in found}.values())
+
+
+def holds_labels(design: Design, name: Any) -> bool:
+    kinds = {factor.types[name].kind for factor in design.factors_using(name) if name in factor.types}
+    return not kinds <= {"integer", "float", "plain"}
+
+
+def may_have_steps(design: Design, name: Any) -> bool:
+    """Whether no term is known to move smoothly with the column, and none shows its levels as they are."""
+    factors = design.factors_using(name)
+    if name in design.roles.offset_columns or any(f.shows_column or not f.pointwise for f in factors):
+        return False
+    shapes = {factor.shape(name) for factor in factors}
+    return holds_labels(design, name) or all(shape.is_flat or shape is Shape.UNKNOWN for shape in shapes)
+
+
+def _python_values(column: Column, rows: np.ndarray) -> list[Any]:
+    picked = column.take(rows)
+    values = (picked.values if picked.labels is None else picked.labels[picked.values]).tolist()
+    return (
+        values
+        if picked.missing is None
+        else [None if gap else v for v, gap in zip(values, picked.missing, strict=True)]
+    )
+
+
+def _examples(gates: Sequence[_Gate], name: Any, most: int, table: Table) -> list[Any] | None:
+    """A value on each step that these rows reach, and the column's extremes. None if there are too many steps."""
+    if not len(table):
+        return []
+    column = table[name]
+    keys = [column.values, *([] if column.missing is None else [column.missing])]
+    if column.labels is None:
+        keys = [gate.codes(table)[0] for gate in gates]
+    state = pd.factorize(keys[0])[0]
+    for key in keys[1:]:
+        state = pd.factorize(state * (key.max() + 1) + key)[0]
+    if state.max() >= most:
+        return None
+    rows = np.empty(state.max() + 1, np.intp)
+    rows[state] = np.arange(len(state))
+    return _python_values(column, rows)
+
+
+def _rounded(value: Any) -> list[Any]:
+    """A number to one significant digit, to two, and so on."""
+    if isinstance(value, bool) or not isinstance(value, int | float) or not np.isfinite(float(value)):
+        return []
+    return [type(value)(float(f"{value:.{digits}g}")) for digits in range(1, 16)]
+
+
+def _steps_at(gates: Sequence[_Gate], name: Any, values: Sequence[Any]) -> list[tuple[Any, ...]]:
+    """What each gate is at each of these values."""
+    column = read_column(pd.Series(values, dtype=object), name)
+    table = Table(pd.DataFrame(index=range(len(values))), replaced={name: column})
+    found = (gate.codes(table) for gate in gates)
+    return list(zip(*([labels[code] for code in codes] for codes, labels in found), strict=True))
+
+
+def _roundest(gates: Sequence[_Gate], name: Any, steps: dict[tuple[Any, ...], Any]) -> dict[tuple[Any, ...], Any]:
+    candidates = [each for value in steps.values() for each in _rounded(value)]
+    if not candidates:
+        return steps
+    try:
+        reached = _steps_at(gates, name, candidates)
+    except LogitChoiceError:
+        return steps
+    roundest = dict(zip(reversed(reached), reversed(candidates), strict=True))
+    return {step: roundest.get(step, value) for step, value in steps.items()}
+
+
+def _rank(design: Design, gate: _Gate, value: Any) -> tuple[Any, ...]:
+    """Orders a gate's values, with its base first."""
+    levels = gate.factor.levels or ()
+    if gate.is_categorical and value in levels:
+        position = levels.index(value)
+        return False, -1 if position == design.reference_level(gate.factor) else position
+    return (True, 0) if value is None else (False, value)
+
+
+def _named(gates: Sequence[_Gate], steps: dict[tuple[Any, ...], Any]) -> tuple[State, ...]:
+    """The first step is the base, and each other is named by the gates that differ from it."""
+    base, counts = next(iter(steps)), [len(set(values)) for values in zip(*steps, strict=True)]
+    states = []
+    for step, value in steps.items():
+        texts = ["missing" if each is None else str(plain_label(each)) for each in step]
+        labels = [
+            gate.text if count == 2 else f"{gate.text}[{text}]"
+            for gate, count, text, own, first in zip(gates, counts, texts, step, base, strict=True)
+            if own != first
+        ]
+        states.append(State(value, ", ".join(labels), ", ".join(texts)))
+    return tuple(states)
+
+
+def _own_levels(design: Design, name: Any, values: Sequence[Any]) -> tuple[State, ...]:
+    """Each value as a step of its own."""
+    declared = next((f.types[name].categories for f in design.factors_using(name) if name in f.types), None)
+    present = set(values) - {None}
+    levels = sorted(present) if declared is None else [level for level in declared if level in present]
+    texts = [str(plain_label(level)) for level in levels]
+    return tuple(
+        State(level, str(name) if len(levels) == 2 else f"{name}[{text}]", text)
+        for level, text in zip(levels, texts, strict=True)
+    )
+
+
+def states_among(design: Design, name: Any, values: Sequence[Any]) -> tuple[State, ...]:
+    """The steps on which these values of a column lie, the base first. None at all if it is better moved by a unit."""
+    gates = _gates(design, name)
+    steps = dict(zip(_steps_at(gates, name, values), values, strict=True))
+    counts = [len(set(each)) for each in zip(*steps, strict=True)]
+    scores = [gate for gate, count in zip(gates, counts, strict=True) if count > 2 and not gate.is_categorical]
+    if scores and any(isinstance(value, str) for value in values) | holds_labels(design, name):
+        return _own_levels(design, name, values)
+    if len(steps) < 2 or any(gate.node.shape(name) is not Shape.STEPS for gate in scores):
+        return ()
+    ranks = {step: [_rank(design, gate, each) for gate, each in zip(gates, step, strict=True)] for step in steps}
+    base = min(steps, key=ranks.__getitem__)
+    order = sorted(steps, key=lambda step: (step != base, ranks[step][::-1]))
+    steps = {step: steps[step] for step in order}
+    return _named(gates, steps if holds_labels(design, name) else _roundest(gates, name, steps))
+
+
+def _has_many_values(name: Any, table: Table) -> bool:
+    values = table[name].values
+    return bool(len(values)) and bool(((values > np.fmin.reduce(values)) & (values < np.fmax.reduce(values))).any())
+
+
+def states_in(design: Design, name: Any, tables: Partitions, most: int) -> tuple[State, ...] | None:
+    """The steps that the data reach, or None if those are more than ``most``."""
+    gates = _gates(design, name)
+    if not holds_labels(design, name):
+        most = limits.FACTOR_LEVELS if any(gate.is_categorical for gate in gates) else most
+        # An unknown function of a column with two values need not be a step.
+        unknown = any(factor.shape(name) is Shape.UNKNOWN for factor in design.factors_using(name))
+        if unknown and not any(tables.gather(partial(_has_many_values, name))):
+            return ()
+    found = tables.gather(partial(_examples, gates, name, most))
+    if None in found:
+        return None
+    return states_among(design, name, [value for values in found for value in values or ()])
+
+
+def learn_states(design: Design, tables: Partitions) -> dict[Any, tuple[State, ...]]:
+    names = [name for name in design.variables() if may_have_steps(design, name)]
+    found = {name: states_in(design, name, tables, _MOST_KEPT) for name in names}
+    return {
+        name: states or () for name, states in found.items() if states is not None or not holds_labels(design, name)
+    }
+
+
+def written_values(design: Design, name: Any) -> list[Any]:
+    """Where there are no data: the values that the terms themselves mention, and some on either side of each."""
+    factors = design.factors_using(name)
+    nodes = (node for factor in factors for node in ast.walk(factor.expression.code.root))
+    written: Iterable[Any] = [
+        *(node.value for node in nodes if isinstance(node, ast.Constant)),
+        *(value for factor in factors for value in factor.environment.values()),
+    ]
+    words = [value for value in written if isinstance(value, str) and value != name]
+    numbers = [float(value) for value in written if isinstance(value, int | float)]
+    if words and (holds_labels(design, name) or not numbers):
+        return [*words, "(other)"]
+    return [sign * number + move for number in numbers for sign in (1, -1) for move in (0, -1, 1)]

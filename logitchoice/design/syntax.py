@@ -1,0 +1,207 @@
+"""Reading the Python code of a factor: what each piece of it calls, and on what."""
+
+import ast
+import builtins
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from enum import Enum, auto
+from functools import lru_cache
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from logitchoice.design import functions
+from logitchoice.design.formula import parse_code
+from logitchoice.design.functions import Function, Gaps
+from logitchoice.design.transforms import BUILTINS
+
+_SCOPES = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+
+
+class Value(Enum):
+    """All that the syntax needs to know of something that is neither a module nor a listed function."""
+
+    SCALAR = auto()
+    TABLE = auto()
+    TRANSFORM = auto()  # a stateful one of the caller's
+    OTHER = auto()
+
+
+def outline(value: Any) -> Any:
+    """A module or a listed function as it is, and anything else as its `Value`."""
+    if isinstance(value, ModuleType) or functions.listed(value):
+        return value
+    if hasattr(value, "__patsy_stateful_transform__"):
+        return Value.TRANSFORM
+    if pd.api.types.is_scalar(value):
+        return Value.SCALAR
+    return Value.TABLE if pd.api.types.is_list_like(value) and not callable(value) else Value.OTHER
+
+
+def quoted_name(node: ast.AST) -> str | None:
+    match node:
+        case ast.Call(func=ast.Name(id="Q"), args=[ast.Constant(value=str(name))]):
+            return name
+    return None
+
+
+def inner_expressions(node: ast.AST) -> Iterator[ast.expr]:
+    """The expressions directly beneath a node."""
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.expr):
+            yield child
+        else:
+            yield from inner_expressions(child)
+
+
+def _local_names(tree: ast.AST) -> Iterator[ast.Name]:
+    """The names that a lambda or a comprehension binds for itself."""
+    for scope in (node for node in ast.walk(tree) if isinstance(node, _SCOPES)):
+        names = [node for node in ast.walk(scope) if isinstance(node, ast.Name)]
+        bound = {node.arg for node in ast.walk(scope) if isinstance(node, ast.arg)}
+        bound |= {name.id for name in names if isinstance(name.ctx, ast.Store)}
+        # What a comprehension runs over is read outside it.
+        outside = [] if isinstance(scope, ast.Lambda) else list(ast.walk(scope.generators[0].iter))
+        yield from (name for name in names if name.id in bound and name not in outside)
+
+
+class Code:
+    """A factor's code, parsed. The tree is shared, and never changed."""
+
+    def __init__(self, text: str) -> None:
+        self.root = parse_code(text).body
+        nodes = [node for node in ast.walk(self.root) if isinstance(node, ast.expr)]
+        self._texts = {node: ast.get_source_segment(text, node) or "" for node in nodes}
+        self._local = set(_local_names(self.root))
+
+    def text(self, node: ast.expr) -> str | None:
+        """The piece of code by which a column or a value of the caller's is known. A local name has none."""
+        if isinstance(node, ast.Name):
+            return None if node in self._local else node.id
+        return quoted_name(node) or self._texts[node]
+
+    def written(self, node: ast.expr) -> str:
+        return self._texts[node]
+
+    def is_local(self, node: ast.AST) -> bool:
+        return node in self._local
+
+
+parsed = lru_cache(maxsize=1024)(Code)
+
+
+class Call(NamedTuple):
+    """A piece of code, as a function of other pieces."""
+
+    function: Function
+    operands: list[ast.expr]
+    settings: list[ast.expr]
+
+
+class Reader:
+    """Reads code, given the `outline` of each of the caller's values by its text."""
+
+    def __init__(self, code: Code, outlines: Mapping[str, Any]) -> None:
+        self.code, self.outlines = code, outlines
+
+    def resolve(self, node: ast.expr) -> Any:
+        """The `outline` of what a piece of code stands for, or None if it has to be computed."""
+        text = self.code.text(node)
+        if text is not None and text in self.outlines:
+            return self.outlines[text]
+        match node:
+            case ast.Name(id=name) if text and (name in BUILTINS or name in vars(builtins)):
+                return outline(BUILTINS[name] if name in BUILTINS else vars(builtins)[name])
+            case ast.Attribute(value=owner, attr=name) if isinstance(module := self.resolve(owner), ModuleType):
+                return outline(vars(module)[name]) if name in vars(module) else Value.OTHER
+            case ast.Constant():
+                return Value.SCALAR
+            case ast.List() | ast.Tuple() | ast.Set() | ast.Dict():
+                return Value.TABLE
+        return None
+
+    def is_stateful(self, node: ast.expr) -> bool:
+        if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Name)):
+            return False
+        called = self.resolve(node.func)
+        return called is Value.TRANSFORM or hasattr(called, "__patsy_stateful_transform__")
+
+    def call(self, node: ast.expr) -> Call:
+        match node:
+            case ast.BinOp(op=operator) | ast.UnaryOp(op=operator) | ast.Compare(ops=[operator]):
+                function = functions.OPERATORS.get(type(operator), functions.UNKNOWN)
+                return Call(function, list(inner_expressions(node)), [])
+            case ast.Call():
+                return self._of_call(node)
+            case ast.Attribute(value=owner, attr=name):
+                return Call(self._method(name, owner, []), [owner], [])
+            case ast.Subscript(value=ast.Attribute(attr="str") as text, slice=position):
+                return Call(functions.LOOKUP, [text], [position])
+        return Call(functions.UNKNOWN, list(inner_expressions(node)), [])
+
+    def _of_call(self, node: ast.Call) -> Call:
+        callee, positional, called = node.func, list(node.args), self.resolve(node.func)
+        keywords = [keyword.value for keyword in node.keywords]
+        if called is None and isinstance(callee, ast.Attribute):
+            function = self._method(callee.attr, callee.value, [*positional, *keywords])
+            positional.insert(0, callee.value)
+        elif called is None:
+            function = functions.UNKNOWN
+            keywords.append(callee)
+        else:
+            function = self._function(called, node)
+        if any(keyword.arg == "fill_value" for keyword in node.keywords):
+            function = replace(function, gaps=Gaps.HANDLES)
+        if called is np.select:  # Its operands come in two lists.
+            return self._of_select(function, [*positional, *keywords])
+        arguments = [*positional, *keywords]
+        count = len(arguments) if function.operands is None else function.operands
+        if len(positional) < (function.operands or 1):  # Keywords can come in any order.
+            return Call(replace(functions.UNKNOWN, learned=function.learned), arguments, [])
+        return Call(function, arguments[:count], arguments[count:])
+
+    def _function(self, called: Any, node: ast.Call) -> Function:
+        if called is Value.TRANSFORM:
+            return functions.OWN_TRANSFORM
+        if called is pd.cut:
+            # Given a number of bins, it spaces them over whatever rows it sees.
+            bins = [*node.args[1:2], *(keyword.value for keyword in node.keywords if keyword.arg == "bins")]
+            kind = self.resolve(bins[0]) if bins else None
+            if kind is not Value.TABLE:
+                return functions.SUMMARY if kind is Value.SCALAR else functions.UNKNOWN
+        return functions.listed(called) or functions.UNKNOWN
+
+    def _of_select(self, function: Function, arguments: list[ast.expr]) -> Call:
+        match arguments:
+            case [ast.List(elts=conditions), ast.List(elts=choices), *default]:
+                return Call(replace(function, form=functions.Form.CURVE), [*conditions, *choices, *default], [])
+        return Call(functions.UNKNOWN, arguments, [])
+
+    def _method(self, name: str, owner: ast.expr, arguments: list[ast.expr]) -> Function:
+        if name == "astype" and arguments:
+            return _cast(self.code.written(arguments[0]).lower())
+        if name == "map" and not (arguments and self.resolve(arguments[0]) is Value.TABLE):
+            return replace(functions.UNKNOWN, operands=1)
+        if name == "codes":
+            # Only a column's own categories are remembered. Any others are found afresh in the rows at hand.
+            match owner:
+                case ast.Attribute(value=column, attr="cat") if isinstance(column, ast.Name) or quoted_name(column):
+                    return functions.LOOKUP
+            return functions.SUMMARY
+        return functions.METHODS.get(name, functions.UNKNOWN)
+
+
+def _cast(dtype: str) -> Function:
+    if "float" in dtype or "double" in dtype:
+        return replace(functions.SUM, operands=1)
+    if "int" in dtype:
+        return replace(functions.STAIRS, operands=1)
+    if any(word in dtype for word in ("bool", "str", "category")):
+        return functions.LOOKUP
+    return replace(functions.UNKNOWN, operands=1)
+
+
+def sole_column(node: ast.AST) -> str | None:
+    return node.id if isinstance(node, ast.Name) else quoted_name(node)

@@ -16,6 +16,7 @@ _SUFFICIENT_RISE = 0.1
 _ROUNDING = 1e-11
 _SHORTEST_STEP = 1e-10
 _SETTLED_LENGTH = 0.05
+_DOUBTFUL = 1e-4  # as a share of the metric's information
 _DAMPINGS = 2.0 ** np.arange(-33, 8)
 
 
@@ -91,6 +92,11 @@ def curvatures(information: Array, search: Search) -> tuple[Array, Array]:
 def is_flat(information: Array, search: Search, threshold: float) -> bool:
     """Whether some direction has less than this share of the metric's information."""
     return cholesky(information - threshold * search.mass * search.metric) is None
+
+
+def is_doubtful(optimum: Optimum, search: Search) -> bool:
+    """Whether a search may have ended on a ridge or on its way to infinity, so that exact tests are worth their cost."""
+    return not optimum.converged or is_flat(optimum.evaluation.information, search, _DOUBTFUL)
 
 
 def _direction(evaluation: Evaluation, search: Search, radius: float) -> tuple[Array, bool]:

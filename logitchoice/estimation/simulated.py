@@ -24,10 +24,15 @@ _COARSE_DRAWS = 32
 _FIRST_AUTO_DRAWS = (128, 512)
 _CHEAP_EVALUATIONS = 500_000  # choices times draws
 _PILOT_FROM = 1024
+_CHEAP_VALUE = 6_000_000  # choices times draws, in a pass for the log-likelihood alone
+_DEAR_VALUE = 50_000_000
+_VALUE_TARGETS = (0.1, 0.25)  # its error, while more draws are cheap and after that
 _STEADY_ERRORS = 0.04  # simulation error of a standard error, as a share of it
+_NOISE_FOR_CURVATURE = 0.5  # the same, beyond which the draws and not the data make the maximum
 _ADAPTIVE_TOLERANCE = 5e-4
 _PLAIN_TOLERANCE = 1e-8
 _ZERO_SPREAD = 0.15  # in standard errors
+_ZERO_SPREAD_NOISE = 3.0  # in simulation errors
 _TRUSTED_MOVE = 0.3  # in utility, from where the nodes were placed
 
 
@@ -60,8 +65,8 @@ class Simulated:
     count: int
     errors: Array
     worst: float  # in standard errors
-    value_error: float  # of the log-likelihood
-    at_zero: Array  # the spreads that were estimated as zero
+    at_zero: list[int]  # the spreads that were estimated as zero
+    noise_for_curvature: bool  # whether that is why it has not converged
 
 
 def measure(likelihood: Likelihood, params: Array, order: int) -> tuple[Evaluation, Noise]:
@@ -74,13 +79,39 @@ def more_draws(count: int, excess: float) -> int:
     return min(count * 2 ** int(np.clip(np.ceil(np.log2(excess) / 0.65), 1, 3)), MOST_AUTO_DRAWS)
 
 
-def precise_enough(integration: Integration, params: Array, count: int, error: float) -> Likelihood:
-    """The likelihood on at least ``count`` draws, and on enough for this much error in its value here."""
+def _first_draws(mixing: Mixing, affordable: float) -> int:
+    """How many draws to begin with. On little data, more than the target needs cost next to nothing."""
+    count = int(np.clip(2 ** np.floor(np.log2(affordable)), *_FIRST_AUTO_DRAWS)) * _difficulty(mixing)
+    # The noise of other tastes comes from a few people, and is easily missed.
+    return count if mixing.is_normal and mixing.is_linear else 4 * count
+
+
+class Value(NamedTuple):
+    """A simulated log-likelihood, and how it was found."""
+
+    likelihood: Likelihood
+    count: int
+    value: float
+    error: float
+
+
+def value_on(integration: Integration, params: Array, anchor: Array, count: int) -> Value:
+    """The log-likelihood on ``count`` draws, with any adaptive nodes placed at the anchor."""
+    likelihood = integration.likelihood(anchor, count)
+    evaluation, noise = measure(likelihood, params, 0)
+    return Value(likelihood, count, evaluation.value, noise.of_value)
+
+
+def precise_value(integration: Integration, params: Array, anchor: Array, choices: float) -> Value:
+    """The same on enough draws. Their number follows from the model and the parameters alone, never from a fit."""
+    first = count = _first_draws(integration.mixing, _CHEAP_VALUE / choices)
     while True:
-        likelihood = integration.likelihood(params, count)
-        if count >= MOST_AUTO_DRAWS or not measure(likelihood, params, 0)[1].of_value > error:
-            return likelihood
-        count = min(4 * count, MOST_AUTO_DRAWS)
+        found = value_on(integration, params, anchor, count)
+        target = _VALUE_TARGETS[4 * count * choices > _CHEAP_VALUE]
+        too_dear = count >= MOST_AUTO_DRAWS or (count >= 8 * first and count * choices > _DEAR_VALUE)
+        if too_dear or not found.error > target:
+            return found
+        count = more_draws(count, found.error / target)
 
 
 def flippable(mixing: Mixing, layout: Layout) -> list[int]:
@@ -88,11 +119,25 @@ def flippable(mixing: Mixing, layout: Layout) -> list[int]:
     return [q for q in range(mixing.dimensions) if not layout.held[mixing.column(q)].any()]
 
 
-def _positive(mixing: Mixing, layout: Layout, free_params: Array) -> Array:
+def _negative(mixing: Mixing, layout: Layout, free_params: Array) -> list[int]:
+    """The dimensions whose spread has the sign that is not reported."""
     params = layout.full(free_params)
-    for dimension in flippable(mixing, layout):
-        params[mixing.column(dimension)] *= -1 if params[mixing.diagonal(dimension)] < 0 else 1
-    return params[layout.free]
+    return [dimension for dimension in flippable(mixing, layout) if params[mixing.diagonal(dimension)] < 0]
+
+
+def _signs(mixing: Mixing, layout: Layout, free_params: Array) -> Array:
+    """What to multiply the free parameters by, for the same distribution with no negative spread."""
+    signs = np.ones(len(layout.free))
+    for dimension in _negative(mixing, layout, free_params):
+        signs[mixing.column(dimension)] = -1
+    return signs[layout.free]
+
+
+def _mirrored(optimum: Optimum, signs: Array) -> Optimum:
+    """The same optimum, as the mirror images of the draws would have given it."""
+    value, score, information = optimum.evaluation
+    evaluation = Evaluation(value, score * signs, information * np.outer(signs, signs))
+    return replace(optimum, params=optimum.params * signs, evaluation=evaluation)
 
 
 def _difficulty(mixing: Mixing) -> int:
@@ -129,18 +174,22 @@ class _Refiner:
     method: str
     likelihood: Likelihood | None = None
     noise: Noise | None = None
+    latest: Evaluation | None = None
 
     def _evaluate(self, params: Array) -> Evaluation:
         assert self.likelihood is not None
-        evaluation, self.noise = measure(self.likelihood, params, 2)
-        return evaluation
+        self.latest, self.noise = measure(self.likelihood, params, 2)
+        return self.latest
+
+    def _search(self, tolerance: float) -> Search:
+        return replace(self.search, tolerance=tolerance, most_halvings=8, maxiter=min(self.search.maxiter, 60))
 
     def run(self, start: Array, count: int, tolerance: float, previous: Optimum | None, last: bool) -> Optimum:
-        layout, mixing = self.layout, self.integration.mixing
-        search = replace(self.search, tolerance=tolerance, most_halvings=8, maxiter=min(self.search.maxiter, 60))
+        layout, mixing, search = self.layout, self.integration.mixing, self._search(tolerance)
         announce(f"Fitting on {count:,} draws")
+        turned = False
         for attempt in range(6):
-            anchor = _positive(mixing, layout, start)
+            anchor = start * _signs(mixing, layout, start)
             self.likelihood = self.integration.likelihood(layout.full(anchor), count, self.likelihood)
             start = anchor
             if previous and not attempt and (anchor == previous.params).all():
@@ -151,24 +200,71 @@ class _Refiner:
             optimum = climb(layout.objective(self._evaluate), start, search, self.method)
             start = optimum.params
             strayed = self.integration.kind == "adaptive" and search.length(start - anchor) > _TRUSTED_MOVE
-            negative = (start != _positive(mixing, layout, start)).any() and not attempt
-            negative = negative and not len(self.near_zero(optimum))
             if not last and optimum.converged and self.errors(optimum)[1] > 2 * TARGET:
                 return optimum  # More draws will follow, so placing these again would be wasted.
-            if optimum.iterations == search.maxiter or search.is_diverging(start) or not (strayed or negative):
+            # Draws are not symmetric, so the maximum on the positive side has to be searched for.
+            turn = not turned and bool(set(_negative(mixing, layout, start)) - set(self._near_zero(optimum)))
+            turned |= turn
+            if optimum.iterations == search.maxiter or search.is_diverging(start) or not (strayed or turn):
                 return checked(optimum, search)
         return replace(optimum, converged=False)
 
     def standard_errors(self, information: Array) -> Array:
         return np.linalg.norm(self.layout.directions(inverse_root(information)), axis=1)
 
-    def near_zero(self, optimum: Optimum) -> Array:
-        """The columns of spreads that only simulation noise keeps from zero, or on the wrong side of it."""
-        mixing, params = self.integration.mixing, self.layout.full(optimum.params)
+    def _reach_of_noise(self, optimum: Optimum) -> tuple[Array, Array]:
+        """How far from zero simulation alone could put each parameter; and its standard error."""
         errors = self.standard_errors(optimum.evaluation.information)
-        columns = (mixing.column(dimension) for dimension in flippable(mixing, self.layout))
-        found = [column for column in columns if (np.abs(params[column]) <= _ZERO_SPREAD * errors[column]).all()]
-        return np.array([position for column in found for position in column if self.layout.free[position]], int)
+        return np.maximum(_ZERO_SPREAD * errors, _ZERO_SPREAD_NOISE * self.errors(optimum)[0]), errors
+
+    def _near_zero(self, optimum: Optimum) -> list[int]:
+        """The dimensions whose spreads may be simulation noise alone, the likeliest first."""
+        mixing, layout = self.integration.mixing, self.layout
+        sizes = np.abs(layout.full(optimum.params)) / np.where(layout.free, self._reach_of_noise(optimum)[0], 1)
+        estimated = [q for q in flippable(mixing, layout) if layout.free[mixing.column(q)].any()]
+        largest = {dimension: sizes[mixing.column(dimension)].max() for dimension in estimated}
+        return sorted((dimension for dimension in estimated if largest[dimension] <= 1), key=largest.__getitem__)
+
+    def _with_zeros(self, optimum: Optimum, zeros: list[int], tolerance: float) -> Optimum:
+        """The maximum over the other parameters, with the curvature there in all of them."""
+        layout, search = self.layout, self._search(tolerance)
+        moving = layout.free & ~np.isin(np.arange(len(layout.free)), zeros)
+        held, kept = replace(layout, free=moving), moving[layout.free]
+        search = replace(search, metric=search.metric[np.ix_(kept, kept)], horizon=None)
+        found = maximise(held.objective(self._evaluate), optimum.params[kept], search)
+        assert self.latest is not None
+        evaluation = layout.restrict(self.latest)._replace(value=found.evaluation.value)
+        params = held.full(found.params)[layout.free]
+        return Optimum(params, evaluation, found.converged, optimum.iterations + found.iterations, found.decrement)
+
+    def settle_spreads(self, optimum: Optimum, tolerance: float) -> tuple[Optimum, list[int]]:
+        """The maximum among spreads that are not negative, and the positions of those that are zero there."""
+        mixing, layout = self.integration.mixing, self.layout
+        mirrored = _mirrored(optimum, _signs(mixing, layout, optimum.params))
+        if not optimum.converged:
+            return mirrored, []
+        reach, errors = self._reach_of_noise(optimum)
+        # Adaptive nodes are placed afresh for every use, so their mirror images are as good as they are. Other draws
+        # are the model's own, and if both searches ended on the negative side, their maximum lies on the boundary.
+        adaptive = self.integration.kind == "adaptive"
+        bounded = [] if adaptive else [mixing.diagonal(q) for q in _negative(mixing, layout, optimum.params)]
+        candidates = self._near_zero(optimum)
+        while candidates:
+            columns = {int(position) for q in candidates for position in mixing.column(q) if layout.free[position]}
+            zeros = sorted(columns.union(bounded))
+            trial = self._with_zeros(optimum, zeros, tolerance)
+            loss = optimum.evaluation.value - trial.evaluation.value
+            # Zero is the maximum only if the likelihood curves down from it, and noise explains what is lost.
+            if checked(trial, self.search).converged and loss <= np.sum((reach[zeros] / errors[zeros]) ** 2):
+                return _mirrored(trial, _signs(mixing, layout, trial.params)), zeros
+            candidates.pop()
+        if not bounded:
+            return mirrored, []
+        trial = self._with_zeros(mirrored, bounded, tolerance)
+        if not checked(trial, self.search).converged:
+            # At a bound the curvature can have either sign. That of the maximum just beyond it gives the errors.
+            trial = replace(trial, evaluation=trial.evaluation._replace(information=mirrored.evaluation.information))
+        return _mirrored(trial, _signs(mixing, layout, trial.params)), bounded
 
     def errors(self, optimum: Optimum) -> tuple[Array, float, float]:
         """Each parameter's simulation error, the worst in standard errors, and the worst error of a standard error."""
@@ -190,10 +286,7 @@ def refine(
     refiner = _Refiner(integration, layout, search, method, rough.likelihood)
     kinked = any(distribution.kinked for distribution in integration.mixing.distributions)
     tolerance = _ADAPTIVE_TOLERANCE if integration.kind == "adaptive" or kinked else _PLAIN_TOLERANCE
-    # On little data, more draws than the target needs cost next to nothing.
-    first = int(np.clip(2 ** np.floor(np.log2(_CHEAP_EVALUATIONS / search.mass)), *_FIRST_AUTO_DRAWS))
-    first *= _difficulty(integration.mixing)
-    first *= 1 if integration.mixing.is_normal else 4  # Their noise comes from a few people, and is easily missed.
+    first = _first_draws(integration.mixing, _CHEAP_EVALUATIONS / search.mass)
     count, failures, optimum = min(draws or first, first), 0, None
     while True:
         last = count == (draws or MOST_AUTO_DRAWS)
@@ -205,17 +298,8 @@ def refine(
         if last or (not draws and (excess < 1 or failures > 2)):
             break
         count = draws or more_draws(count, excess)
-    params = layout.full(_positive(integration.mixing, layout, optimum.params))
-    at_zero = refiner.near_zero(optimum) if optimum.converged else np.zeros(0, int)
-    signs = np.where(params[layout.free] == optimum.params, 1.0, -1.0)
-    params[at_zero] = 0
-    assert refiner.noise is not None
-    evaluation = optimum.evaluation._replace(information=optimum.evaluation.information * np.outer(signs, signs))
-    return Simulated(
-        replace(optimum, params=params[layout.free], evaluation=evaluation),
-        count,
-        errors,
-        worst,
-        refiner.noise.of_value,
-        at_zero,
-    )
+    noise_for_curvature = optimum.converged and not draws and wobble > _NOISE_FOR_CURVATURE
+    if noise_for_curvature:
+        optimum = replace(optimum, converged=False)
+    optimum, at_zero = refiner.settle_spreads(optimum, tolerance)
+    return Simulated(optimum, count, errors, worst, at_zero, noise_for_curvature)

@@ -28,7 +28,7 @@ def cell_centres() -> Array:
 
 
 @cache
-def _normal_quantiles() -> Array:
+def normal_quantiles() -> Array:
     return ndtri(cell_centres())
 
 
@@ -111,7 +111,7 @@ class Draws:
         if self.kind == "random":
             bits = scramble(self._unit_keys(ranks, half) + np.arange(run.start, run.stop, dtype=np.uint64))
             return ndtri(((bits >> np.uint64(12)) + 0.5) / 2.0**52)
-        return _normal_quantiles().take(self.cells(ranks, half, run))
+        return normal_quantiles().take(self.cells(ranks, half, run))
 
 
 @shared_table

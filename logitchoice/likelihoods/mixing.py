@@ -55,6 +55,11 @@ class Mixing:
     def is_normal(self) -> bool:
         return not any(distribution.shock or distribution.link for distribution in self.distributions)
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether the coefficients are linear in the shocks, which makes every person's likelihood log-concave."""
+        return self.price not in self.random and not any(distribution.link for distribution in self.distributions)
+
     @cached_property
     def shiftable(self) -> Array:
         """The dimensions whose shock is the node itself, so that shifting the nodes is the same as moving a mean."""

@@ -4,26 +4,38 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import stats
+from scipy.special import gammaln
 
 from logitchoice._typing import Array
-from logitchoice.likelihoods.draws import Draws, cell_centres
+from logitchoice.likelihoods.draws import Draws, cell_centres, normal_quantiles
 from logitchoice.likelihoods.mixing import Mixing
 from logitchoice.likelihoods.panel import Panel, pairs
 from logitchoice.parallel import shared_table
 
 _WIDENING = 1.12
+_DEFENSIVE_SHARE = 0.25
 _MODE_STEPS = 30
 _MODE_TOLERANCE = 0.1
 _LONGEST_MODE_STEP = 2.0
 
 
+def _log_normal(nodes: Array) -> Array:
+    """The log density of (Q, n, R) standard normal nodes. Here every density is over the normal constant."""
+    return -0.5 * np.einsum("qnr,qnr->nr", nodes, nodes)
+
+
+def _log_t(values: Array, degrees: int) -> Array:
+    """The log density of the widened Student's t."""
+    at_zero = gammaln((degrees + 1) / 2) - gammaln(degrees / 2) - 0.5 * np.log(degrees / 2) - np.log(_WIDENING)
+    return at_zero - (degrees + 1) / 2 * np.log1p((values / _WIDENING) ** 2 / degrees)
+
+
 @shared_table
 def _heavy_tailed(degrees: int) -> Array:
-    """Student's t quantiles at the cell centres, and the log density at each, over the normal constant."""
-    density = stats.t(degrees, scale=_WIDENING)
-    lower = density.ppf(cell_centres()[: len(cell_centres()) // 2])
+    """Student's t quantiles at the cell centres, and the log density at each."""
+    lower = stats.t(degrees, scale=_WIDENING).ppf(cell_centres()[: len(cell_centres()) // 2])
     quantiles = np.concatenate([lower, -lower[::-1]])
-    return np.stack([quantiles, density.logpdf(quantiles) + 0.5 * np.log(2 * np.pi)])
+    return np.stack([quantiles, _log_t(quantiles, degrees)])
 
 
 @dataclass(frozen=True)
@@ -33,6 +45,10 @@ class Proposal:
     Their tails are heavier than the prior's in every direction, so the weights stay bounded wherever the posterior
     lies. As the parameters leave ``anchor``, the centre follows the posterior mode to first order. Were it to stand
     still, the derivatives of a long panel would be small differences of large, noisy terms.
+
+    Where coefficients are not linear in the shocks, the posterior can be a funnel: with a scale near zero, choices say
+    nothing about the other tastes. The curvature at the mode misses that part, and so would both halves of the draws,
+    which then understate their error. There, a share of *defensive* nodes comes from the prior (Hesterberg's mixture).
     """
 
     anchor: Array  # (P,)
@@ -40,22 +56,42 @@ class Proposal:
     drift: Array  # (n, Q, P)
     root: Array  # (n, Q, Q), lower triangular
     degrees: int
+    prior_centre: Array | None = None  # (n, Q): zero until it moves with the centre. None where no node is defensive.
 
     def __getitem__(self, units: slice | Array) -> "Proposal":
-        return replace(self, centre=self.centre[units], drift=self.drift[units], root=self.root[units])
+        arrays = ("centre", "drift", "root", "prior_centre")
+        return replace(self, **{name: value[units] for name in arrays if (value := getattr(self, name)) is not None})
 
     def moved_to(self, params: Array) -> "Proposal":
-        return replace(self, anchor=params, centre=self.centre + self.drift @ (params - self.anchor))
+        # All the nodes move as one, so that the density of the proposal at each stays as it is.
+        shift = self.drift @ (params - self.anchor)
+        prior_centre = None if self.prior_centre is None else self.prior_centre + shift
+        return replace(self, anchor=params, centre=self.centre + shift, prior_centre=prior_centre)
 
     def nodes(self, draws: Draws, ranks: Array, half: int, run: slice) -> tuple[Array, Array]:
         """(Q, n, R) nodes, and the log of prior over proposal at each, (n, R)."""
-        quantiles, log_density = _heavy_tailed(self.degrees)
+        quantiles, log_densities = _heavy_tailed(self.degrees)
         cells = draws.cells(ranks, half, run)
         nodes = np.empty(cells.shape)
         np.matmul(self.root, quantiles.take(cells).swapaxes(0, 1), out=nodes.swapaxes(0, 1))
         nodes += self.centre.T[:, :, None]
         log_volume = np.log(self.root.diagonal(0, 1, 2)).sum(axis=1, keepdims=True)
-        return nodes, log_volume - log_density.take(cells).sum(axis=0) - 0.5 * np.einsum("qnr,qnr->nr", nodes, nodes)
+        log_proposal = log_densities.take(cells).sum(axis=0) - log_volume
+        if self.prior_centre is not None and (defensive := int(_DEFENSIVE_SHARE * draws.half_size(half))):
+            # The first nodes of the half come from the prior instead, and every node is weighted by the mixture.
+            own = slice(max(defensive - run.start, 0))
+            origin = self.prior_centre.T[:, :, None]
+            nodes[:, :, own] = origin + normal_quantiles().take(cells[:, :, own])
+            log_proposal[:, own] = self._log_t_density(nodes[:, :, own]) - log_volume
+            share = defensive / draws.half_size(half)
+            log_prior = _log_normal(nodes - origin)
+            log_proposal = np.logaddexp(np.log1p(-share) + log_proposal, np.log(share) + log_prior)
+        return nodes, _log_normal(nodes) - log_proposal
+
+    def _log_t_density(self, nodes: Array) -> Array:
+        """That of the coordinates ``t`` behind any (Q, n, R) nodes, as (n, R)."""
+        coordinates = np.linalg.inv(self.root) @ (nodes.swapaxes(0, 1) - self.centre[:, :, None])
+        return _log_t(coordinates, self.degrees).sum(axis=1)
 
 
 def _log_posterior(mixing: Mixing, panel: Panel, params: Array, point: Array) -> tuple[Array, Array, Array]:
@@ -105,4 +141,5 @@ def laplace(mixing: Mixing, panel: Panel, params: Array, start: Array | None = N
     pull = mixing.shift_loadings(score) - pulled[:, :, moved] * mixing.multipliers(point.T).T[:, None, multiplier]
     drift = _finite(np.einsum("nqr,nrp->nqp", covariance, pull)) * mixing.shiftable[:, None]
     point += np.where(damping[:, None] == 1, step, 0) if steps_left else 0
-    return Proposal(params, point, drift, np.linalg.cholesky(covariance), _tail_degrees(mixing))
+    prior_centre = None if mixing.is_linear else np.zeros_like(point)
+    return Proposal(params, point, drift, np.linalg.cholesky(covariance), _tail_degrees(mixing), prior_centre)

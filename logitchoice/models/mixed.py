@@ -23,6 +23,7 @@ from logitchoice.exceptions import (
     listing,
     require_count,
     require_option,
+    shown,
     warn,
 )
 from logitchoice.likelihoods.block import Block
@@ -31,6 +32,7 @@ from logitchoice.likelihoods.mixed import MixedKernel, Placed
 from logitchoice.likelihoods.population import Population
 from logitchoice.likelihoods.scaled import ScaledKernel
 from logitchoice.models.conditional import ConditionalLogit
+from logitchoice.models.identified import require_spreads
 from logitchoice.models.panels import panels, personal_utilities
 from logitchoice.models.parameters import Parameter
 from logitchoice.models.pooled import fit_pooled
@@ -41,7 +43,6 @@ from logitchoice.results.base import ChoiceResults
 from logitchoice.results.mixed import MixedResults
 
 _DRAWS_PER_PERSON = 1024  # for one person's posterior, where errors do not average out
-_LOGLIKE_TARGET = 0.25
 _HORIZON = 40.0  # Tastes that move utility this far from the start leave no room for the logit's error.
 _ANCHOR_GRID = 0.25  # in standard deviations of a typical unit's likelihood
 
@@ -78,9 +79,6 @@ class MixedLogit(ConditionalLogit):
 
     _model_options = ("fixed", "random", "correlated", "wtp_space", "draws", "draw_type", "seed")
     _sparse = False
-    # With draws="auto", loglike starts from this many draws and accepts this much error. A fit sets both to its own.
-    _precision = (256, 0.1)
-    _estimates: Array | None = None  # where those draws are known to be enough
 
     def _describe_parameters(
         self,
@@ -145,9 +143,14 @@ class MixedLogit(ConditionalLogit):
             return Likelihood(ScaledKernel(self._mixing), self._blocks)
         if self.draws != "auto":
             return self._simulated(params, self.draws)
-        if self._estimates is not None and np.array_equal(self._anchor(params), self._anchor(self._estimates)):
-            return self._simulated(params, self._precision[0])
-        return simulated.precise_enough(self._own_integration, self._anchor(params), *self._precision)
+        return self._value(params).likelihood
+
+    def _value(self, params: Array) -> simulated.Value:
+        """The log-likelihood as `loglike` gives it."""
+        integration, anchor = self._own_integration, self._anchor(params)
+        if self.draws == "auto":
+            return simulated.precise_value(integration, params, anchor, self._census.n_cases)
+        return simulated.value_on(integration, params, anchor, self.draws)
 
     def _simulated(self, params: Array, count: int) -> Likelihood:
         return self._own_integration.likelihood(self._anchor(params), count)
@@ -184,8 +187,6 @@ class MixedLogit(ConditionalLogit):
     def _results(self, solution: Solution, covariance: Covariance, priors: Any = None) -> ChoiceResults:
         if not self._has_heterogeneity:
             return super()._results(solution, covariance, priors)
-        self._precision = solution.extras["llf_draws"], max(1.5 * solution.extras["llf_simulation_error"], 0.03)
-        self._estimates = solution.params
         return MixedResults(self, solution, covariance, priors)
 
     # Fitting.
@@ -204,13 +205,16 @@ class MixedLogit(ConditionalLogit):
             )
         layout = pooled.extended(self)
         start, metric = starting_point(mixing, pooled, self._names, self._free, self._held)
-        start = start[layout.free] if options.start_params is None else layout.from_user(options.start_params)
+        usual = start[layout.free]
+        start = usual if options.start_params is None else layout.from_user(options.start_params)
         search = replace(pooled.search, metric=layout.block(metric), radius=1.0, maxiter=options.maxiter)
         if not self._has_heterogeneity:
             objective = layout.objective(Likelihood(ScaledKernel(mixing), pooled.blocks).evaluate)
             return self._solution(checked(climb(objective, start, search, options.method), search), search, layout)
         search = replace(search, horizon=(start, _HORIZON))
         integration = self._own_integration if pooled.layout.to_user is None else self._integration(pooled.blocks)
+        people = integration.panels.transform(lambda placed: placed.panel)
+        require_spreads(mixing, people, layout, usual, search.metric, self._names)
         rough = self._best_start(integration, layout, start, search, options.n_starts or 1)
         draws = None if self.draws == "auto" else self.draws
         found = simulated.refine(integration, layout, rough, search, draws, options.method)
@@ -228,17 +232,13 @@ class MixedLogit(ConditionalLogit):
         return rough[int(np.argmax(np.nan_to_num(values, nan=-np.inf)))]
 
     def _with_simulation_facts(self, solution: Solution, found: simulated.Simulated) -> Solution:
-        count = found.count
-        if self.draws == "auto" and solution.converged and found.value_error > _LOGLIKE_TARGET:
-            # The value's error grows with the sample, and a pass for the value alone is cheap.
-            count = simulated.more_draws(count, found.value_error / _LOGLIKE_TARGET)
-        evaluation, noise = simulated.measure(self._simulated(solution.params, count), solution.params, 0)
+        llf = self._value(solution.params)
         extras = {
             "draws": found.count,
-            "llf_draws": count,
+            "llf_draws": llf.count,
             "simulation_error": found.errors,
-            "llf_simulation_error": noise.of_value,
-            "at_zero": found.at_zero.tolist(),
+            "llf_simulation_error": llf.error,
+            "at_zero": found.at_zero,
         }
         families = ", ".join(
             f"{self._names[self._mixing.random[q]]} {self._mixing.families[q]}" for q in self._random_order
@@ -250,7 +250,8 @@ class MixedLogit(ConditionalLogit):
             )
         if self._mixing.price is not None:
             notes.append(f"Willingness-to-pay space: coefficients are in units of {self._settings['wtp_space']}.")
-        if len(found.at_zero):
+        notes += self._base_notes()
+        if found.at_zero:
             notes.append(
                 f"{listing(self._names[i] for i in found.at_zero)} is estimated as zero: the data show no spread there."
             )
@@ -260,4 +261,26 @@ class MixedLogit(ConditionalLogit):
                 "Give draws= a larger number, or simplify the model."
             )
             warn(notes[-1])
-        return replace(solution, llf=evaluation.value, extras=extras, notes=tuple(notes))
+        retvals = dict(solution.retvals)
+        if found.noise_for_curvature:
+            retvals["message"] = (
+                f"Even on {found.count:,} draws the curvature is mostly simulation noise: the data say next to nothing "
+                "about some spread. Use fewer random coefficients."
+            )
+        return replace(solution, llf=llf.value, retvals=retvals, extras=extras, notes=tuple(notes))
+
+    def _base_notes(self) -> list[str]:
+        """Terms of the second part have no coefficient for the base, so making them random makes its choice matter."""
+        design = self._design
+        random = [design.coefficients[position] for position in self._mixing.random]
+        own = [each for each in random if each.part == "individual" or each.constant]
+        if not own:
+            return []
+        if not design.structure.n_individual:
+            return ["Only the outside option has a random constant: the other alternatives' variance is held at zero."]
+        what = "constants" if all(each.constant for each in own) else "terms of the second part"
+        return [
+            f"Random {what} are differences from the base, {shown(design.alternatives[design.base])}, whose variance "
+            "is held at zero. With more than two alternatives, another base gives another model, unless all of them "
+            "are normal and correlated."
+        ]

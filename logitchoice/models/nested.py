@@ -12,6 +12,7 @@ from scipy.linalg import block_diag
 from logitchoice._typing import Array
 from logitchoice.estimation.covariance import Covariance
 from logitchoice.estimation.layout import Solution
+from logitchoice.estimation.newton import is_doubtful
 from logitchoice.estimation.search import FitOptions, Likelihood, checked, climb, coarse_start
 from logitchoice.exceptions import (
     FormulaError,
@@ -26,6 +27,7 @@ from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.nested import NestedKernel, NestedResponse
 from logitchoice.likelihoods.population import Population
 from logitchoice.models.conditional import ConditionalLogit
+from logitchoice.models.identified import require_lambdas
 from logitchoice.models.parameters import Parameter, utility_parameters
 from logitchoice.models.pooled import fit_pooled
 from logitchoice.results.nested import NestedResults
@@ -123,8 +125,9 @@ class NestedLogit(ConditionalLogit):
             radius=0.4,
             maxiter=options.maxiter,
         )
+        unnested = np.r_[pooled.coefs, np.ones(count)][layout.free]
         if options.start_params is None:
-            starts = [coarse_start(likelihood, layout, np.r_[pooled.coefs, np.ones(count)][layout.free], search)]
+            starts = [coarse_start(likelihood, layout, unnested, search)]
         else:
             starts = [layout.from_user(options.start_params)]
         for lambdas in np.random.default_rng(0).uniform(0.1, 1.2, ((options.n_starts or 1) - 1, count)):
@@ -133,9 +136,10 @@ class NestedLogit(ConditionalLogit):
             checked(climb(layout.objective(likelihood.evaluate), start, search, options.method), search)
             for start in starts
         ]
-        solution = self._solution(
-            max(optima, key=lambda found: (found.converged, found.evaluation.value)), search, layout
-        )
+        best = max(optima, key=lambda found: (found.converged, found.evaluation.value))
+        if is_doubtful(best, search):
+            require_lambdas(self._kernel, pooled.blocks, layout, unnested, search.metric, self._names)
+        solution = self._solution(best, search, layout)
         outside = [
             f"{n} = {v:.3g}" for n, v in zip(self._names[size:], solution.params[size:], strict=True) if not 0 < v <= 1
         ]

@@ -40,11 +40,6 @@ def test_a_lambda_above_one_warns():
         )
 
 
-def test_an_unidentified_lambda_is_not_reported_as_converged():
-    with pytest.warns(ConvergenceWarning, match="lambda"):
-        assert not lc.NestedLogit.from_formula("chosen ~ 0 | 1", data.choices(), **IDS, nests=NESTS).fit().converged
-
-
 @pytest.mark.parametrize("nests, message", [
     ({"x": ["a", "b"], "y": ["c"]}, "'d' is in no nest"),
     ({"x": ["a", "b"], "y": ["b", "c", "d"]}, "'b' is in more than one"),
@@ -102,14 +97,6 @@ def test_the_default_finds_the_best_of_several_optima():
 def test_a_coefficient_fixed_in_every_class():
     results = data.build("latent", fixed={"time": 0.5}).fit()
     assert results.converged and results.params[["class1.time", "class2.time"]].tolist() == [0.5, 0.5]
-
-
-def test_a_separated_class_is_reported():
-    frame = data.choices(100, 10)
-    cheapest = frame.cost == frame.groupby("case").cost.transform("min")
-    frame["chosen"] = frame.chosen.where(frame.person >= 30, cheapest * 1)
-    with pytest.warns(ConvergenceWarning, match="class2 is separated: 'class2.cost'"):
-        assert not lc.LatentClassLogit.from_formula(FORMULA, frame, **PANEL).fit().converged
 
 
 def test_an_empty_class_is_reported():

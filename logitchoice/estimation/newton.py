@@ -95,7 +95,7 @@ def is_flat(information: Array, search: Search, threshold: float) -> bool:
 
 
 def is_doubtful(optimum: Optimum, search: Search) -> bool:
-    """Whether a search may have ended on a ridge or on its way to infinity, so that exact tests are worth their cost."""
+    """Whether a search may have ended on a ridge or on its way to infinity: exact tests are then worth their cost."""
     return not optimum.converged or is_flat(optimum.evaluation.information, search, _DOUBTFUL)
 
 

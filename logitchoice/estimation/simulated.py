@@ -274,7 +274,7 @@ class _Refiner:
         response, errors = layout.directions(root @ root.T), self.standard_errors(information)[layout.free]
         bias = response @ self.noise.bias[1:][layout.free]
         variance = np.einsum("pi,ij,pj->p", response, layout.block(self.noise.variance[1:, 1:]), response)
-        noise = np.sqrt(variance + bias**2)
+        noise = np.sqrt(np.maximum(variance, 0) + bias**2)
         wobble = np.einsum("pi,ij,pj->p", response, layout.block(self.noise.information), response)[layout.free]
         return noise, np.max(noise[layout.free] / errors, initial=0), np.max(np.abs(wobble) / errors**2 / 2, initial=0)
 

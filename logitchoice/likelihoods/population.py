@@ -19,6 +19,7 @@ from logitchoice.likelihoods.logit import LogitResponse
 from logitchoice.parallel import add, total
 
 _TINY = np.finfo(float).tiny
+_SAME = 1e-6  # in probability or utility
 
 
 class Response(Protocol):
@@ -70,10 +71,16 @@ class Population:
     coefs : (R, K)
     jacobian : (R, K, P), or None where the one coefficient vector is the parameters.
     membership
-        Gives each case's weights (R, n) and the gradients of their logs (R, P, n). None for equal weights.
+        Gives each case's weights (R, n) and the gradients of their logs (R, P, n). None for plain ``weights``.
     hands
         `shares` deals the cases into this many hands, each of which uses its own part of the vectors. A sum over many
         cases is then as good as with all of them; a sum of logs is not.
+    weights : (R,), or None where they are equal.
+    for_ratios
+        Given (K,) flags of some coefficients, the same population on vectors that suit a mean divided by those.
+    rival
+        Where the data leave some coefficients undetermined, a population that fits them just as well. A prediction on
+        which the two disagree is NaN.
     """
 
     coefs: Array
@@ -82,15 +89,32 @@ class Population:
     kernel: Callable[[Block, Array], Response] = LogitResponse
     hands: int = 1
     one_at_a_time: bool = False  # whether the kernel can take only one vector
+    weights: Array | None = None
+    for_ratios: Callable[[Array], "Population"] | None = None
+    rival: "Population | None" = None
 
     @property
     def n_params(self) -> int:
         return (self.coefs if self.jacobian is None else self.jacobian).shape[-1]
 
+    def _weights_in(self, block: Block) -> tuple[Array, Array | None]:
+        """The vectors' weights, (R, n) or (R, 1), and the gradients of their logs if they have any."""
+        if self.membership:
+            return self.membership(block)
+        count = len(self.coefs)
+        return np.full((count, 1), 1 / count) if self.weights is None else self.weights[:, None], None
+
+    def determined(self, predict: Callable[["Population"], Array]) -> Array:
+        """A prediction, with NaN wherever the rival's is different."""
+        values = predict(self)
+        if self.rival is None:
+            return values
+        return np.where(np.isclose(values, predict(self.rival), rtol=0, atol=_SAME), values, np.nan)
+
     def runs(self, block: Block, copies: int = 1) -> Iterator[Run]:
         """Cache-sized runs of the vectors."""
         count, (slots, n) = len(self.coefs), block.shape
-        weights, gradients = self.membership(block) if self.membership else (np.full((count, 1), 1 / count), None)
+        weights, gradients = self._weights_in(block)
         step = 1 if self.one_at_a_time else max(DOUBLES_PER_BLOCK // (slots * n * max(copies, 1)), 1)
         for run in (slice(start, start + step) for start in range(0, count, step)):
             yield run, self.kernel(block, self.coefs[run]), weights[run], None if gradients is None else gradients[run]
@@ -112,6 +136,9 @@ class Population:
 
     def probabilities(self, block: Block) -> Array:
         """(J, n)."""
+        return self.determined(lambda population: population._probabilities(block))
+
+    def _probabilities(self, block: Block) -> Array:
         if len(self.coefs) == 1:
             return self.kernel(block, self.coefs).probabilities[0]
         return total(self._average(response.probabilities, weights) for _, response, weights, _ in self.runs(block))
@@ -139,8 +166,11 @@ class Population:
 
     def utilities(self, block: Block) -> Array:
         """The expected systematic utility, (J, n)."""
+        return self.determined(lambda population: population._utilities(block))
+
+    def _utilities(self, block: Block) -> Array:
         if self.membership is None:
-            return block.utilities(self.coefs.mean(axis=0))
+            return block.utilities(np.average(self.coefs, axis=0, weights=self.weights))
         return self._average(block.utilities(self.coefs), self.membership(block)[0])
 
     def dealt(self, block: Block) -> Iterator[tuple["Population", Array]]:
@@ -150,7 +180,9 @@ class Population:
         hand_of = scramble(block.cases.astype(np.uint64)) % np.uint64(self.hands)
         for hand, own in enumerate(np.arange(len(self.coefs)).reshape(2, self.hands, -1).swapaxes(0, 1)):
             if len(cases := np.flatnonzero(hand_of == hand)):
-                yield Population(self.coefs[own.ravel()], self.jacobian[own.ravel()]), cases
+                own = own.ravel()
+                weights = None if self.weights is None else self.weights[own] / self.weights[own].sum()
+                yield Population(self.coefs[own], self.jacobian[own], weights=weights), cases
 
     def shares(self, block: Block, slot_weights: Array, logs: bool = False) -> tuple[Array, Array]:
         """``sum_n c_j P_j``, or ``sum_n c_j ln P_j``, by alternative, (A,); and its Jacobian (A, P)."""
@@ -191,6 +223,8 @@ class Population:
     def log_odds(self, block: Block, root: Array) -> tuple[Array, Array]:
         """Each slot's log-odds and their standard error, (J, n), under the covariance ``root @ root.T``."""
         probabilities, logs = self._log_changes(block, root)
+        if self.rival is not None:
+            probabilities = self.probabilities(block)
         # Near one, a probability and its change are known accurately only through those of the other slots.
         likely = probabilities > 0.5
         others = probabilities * ~likely
@@ -201,6 +235,9 @@ class Population:
 
     def logsums(self, block: Block) -> Array:
         """The expected maximum utility, (n,)."""
+        return self.determined(lambda population: population._logsums(block))
+
+    def _logsums(self, block: Block) -> Array:
         return total(self._average(response.logsum, weights) for _, response, weights, _ in self.runs(block))
 
     def surplus(self, block: Block, case_weights: Array, price: Array) -> tuple[tuple[Array, Array], int]:
@@ -208,14 +245,18 @@ class Population:
 
         ``price`` is each case's slope, (K, n).
         """
+        if self.for_ratios:
+            return self.for_ratios(price.any(axis=1)).surplus(block, case_weights, price)
         parts = []
         for run, response, weights, gradients in self.runs(block):
-            money = -1 / (self.coefs[run] @ price)
+            marginal_utility = -self.coefs[run] @ price
+            wrong_sign = ~(marginal_utility > 0)
+            money = 1 / np.where(wrong_sign, np.nan, marginal_utility)
             scaled = money * weights * case_weights
             values = response.logsum * scaled
             derivatives = (response.logsum_gradient @ scaled[:, :, None])[:, :, 0] + (values * money) @ price.T
             jacobian = self.chained(run, derivatives[:, None, :])
             if gradients is not None:
                 jacobian += np.einsum("rpn,rn->p", gradients, values)
-            parts.append(((values.sum().reshape(1), jacobian), np.count_nonzero(~((money > 0) & (money < np.inf)))))
+            parts.append(((values.sum().reshape(1), jacobian), np.count_nonzero(wrong_sign)))
         return total(parts)

@@ -16,7 +16,8 @@ from logitchoice.estimation.classes import scattered_starts, screen_starts
 from logitchoice.estimation.covariance import Covariance
 from logitchoice.estimation.identification import Dependent, condition
 from logitchoice.estimation.layout import Layout, Solution
-from logitchoice.estimation.newton import Optimum, Search
+from logitchoice.estimation.limit import Classes, Limit
+from logitchoice.estimation.newton import Optimum, Search, is_doubtful
 from logitchoice.estimation.search import FitOptions, Likelihood, checked, climb
 from logitchoice.exceptions import FormulaError, IdentificationError, listing, require_count, warn
 from logitchoice.likelihoods.block import Block
@@ -26,14 +27,17 @@ from logitchoice.likelihoods.population import Population
 from logitchoice.likelihoods.structure import Structure
 from logitchoice.models import diagnostics
 from logitchoice.models.conditional import ConditionalLogit
+from logitchoice.models.identified import require_classes
 from logitchoice.models.panels import panels, personal_utilities
 from logitchoice.models.parameters import Parameter, utility_parameters
-from logitchoice.models.pooled import column_sizes, fit_pooled
+from logitchoice.models.pooled import Pooled, column_sizes, fit_pooled
+from logitchoice.models.rules import column_numbers, rule_note, undetermined_directions
 from logitchoice.partitions import Blocks
 from logitchoice.results.latent import LatentClassResults
 
 _STARTS_PER_FURTHER_CLASS = 24
 _SAME_OPTIMUM = 0.005  # in log-likelihood
+_ENOUGH_STEPS = 30  # for a flat direction to mean more than an unfinished search
 
 
 def _as_binary_traits(block: Block) -> Block:
@@ -194,8 +198,13 @@ class LatentClassLogit(ConditionalLogit):
         optimum = checked(
             climb(layout.objective(Likelihood(kernel, blocks).evaluate), start, search, options.method), search
         )
-        solution = self._solution(optimum, search, layout)
-        shares = _class_shares(kernel, blocks, layout.full(optimum.params))
+        limit = Limit(optimum, layout, search)
+        if is_doubtful(optimum, search):
+            usual = scattered_starts(kernel, pooled.coefs, pooled.metric, 1, 0)[0, layout.free]
+            require_classes(kernel, blocks, layout, usual, search.metric, self._names)
+            limit = self._limit(limit, pooled, blocks, rotation)
+        optimum, shares = limit.optimum, _class_shares(kernel, blocks, limit.params)
+        solution = self._solution(optimum, limit.search, limit.layout)
         reached = max(
             sum(found.evaluation.value > screened[0].evaluation.value - _SAME_OPTIMUM for found in screened), 1
         )
@@ -206,17 +215,39 @@ class LatentClassLogit(ConditionalLogit):
             "n_best": int(reached),
         }
         if not optimum.converged:
-            retvals["message"] = self._class_failure(optimum, search, layout, shares) or retvals["message"]
+            retvals["message"] = self._class_failure(optimum, limit.search, limit.layout, shares) or retvals["message"]
         elif reached == 1 and count > 1:
             warn(f"Only one of {count} starts reached the best optimum, so a better one may exist. Raise n_starts.")
-        return replace(solution, retvals=retvals, extras={"class_shares": shares})
+        extras = {"class_shares": shares}
+        if limit.rules:
+            extras["undetermined"] = undetermined_directions(limit.rules, pooled, len(self._names))
+        notes = tuple(rule_note(self._design, self._classes[rule.group], rule, pooled) for rule in limit.rules)
+        return replace(solution, retvals=retvals, extras=extras, notes=notes)
+
+    def _limit(self, reached: Limit, pooled: Pooled, panels: Blocks, rotation: Array) -> Limit:
+        """The maximum at infinity that a search was heading for, if there is one; and otherwise where it stopped."""
+        shares = _class_shares(self._kernel, panels, reached.params)
+        if self._is_empty(shares) or reached.search.maxiter < _ENOUGH_STEPS:
+            return reached
+        columns = column_numbers(self._design)
+        classes = Classes(
+            self._kernel, panels, pooled.blocks, rotation, pooled.layout.to_user, pooled.coefs, pooled.metric, columns
+        )
+        limit = classes.limit(reached)
+        # With one choice each, some weighted sum of several terms can always be drawn around a few people.
+        single_choices = self._census.n_cases == self._census.n_units
+        contrived = any(len(set(columns[rule.moved]) - {-1}) > 1 for rule in limit.rules)
+        return reached if single_choices and contrived else limit
+
+    def _is_empty(self, shares: Array) -> bool:
+        return bool(shares.min() * self._census.n_units < 0.5)
 
     def _class_failure(self, optimum: Optimum, search: Search, layout: Layout, shares: Array) -> str:
-        if not len(flat := diagnostics.flat_parameters(optimum, search, layout)) or search.maxiter < 30:
+        if not len(flat := diagnostics.flat_parameters(optimum, search, layout)) or search.maxiter < _ENOUGH_STEPS:
             return ""
         coefs = self._kernel.split(layout.full(optimum.params))[0]
         names = listing(self._names[position] for position in flat)
-        if shares.min() * self._census.n_units < 0.5:
+        if self._is_empty(shares):
             return f"{self._classes[shares.argmin()]} is empty: its share is {shares.min():.2g}. Use fewer classes."
         for later, earlier in zip(*np.tril_indices(self.n_classes, -1), strict=True):
             if np.allclose(coefs[later], coefs[earlier], rtol=1e-3, atol=0):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -27,10 +27,12 @@ from logitchoice.exceptions import (
     warn,
 )
 from logitchoice.likelihoods.block import Block
-from logitchoice.likelihoods.draws import DRAW_TYPES, population_nodes
+from logitchoice.likelihoods.draws import DRAW_TYPES
 from logitchoice.likelihoods.mixed import MixedKernel, Placed
+from logitchoice.likelihoods.mixing import Mixing
 from logitchoice.likelihoods.population import Population
 from logitchoice.likelihoods.scaled import ScaledKernel
+from logitchoice.likelihoods.tilting import quadrature, tilts
 from logitchoice.models.conditional import ConditionalLogit
 from logitchoice.models.identified import require_spreads
 from logitchoice.models.panels import panels, personal_utilities
@@ -49,6 +51,12 @@ _ANCHOR_GRID = 0.25  # in standard deviations of a typical unit's likelihood
 
 def _design_squares(block: Placed) -> tuple[Array, int]:
     return np.einsum("njtk,njtk->k", block.panel.design, block.panel.design), len(block.panel)
+
+
+def _population(mixing: Mixing, params: Array, divisors: Array | None = None) -> Population:
+    log_size = 10 if mixing.dimensions < 3 else 11
+    nodes, weights = quadrature(tilts(mixing, params, divisors), log_size)
+    return Population(*mixing.coefficient_jacobian(params, nodes), weights=weights)
 
 
 class MixedLogit(ConditionalLogit):
@@ -168,11 +176,9 @@ class MixedLogit(ConditionalLogit):
     # Prediction.
 
     def _population(self, params: Array) -> Population:
-        dimensions = self._mixing.dimensions
         if self._is_plain_logit:
             return super()._population(params)
-        nodes = population_nodes(dimensions, 10 if dimensions < 3 else 11, 0) if dimensions else np.empty((0, 1))
-        return Population(*self._mixing.coefficient_jacobian(params, nodes))
+        return replace(_population(self._mixing, params), for_ratios=partial(_population, self._mixing, params))
 
     def _coefficients(self, params: Array) -> Array:
         return np.moveaxis(self._mixing.coefficients(np.moveaxis(params, -1, 0)), 0, -1)[..., None, :]

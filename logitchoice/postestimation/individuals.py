@@ -9,7 +9,6 @@ from logitchoice.design.sample import Sample
 from logitchoice.exceptions import DataError, counted, listing, shown, warn
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.population import Population
-from logitchoice.likelihoods.softmax import Softmax
 from logitchoice.postestimation.prediction import row_values
 
 # For some of the estimation sample's units: each one's number, coefficient vectors (R, K) and their weights (R,).
@@ -52,9 +51,7 @@ def conditional_values(
     for person, coefs, weights in posteriors(np.unique(units[units >= 0])):
         for block, members in cases[person]:
             own = block.take(members)
-            values[own.rows] = (
-                own.utilities(weights @ coefs)
-                if utility
-                else np.tensordot(weights, Softmax(own.utilities(coefs)).probabilities, 1)
-            )
+            rival = None if population.rival is None else Population(population.rival.coefs, weights=weights)
+            personal = Population(coefs, weights=weights, rival=rival)
+            values[own.rows] = personal.utilities(own) if utility else personal.probabilities(own)
     return values

@@ -11,10 +11,11 @@ from scipy.special import ndtr, ndtri
 
 from logitchoice._typing import Array
 from logitchoice.estimation.covariance import numerical_root
-from logitchoice.exceptions import LogitChoiceError, shown, warn
+from logitchoice.exceptions import LogitChoiceError, listing, shown, warn
 from logitchoice.likelihoods.distributions import normal_density
 from logitchoice.likelihoods.draws import population_nodes
 from logitchoice.likelihoods.mixing import Mixing
+from logitchoice.likelihoods.tilting import quadrature, tilts
 from logitchoice.postestimation.willingness import Ratios
 
 QUANTILES = (0.05, 0.25, 0.75, 0.95)
@@ -23,10 +24,22 @@ _LOG_NODES = 17
 _MEDIAN_WINDOW = 0.005  # The median's derivative is the mean derivative of the draws this close to it in rank.
 _LOG_NODES_PER_DRAW = 10
 _DRAWS_WITH_NODES = 2_000
+_LOG_NODES_FOR_MEANS = 14
+_NEGLIGIBLE = 0.02  # a dependence on what is undetermined, in standard errors
 
 
 def quantile_name(quantile: float) -> str:
     return "median" if quantile == 0.5 else f"{100 * quantile:g}%"
+
+
+def is_undetermined(values: Array, root: Array, count: int) -> Array:
+    """Which estimates move along the last ``count`` columns of their root: directions that the data leave open."""
+    if not count:
+        return np.zeros(len(values), bool)
+    with np.errstate(over="ignore", invalid="ignore"):
+        errors, moves = (np.linalg.norm(part, axis=1) for part in (root[:, :-count], root[:, -count:]))
+    # The last term is the rounding in a quantity that is zero whatever the parameters.
+    return ~(moves <= _NEGLIGIBLE * errors + 1e-9 * np.abs(values) + 1e-12) | np.isinf(values)
 
 
 def _description(values: Array, weights: Array, quantiles: Sequence[float]) -> dict[str, Array]:
@@ -50,6 +63,7 @@ class SegmentTastes:
     shares: Array
     segments: pd.Index | None = None
     notes: Sequence[str] = ()
+    n_undetermined: int = 0  # See `is_undetermined`.
 
     def _delta(self, function: Callable[[Array], Array]) -> tuple[Array, Array]:
         def flat(params: Array) -> Array:
@@ -58,29 +72,52 @@ class SegmentTastes:
         return flat(self.params), numerical_root(flat, self.params, self.root)
 
     def typical_slopes(self, slopes: Array) -> tuple[Array, Array]:
-        """``a' b`` for each row of a matrix, and the root of their covariance."""
-        return self._delta(lambda coefs: coefs @ slopes.T)
+        """``a' b`` for each row of a matrix, and the root of their covariance. NaN where it has no estimate."""
+        values, root = self._delta(lambda coefs: coefs @ slopes.T)
+        return np.where(is_undetermined(values, root, self.n_undetermined), np.nan, values), root
 
     def typical_ratios(self, ratios: Ratios) -> tuple[Array, Array]:
+        """NaN for a class that ignores the price, or whose slopes have no estimate."""
         (top, of_top), (bottom, of_bottom) = self.typical_slopes(-ratios.attribute), self.typical_slopes(ratios.price)
-        if not bottom.all():
+        if not bottom.reshape(-1, len(self.shares)).any(axis=1).all():
             raise LogitChoiceError("The price coefficient is exactly zero, so willingness to pay is undefined.")
-        return top / bottom, (of_top - (top / bottom)[:, None] * of_bottom) / bottom[:, None]
+        bottom = np.where(bottom == 0, np.nan, bottom)
+        values = top / bottom
+        root = (of_top - values[:, None] * of_bottom) / bottom[:, None]
+        return values, np.where(np.isnan(values)[:, None], 0.0, root)
 
     def drawn_ratios(self, ratios: Ratios, count: int, seed: int) -> Array:
         params = self.params + np.random.default_rng(seed).standard_normal((count, self.root.shape[1])) @ self.root.T
-        return ratios(self.coefs(params)).swapaxes(1, 2).reshape(count, -1)
+        drawn = ratios(self.coefs(params)).swapaxes(1, 2).reshape(count, -1)
+        return np.where(np.isnan(self.typical_ratios(ratios)[0]), np.nan, drawn)
 
     def require_ratio_of_means(self, ratios: Ratios) -> None:
         """Always so."""
 
     def near_zero(self, price: Array) -> str | None:
         """Why the reciprocal of ``price' b`` has no mean, if it has none."""
-        return None
+        ignoring = (self.coefs(self.params) @ price.T == 0).any(axis=1)
+        if self.segments is None or not ignoring.any():
+            return None
+        return f"is zero in {listing(self.segments[ignoring])}"
 
     def describe(self, ratios: Ratios, quantiles: Sequence[float], price: Any) -> pd.DataFrame:
-        values = ratios(self.coefs(self.params))
-        return pd.DataFrame({"mean": self.shares @ values, **_description(values, self.shares, quantiles)})
+        values = self.typical_ratios(ratios)[0].reshape(-1, len(self.shares)).T
+        lacking = np.isnan(values)
+        if not lacking.any():
+            return pd.DataFrame({"mean": self.shares @ values, **_description(values, self.shares, quantiles)})
+        assert self.segments is not None
+        warn(
+            f"Willingness to pay has no mean: it has no value in {listing(self.segments[lacking.any(axis=1)])}. The "
+            "quantiles are those of the other classes, and share_undefined is the share left out."
+        )
+        found = [
+            pd.DataFrame(_description(own[~out, None], self.shares[~out] / self.shares[~out].sum(), quantiles))
+            if not out.all()
+            else pd.DataFrame(index=[0])
+            for own, out in zip(values.T, lacking.T, strict=True)
+        ]
+        return pd.concat(found, ignore_index=True).assign(share_undefined=self.shares @ lacking)
 
 
 @cache
@@ -216,4 +253,9 @@ class RandomTastes:
                 "a neg_lognormal price coefficient or wtp_space=."
             )
             return pd.DataFrame(found)
-        return pd.DataFrame({"mean": values.mean(axis=0), **found})
+        return pd.DataFrame({"mean": self._mean_ratios(ratios), **found})
+
+    def _mean_ratios(self, ratios: Ratios) -> Array:
+        divisors = ratios.price.any(axis=0)
+        nodes, weights = quadrature(tilts(self.mixing, self.params, divisors), _LOG_NODES_FOR_MEANS)
+        return np.average(ratios(self._coefs(self.params, nodes)), axis=0, weights=weights)

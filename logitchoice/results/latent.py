@@ -11,12 +11,13 @@ from logitchoice.exceptions import require_option
 from logitchoice.postestimation.tastes import SegmentTastes
 from logitchoice.results.heterogeneous import HeterogeneousResults
 from logitchoice.results.summary import Facts
+from logitchoice.results.undetermined import PartlyDeterminedResults
 
 if TYPE_CHECKING:
     from logitchoice.models.latent import LatentClassLogit
 
 
-class LatentClassResults(HeterogeneousResults):
+class LatentClassResults(HeterogeneousResults, PartlyDeterminedResults):
     """`ChoiceResults`, and what describes the classes."""
 
     model: "LatentClassLogit"
@@ -71,6 +72,7 @@ class LatentClassResults(HeterogeneousResults):
             self.model._coefficients,
             self.class_shares.to_numpy(),
             self.model._classes,
+            n_undetermined=self._directions.shape[1],
         )
 
     def _more_facts(self) -> tuple[Facts, Facts]:
@@ -83,8 +85,7 @@ class LatentClassResults(HeterogeneousResults):
 
     def _individual_moments(self) -> tuple[list[str], Array, Array]:
         coefs, weights = self.model._coefficients(self._solution.params), self.class_probabilities().to_numpy()
-        return (
-            [coefficient.name for coefficient in self.model._design.coefficients],
-            weights @ coefs,
-            weights @ coefs**2,
-        )
+        # Someone who may be in a class has no estimate of what that class has none of.
+        unknown = (weights > 0) @ self.model._coefficients(self._unknown)
+        means = np.where(unknown, np.nan, weights @ coefs)
+        return [coefficient.name for coefficient in self.model._design.coefficients], means, weights @ coefs**2

@@ -18,6 +18,9 @@ from logitchoice.results.summary import Facts
 if TYPE_CHECKING:
     from logitchoice.models.mixed import MixedLogit
 
+_CHORD = 1.959964  # in standard errors
+_NUDGE = 1e-5
+
 
 class MixedResults(HeterogeneousResults):
     """`ChoiceResults`, and what describes random coefficients."""
@@ -49,6 +52,29 @@ class MixedResults(HeterogeneousResults):
         left = [("Draws per unit:", f"{self.draws:,} {self.model.draw_type}"), ("Worst simulation error:", worst)]
         return left, [("Log-lik. simulation error:", numbers.significant(self.llf_simulation_error, 2) or "n/a")]
 
+    def _delta_root(self, function: Callable[[Array], Array]) -> Array:
+        """The delta method for a function of the spreads that is blind to their sign, and so has no slope at zero.
+
+        A spread at zero gets the slope to its right. Where that vanishes too, as a variance's does, it gets the slope
+        of the chord to its upper 95% limit, so that the function's interval ends where the spread's does.
+        """
+        mixing, params = self.model._mixing, self._solution.params
+        errors = np.linalg.norm(self._root, axis=1)
+        at_zero = (np.arange(len(params)) >= mixing.size) & (params == 0) & (errors > 0)
+        root = numerical_root(function, params, self._root * ~at_zero[:, None])
+        for dimension in range(mixing.dimensions):
+            # The chords of a column follow on from each other, since a covariance needs two of its entries to move.
+            start = params
+            for position in (position for position in mixing.column(dimension) if at_zero[position]):
+                reach = _CHORD * errors[position]
+                step = reach * (np.arange(len(params)) == position)
+                tangent = (function(params + _NUDGE * step) - function(params)) / (_NUDGE * reach)
+                chord = (function(start + step) - function(start)) / reach
+                has_tangent = (np.abs(chord) / 100 < np.abs(tangent)) & (np.abs(tangent) < np.abs(chord) * 100)
+                root += np.outer(np.where(has_tangent, tangent, chord), self._root[position])
+                start = start + step
+        return root
+
     def _described(
         self, title: str, function: Callable[[Array], Array], columns: list[str] | None = None
     ) -> DerivedFrame:
@@ -59,7 +85,7 @@ class MixedResults(HeterogeneousResults):
             table = function(params)[order]
             return (table if columns else table[:, order]).reshape(-1)
 
-        root = numerical_root(flat, params, self._root)
+        root = self._delta_root(flat)
         root[np.linalg.norm(root, axis=1) < 1e-10 * np.abs(flat(params))] = 0
         return DerivedFrame.of(self._derived(title, flat(params), root, names, pd.Index(columns) if columns else names))
 
@@ -76,13 +102,17 @@ class MixedResults(HeterogeneousResults):
         return self._described("Covariance of the random coefficients", self._tastes.covariance)
 
     def random_corr(self) -> DerivedFrame:
-        """Their correlation, with ``bse``."""
-        tastes = self._tastes
+        """Their correlation, with ``bse``. It is NaN where it is estimated, but one of the two does not vary."""
+        tastes, mixing = self._tastes, self.model._mixing
+        shocks = mixing.loadings(self.model._free | (self._solution.params != 0))[list(mixing.random), 1:]
+        related = shocks @ shocks.T > 0
 
         def correlation(params: Array) -> Array:
             covariance = tastes.covariance(params)
-            spreads = np.sqrt(np.diag(covariance)).clip(1e-150)
-            return np.where(np.eye(len(spreads)), 1.0, covariance / np.outer(spreads, spreads))
+            spreads = np.sqrt(np.diag(covariance))
+            spreads[spreads == 0] = np.nan
+            correlations = np.where(related, covariance / np.outer(spreads, spreads), 0.0)
+            return np.where(np.eye(len(spreads)), 1.0, correlations)
 
         return self._described("Correlation of the random coefficients", correlation)
 

@@ -1,0 +1,129 @@
+"""Results in which some combinations of the parameters have no finite estimate, while the rest are as good as any.
+
+The solution holds stand-in values for those, and the directions in which they could as well be moved. The directions
+ride along as the last columns of the covariance's root, so the delta method itself shows whatever depends on them.
+That is then reported as NaN.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from statsmodels.stats.contrast import ContrastResults
+
+from logitchoice._typing import Array
+from logitchoice.estimation.covariance import Covariance
+from logitchoice.estimation.layout import Solution
+from logitchoice.likelihoods.population import Population
+from logitchoice.postestimation import inference
+from logitchoice.postestimation.derived import Derived
+from logitchoice.postestimation.tastes import is_undetermined
+from logitchoice.results.base import ChoiceResults
+
+if TYPE_CHECKING:
+    from logitchoice.models.base import ChoiceModel
+
+_NOTE = "What is left blank depends on coefficients that have no finite estimate."
+_STATISTICS = ("effect", "sd", "statistic", "tvalue", "fvalue", "pvalue")
+
+
+def _blanked(values: Any, flags: Any) -> Any:
+    return np.where(flags, np.nan, values)
+
+
+class PartlyDeterminedResults(ChoiceResults):
+    """`ChoiceResults` that give NaN for whatever the data leave undetermined."""
+
+    def __init__(
+        self, model: "ChoiceModel", solution: Solution, covariance: Covariance, priors: dict[str, Any] | None = None
+    ) -> None:
+        super().__init__(model, solution, covariance, priors)
+        self._directions = solution.extras.get("undetermined", np.empty((len(solution.params), 0)))
+        self._root = np.hstack([self._root, self._directions])
+        self._unknown = self._directions.any(axis=1)
+        self.params = self.params.mask(self._unknown)
+
+    def _depends(self, values: Array, root: Array) -> Array:
+        return is_undetermined(values, root, self._directions.shape[1])
+
+    @cached_property
+    def _population(self) -> Population:
+        params = self._solution.params
+        population = self.model._population(params)
+        if not self._unknown.any():
+            return population
+        # Unequal steps, so that the directions do not cancel.
+        step = self._directions @ np.linspace(0.6, 1, self._directions.shape[1]) ** np.e
+        return replace(population, rival=self.model._population(params + step))
+
+    def _derived(
+        self,
+        title: str,
+        values: Array,
+        root: Array,
+        rows: pd.Index,
+        columns: pd.Index | None = None,
+        notes: Sequence[str] = (),
+    ) -> Derived:
+        if self._unknown.any():
+            unknown = self._depends(values, root)
+            values, root = _blanked(values, unknown), root[:, : -self._directions.shape[1]]
+            root = np.where(unknown[:, None], 0.0, root)
+            notes = [*notes, _NOTE] if unknown.any() else notes
+        return super()._derived(title, values, root, rows, columns, notes)
+
+    @cached_property
+    def bse(self) -> pd.Series:
+        """Standard errors; NaN for a parameter that is fixed, or has no finite estimate."""
+        errors = np.linalg.norm(self._root, axis=1)
+        return self._series(_blanked(errors, self._unknown | ~self.model._free))
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The table of estimates, as numbers."""
+        frame = super().summary_frame(alpha)
+        frame.loc[self._unknown] = np.nan
+        return frame
+
+    def _unknown_combinations(self, r_matrix: Any) -> Array:
+        matrix = inference.constraints(r_matrix, self._names)[0]
+        return np.abs(matrix @ self._directions).sum(axis=1) > 1e-7 * np.abs(matrix) @ np.abs(self._directions).sum(1)
+
+    def cov_params(self, r_matrix: Any = None, column: Any = None) -> pd.DataFrame:
+        """The covariance of the parameters, of some of them by name or position, or of linear combinations."""
+        covariance = super().cov_params(r_matrix, column)
+        if r_matrix is None:
+            unknown = self._series(self._unknown)[covariance.index].to_numpy()
+        else:
+            unknown = self._unknown_combinations(r_matrix)
+        return covariance.mask(unknown[:, None] | unknown)
+
+    def t_test(self, r_matrix: Any) -> ContrastResults:
+        """As `ChoiceResults.t_test`. A hypothesis about what has no finite estimate gives NaN."""
+        return _without(super().t_test(r_matrix), self._unknown_combinations(r_matrix))
+
+    def wald_test(self, r_matrix: Any, **options: Any) -> ContrastResults:
+        """As `ChoiceResults.wald_test`. A hypothesis about what has no finite estimate gives NaN."""
+        return _without(super().wald_test(r_matrix, **options), self._unknown_combinations(r_matrix).any())
+
+    def odds_ratios(self) -> Derived:
+        """``exp(b)`` for the utility coefficients. Intervals come from the log scale, and tests are against one."""
+        found = super().odds_ratios()
+        unknown = self.params[found.rows].isna().to_numpy()
+
+        def interval(alpha: float) -> tuple[Array, Array]:
+            lower, upper = found.conf_int(alpha).to_numpy().T
+            return _blanked(lower, unknown), _blanked(upper, unknown)
+
+        return replace(found, values=_blanked(found.values, unknown), z=_blanked(found._z, unknown), interval=interval)
+
+
+def _without(test: ContrastResults, unknown: Any) -> ContrastResults:
+    """The test, with NaN for these hypotheses."""
+    if np.any(unknown):
+        for name in _STATISTICS:
+            if (value := getattr(test, name, None)) is not None:
+                setattr(test, name, _blanked(value, unknown).reshape(np.shape(value))[()])
+    return test

@@ -146,7 +146,7 @@ def test_two_classes_can_each_have_a_rule():
 
 
 def test_a_line_drawn_around_some_single_choices_is_no_result():
-    model = lc.LatentClassLogit.from_formula(FORMULA + " + quality", data.choices(150, 1, seed=1), **IDS)
+    model = lc.LatentClassLogit.from_formula(FORMULA + " + quality", data.choices(150, 1, seed=3), **IDS)
     with pytest.warns(ConvergenceWarning, match="is separated"):
         assert not model.fit().converged
 

@@ -100,6 +100,13 @@ class Classes:
         values, vectors = linalg.eigh(information[own, own][chosen] / mass, self.metric[chosen])
         return np.eye(len(free))[:, free] @ vectors[:, values < threshold]
 
+    def _simplest_separation(self, members: Blocks, layout: Layout) -> tuple[Array, Array] | None:
+        """By the constants alone if they suffice, and otherwise by as few columns as can be, counting theirs."""
+        found = find_separation(members, layout, self.metric, self.columns)
+        if found is None or len(set(self.columns[found[1]] < 0)) == 1:
+            return found
+        return find_separation(members, layout, self.metric, self.columns + 1)
+
     def _rule(self, limit: Limit, group: int) -> tuple[Rule, Array] | None:
         """The rule that a class follows, if the exact test finds one, and the parameters at its limit."""
         own, params, mass = self._own(group), limit.params, limit.search.mass
@@ -110,8 +117,7 @@ class Classes:
         counts = members.sum(_counts)
         if counts is None:
             return None
-        separation = find_separation(members, Layout(free, params[own], self.to_user), self.metric, self.columns)
-        if separation is None:
+        if (separation := self._simplest_separation(members, Layout(free, params[own], self.to_user))) is None:
             return None
         direction, moved = separation
         direction = direction * _CERTAIN / min(self.panels.map(partial(_narrowest_gap, direction)))

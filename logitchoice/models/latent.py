@@ -16,7 +16,7 @@ from logitchoice.estimation.classes import scattered_starts, screen_starts
 from logitchoice.estimation.covariance import Covariance
 from logitchoice.estimation.identification import Dependent, condition
 from logitchoice.estimation.layout import Layout, Solution
-from logitchoice.estimation.limit import Classes, Limit
+from logitchoice.estimation.limit import Classes, Limit, Rule
 from logitchoice.estimation.newton import Optimum, Search, is_doubtful
 from logitchoice.estimation.search import FitOptions, Likelihood, checked, climb
 from logitchoice.exceptions import FormulaError, IdentificationError, listing, require_count, warn
@@ -37,6 +37,7 @@ from logitchoice.results.latent import LatentClassResults
 
 _STARTS_PER_FURTHER_CLASS = 24
 _SAME_OPTIMUM = 0.005  # in log-likelihood
+_CHOICES_PER_WEIGHT = 50  # before a rule in several terms is believed
 _ENOUGH_STEPS = 30  # for a flat direction to mean more than an unfinished search
 
 
@@ -234,10 +235,15 @@ class LatentClassLogit(ConditionalLogit):
             self._kernel, panels, pooled.blocks, rotation, pooled.layout.to_user, pooled.coefs, pooled.metric, columns
         )
         limit = classes.limit(reached)
-        # With one choice each, some weighted sum of several terms can always be drawn around a few people.
-        single_choices = self._census.n_cases == self._census.n_units
-        contrived = any(len(set(columns[rule.moved]) - {-1}) > 1 for rule in limit.rules)
-        return reached if single_choices and contrived else limit
+        shares = _class_shares(self._kernel, panels, limit.params)
+        return reached if any(self._is_contrived(rule, shares[rule.group]) for rule in limit.rules) else limit
+
+    def _is_contrived(self, rule: Rule, share: float) -> bool:
+        """Some weighted sum of several terms explains any few choices, and they do not say what its weights are."""
+        if len(rule.moved) == 1 or all(self._design.coefficients[position].constant for position in rule.moved):
+            return False
+        cases = self._census.n_cases
+        return cases == self._census.n_units or share * cases < _CHOICES_PER_WEIGHT * len(rule.moved)
 
     def _is_empty(self, shares: Array) -> bool:
         return bool(shares.min() * self._census.n_units < 0.5)

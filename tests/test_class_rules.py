@@ -153,6 +153,7 @@ def test_a_line_drawn_around_some_single_choices_is_no_result():
 
 def test_a_class_that_ignores_the_price_has_no_willingness_to_pay():
     results = data.build("latent", fixed={"class2.cost": 0}).fit()
+    assert "class2 ignores 'cost'" in text(results)
     value = -results.params["class1.time"] / results.params["class1.cost"]
     for ci in ("delta", "fieller", "krinsky-robb"):
         wtp = results.wtp("cost", ci)

@@ -94,6 +94,14 @@ def test_the_default_finds_the_best_of_several_optima():
         fits[0].lr_test(lc.ConditionalLogit.from_formula(formula, frame, **IDS).fit())
 
 
+def test_a_best_optimum_that_one_start_reached_calls_for_more_starts():
+    model = lc.LatentClassLogit.from_formula(FORMULA + " + quality", data.choices(150, 1, seed=1), **IDS)
+    with pytest.warns(lc.LogitChoiceWarning, match="Only one of 24 starts"):
+        first = model.fit(n_starts=24)
+    results = model.fit()
+    assert results.n_starts == 48 and results.n_best > 1 and results.llf > first.llf - 1e-6
+
+
 def test_a_coefficient_fixed_in_every_class():
     results = data.build("latent", fixed={"time": 0.5}).fit()
     assert results.converged and results.params[["class1.time", "class2.time"]].tolist() == [0.5, 0.5]

@@ -110,6 +110,17 @@ def test_utilities_and_logsums_reach_the_tail():
     close(results.predict(frame), (special.softmax(utilities, axis=1) @ DENSITY).ravel(), atol=2e-4)
 
 
+def test_each_person_s_moments_reach_the_tail():
+    results = wide()[1]
+    frame = results.model._sample.table.frame
+    cost, utilities = on_the_grid(frame, results.params.to_numpy())
+    logs = special.log_softmax(utilities, axis=1).reshape(len(frame), -1)[frame.chosen == 1]
+    posterior = logs.reshape(150, 8, -1).sum(axis=1) + np.log(DENSITY)
+    posterior = special.softmax(posterior, axis=1)
+    close(results.individual_params().cost.to_numpy(), posterior @ cost, 0.02)
+    close(results.individual_params("sd").cost.to_numpy(), np.sqrt(posterior @ cost**2 - (posterior @ cost) ** 2), 0.03)
+
+
 def test_surplus_and_its_error_reach_the_tail():
     frame, results = wide()
     better = frame.assign(time=frame.time + (frame.alt == "a"))

@@ -15,11 +15,11 @@ from logitchoice.partitions import Blocks
 
 _EM_STEPS = 6
 _SCREENING_TOLERANCE = 1e-3
+_SAME_OPTIMUM = 0.005  # in log-likelihood
 
 
-def scattered_starts(kernel: LatentKernel, pooled: Array, metric: Array, count: int, seed: int) -> Array:
+def scattered_starts(kernel: LatentKernel, pooled: Array, metric: Array, count: int, rng: np.random.Generator) -> Array:
     """(S, P) starts: the one-class fit, moved at random by about a unit of utility, with equal shares."""
-    rng = np.random.default_rng(seed)
     noise = rng.standard_normal((count, kernel.n_classes, kernel.size))
     values, vectors = np.linalg.eigh(metric / np.sqrt(np.outer(np.diag(metric), np.diag(metric))))
     whitener = vectors / np.sqrt(np.maximum(values, 1e-6)) @ vectors.T / np.sqrt(np.diag(metric))
@@ -29,7 +29,7 @@ def scattered_starts(kernel: LatentKernel, pooled: Array, metric: Array, count: 
 
 
 def screen_starts(kernel: LatentKernel, panels: Blocks, layout: Layout, starts: Array, search: Search) -> list[Optimum]:
-    """Take each start to its optimum, by EM steps and then Newton's, closely enough to rank them. The best is first."""
+    """Take each start to its optimum, by EM steps and then Newton's, closely enough to rank them."""
 
     def objective(exact: bool, points: Array) -> list[Evaluation]:
         stacked = panels.sum(partial(kernel.evaluate_many, params=layout.full(points), exact=exact))
@@ -40,7 +40,17 @@ def screen_starts(kernel: LatentKernel, panels: Blocks, layout: Layout, starts: 
     em = maximise_together(
         partial(objective, False), list(starts), replace(search, maxiter=min(_EM_STEPS, search.maxiter))
     )
-    optima = maximise_together(
+    return maximise_together(
         partial(objective, True), [o.params for o in em], replace(search, maxiter=min(60, search.maxiter))
     )
+
+
+def ranked(optima: list[Optimum]) -> list[Optimum]:
+    """The best first."""
     return sorted(optima, key=lambda optimum: -np.nan_to_num(optimum.evaluation.value, nan=-np.inf))
+
+
+def count_best(optima: list[Optimum]) -> int:
+    """How many of the ranked optima are the first one."""
+    best = optima[0].evaluation.value
+    return 1 + sum(bool(optimum.evaluation.value > best - _SAME_OPTIMUM) for optimum in optima[1:])

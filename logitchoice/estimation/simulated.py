@@ -33,6 +33,7 @@ _ADAPTIVE_TOLERANCE = 5e-4
 _PLAIN_TOLERANCE = 1e-8
 _ZERO_SPREAD = 0.15  # in standard errors
 _ZERO_SPREAD_NOISE = 3.0  # in simulation errors
+_NEGLIGIBLE_LOSS = 0.01  # in log-likelihood
 _TRUSTED_MOVE = 0.3  # in utility, from where the nodes were placed
 
 
@@ -90,7 +91,7 @@ class Value(NamedTuple):
     """A simulated log-likelihood, and how it was found."""
 
     likelihood: Likelihood
-    count: int
+    draws: int
     value: float
     error: float
 
@@ -212,15 +213,12 @@ class _Refiner:
     def standard_errors(self, information: Array) -> Array:
         return np.linalg.norm(self.layout.directions(inverse_root(information)), axis=1)
 
-    def _reach_of_noise(self, optimum: Optimum) -> tuple[Array, Array]:
-        """How far from zero simulation alone could put each parameter; and its standard error."""
-        errors = self.standard_errors(optimum.evaluation.information)
-        return np.maximum(_ZERO_SPREAD * errors, _ZERO_SPREAD_NOISE * self.errors(optimum)[0]), errors
-
     def _near_zero(self, optimum: Optimum) -> list[int]:
         """The dimensions whose spreads may be simulation noise alone, the likeliest first."""
         mixing, layout = self.integration.mixing, self.layout
-        sizes = np.abs(layout.full(optimum.params)) / np.where(layout.free, self._reach_of_noise(optimum)[0], 1)
+        errors = self.standard_errors(optimum.evaluation.information)
+        reach = np.maximum(_ZERO_SPREAD * errors, _ZERO_SPREAD_NOISE * self.errors(optimum)[0])
+        sizes = np.abs(layout.full(optimum.params)) / np.where(layout.free, reach, 1)
         estimated = [q for q in flippable(mixing, layout) if layout.free[mixing.column(q)].any()]
         largest = {dimension: sizes[mixing.column(dimension)].max() for dimension in estimated}
         return sorted((dimension for dimension in estimated if largest[dimension] <= 1), key=largest.__getitem__)
@@ -237,13 +235,18 @@ class _Refiner:
         params = held.full(found.params)[layout.free]
         return Optimum(params, evaluation, found.converged, optimum.iterations + found.iterations, found.decrement)
 
+    def _wald(self, optimum: Optimum, zeros: list[int]) -> float:
+        """The Wald statistic for these zeros: twice what they would cost if the log-likelihood were quadratic."""
+        root = self.layout.directions(inverse_root(optimum.evaluation.information))[zeros]
+        estimates = self.layout.full(optimum.params)[zeros]
+        return float(estimates @ np.linalg.solve(root @ root.T, estimates))
+
     def settle_spreads(self, optimum: Optimum, tolerance: float) -> tuple[Optimum, list[int]]:
         """The maximum among spreads that are not negative, and the positions of those that are zero there."""
         mixing, layout = self.integration.mixing, self.layout
         mirrored = _mirrored(optimum, _signs(mixing, layout, optimum.params))
         if not optimum.converged:
             return mirrored, []
-        reach, errors = self._reach_of_noise(optimum)
         # Adaptive nodes are placed afresh for every use, so their mirror images are as good as they are. Other draws
         # are the model's own, and if both searches ended on the negative side, their maximum lies on the boundary.
         adaptive = self.integration.kind == "adaptive"
@@ -254,8 +257,8 @@ class _Refiner:
             zeros = sorted(columns.union(bounded))
             trial = self._with_zeros(optimum, zeros, tolerance)
             loss = optimum.evaluation.value - trial.evaluation.value
-            # Zero is the maximum only if the likelihood curves down from it, and noise explains what is lost.
-            if checked(trial, self.search).converged and loss <= np.sum((reach[zeros] / errors[zeros]) ** 2):
+            # Zero is the maximum only if the likelihood curves down from it, and is no lower there than was foreseen.
+            if checked(trial, self.search).converged and loss <= self._wald(optimum, zeros) + _NEGLIGIBLE_LOSS:
                 return _mirrored(trial, _signs(mixing, layout, trial.params)), zeros
             candidates.pop()
         if not bounded:

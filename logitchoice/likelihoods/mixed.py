@@ -46,6 +46,9 @@ class Placed:
     def moved_to(self, params: Array) -> "Placed":
         return Placed(self.panel, self.proposal and self.proposal.moved_to(params))
 
+    def stretched(self, stretch: Array) -> "Placed":
+        return Placed(self.panel, self.proposal and replace(self.proposal, stretch=stretch))
+
 
 class Noise(NamedTuple):
     """The simulation error, from the two halves of the draws. The log-likelihood comes first, then the score."""

@@ -77,7 +77,7 @@ class Population:
         cases is then as good as with all of them; a sum of logs is not.
     weights : (R,), or None where they are equal.
     for_ratios
-        Given (K,) flags of some coefficients, the same population on vectors that suit a mean divided by those.
+        Given the positions of some coefficients, the same population on vectors that suit a mean divided by those.
     rival
         Where the data leave some coefficients undetermined, a population that fits them just as well. A prediction on
         which the two disagree is NaN.
@@ -246,7 +246,7 @@ class Population:
         ``price`` is each case's slope, (K, n).
         """
         if self.for_ratios:
-            return self.for_ratios(price.any(axis=1)).surplus(block, case_weights, price)
+            return self.for_ratios(np.flatnonzero(price.any(axis=1))).surplus(block, case_weights, price)
         parts = []
         for run, response, weights, gradients in self.runs(block):
             marginal_utility = -self.coefs[run] @ price

@@ -57,6 +57,7 @@ class Proposal:
     root: Array  # (n, Q, Q), lower triangular
     degrees: int
     prior_centre: Array | None = None  # (n, Q): zero until it moves with the centre. None where no node is defensive.
+    stretch: Array | None = None  # (Q,): how much wider than the prior the defensive nodes are spread
 
     def __getitem__(self, units: slice | Array) -> "Proposal":
         arrays = ("centre", "drift", "root", "prior_centre")
@@ -81,10 +82,11 @@ class Proposal:
             # The first nodes of the half come from the prior instead, and every node is weighted by the mixture.
             own = slice(max(defensive - run.start, 0))
             origin = self.prior_centre.T[:, :, None]
-            nodes[:, :, own] = origin + normal_quantiles().take(cells[:, :, own])
+            stretch = (np.ones(len(nodes)) if self.stretch is None else self.stretch)[:, None, None]
+            nodes[:, :, own] = origin + stretch * normal_quantiles().take(cells[:, :, own])
             log_proposal[:, own] = self._log_t_density(nodes[:, :, own]) - log_volume
             share = defensive / draws.half_size(half)
-            log_prior = _log_normal(nodes - origin)
+            log_prior = _log_normal((nodes - origin) / stretch) - np.log(stretch).sum()
             log_proposal = np.logaddexp(np.log1p(-share) + log_proposal, np.log(share) + log_prior)
         return nodes, _log_normal(nodes) - log_proposal
 

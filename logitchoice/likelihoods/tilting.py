@@ -37,10 +37,10 @@ def _exponents(mixing: Mixing, params: Array) -> dict[int, Array]:
 
 
 def tilts(mixing: Mixing, params: Array, divisors: Array | None = None) -> Array:
-    """(L, Q) tilts for what is linear in the coefficients; or for that, divided by those flagged as ``divisors``."""
+    """(L, Q) tilts for what is linear in the coefficients; or for that, divided by those at ``divisors``."""
     exponents, none = _exponents(mixing, params), np.zeros(mixing.dimensions)
     above = [none, *exponents.values()]
-    below = [none] if divisors is None else [exponents.get(int(k), none) for k in np.flatnonzero(divisors)]
+    below = [none] if divisors is None else [exponents.get(int(k), none) for k in divisors]
     # A dictionary drops repeats and keeps the order. Zero comes first.
     distinct = {tuple(tilt): tilt for tilt in [none, *(top - bottom for bottom in below for top in above)]}
     return np.array(list(distinct.values()))

@@ -12,7 +12,7 @@ from scipy.linalg import block_diag
 from logitchoice import limits
 from logitchoice._typing import Array
 from logitchoice.design.sample import Sample
-from logitchoice.estimation.classes import scattered_starts, screen_starts
+from logitchoice.estimation.classes import count_best, ranked, scattered_starts, screen_starts
 from logitchoice.estimation.covariance import Covariance
 from logitchoice.estimation.identification import Dependent, condition
 from logitchoice.estimation.layout import Layout, Solution
@@ -36,7 +36,7 @@ from logitchoice.partitions import Blocks
 from logitchoice.results.latent import LatentClassResults
 
 _STARTS_PER_FURTHER_CLASS = 24
-_SAME_OPTIMUM = 0.005  # in log-likelihood
+_MOST_BATCHES = 4  # of that many starts
 _CHOICES_PER_WEIGHT = 50  # before a rule in several terms is believed
 _ENOUGH_STEPS = 30  # for a flat direction to mean more than an unfinished search
 
@@ -175,6 +175,25 @@ class LatentClassLogit(ConditionalLogit):
         ordered = np.r_[coefs.reshape(-1), (membership - membership[0])[1:].reshape(-1)]
         return ordered if (ordered == self._held)[~self._free].all() else params
 
+    def _screened(
+        self, options: FitOptions, pooled: Pooled, panels: Blocks, layout: Layout, search: Search
+    ) -> list[Optimum]:
+        """Where each start leads, the best first. Left to itself, it tries more until two of them agree on the best."""
+        if options.n_starts or options.start_params is not None or self.n_classes == 1:
+            count, batches = options.n_starts or 1, 1
+        else:
+            count, batches = _STARTS_PER_FURTHER_CLASS * (self.n_classes - 1), _MOST_BATCHES
+        rng = np.random.default_rng(self.seed)
+        optima: list[Optimum] = []
+        for _ in range(batches):
+            starts = scattered_starts(self._kernel, pooled.coefs, pooled.metric, count, rng)[:, layout.free]
+            if options.start_params is not None:
+                starts[0] = layout.from_user(options.start_params)
+            optima = ranked(optima + screen_starts(self._kernel, panels, layout, starts, search))
+            if count_best(optima) > 1:
+                break
+        return optima
+
     def _solve(self, options: FitOptions) -> Solution:
         kernel, classes = self._kernel, self.n_classes
         if classes > self._census.n_units:
@@ -188,32 +207,24 @@ class LatentClassLogit(ConditionalLogit):
         blocks = panels(pooled.blocks).transform(partial(_rotated_traits, rotation))
         metric = layout.block(block_diag(*[pooled.metric] * classes, *[traits] * (classes - 1)))
         search = replace(pooled.search, metric=metric, radius=2.0, maxiter=options.maxiter)
-        count = options.n_starts or (
-            1 if options.start_params is not None else max(_STARTS_PER_FURTHER_CLASS * (classes - 1), 1)
-        )
-        starts = scattered_starts(kernel, pooled.coefs, pooled.metric, count, self.seed)[:, layout.free]
-        if options.start_params is not None:
-            starts[0] = layout.from_user(options.start_params)
-        screened = screen_starts(kernel, blocks, layout, starts, search)
+        screened = self._screened(options, pooled, blocks, layout, search)
         start = self._ordered(blocks, layout.full(screened[0].params))[layout.free]
         optimum = checked(
             climb(layout.objective(Likelihood(kernel, blocks).evaluate), start, search, options.method), search
         )
         limit = Limit(optimum, layout, search)
         if is_doubtful(optimum, search):
-            usual = scattered_starts(kernel, pooled.coefs, pooled.metric, 1, 0)[0, layout.free]
+            usual = scattered_starts(kernel, pooled.coefs, pooled.metric, 1, np.random.default_rng(0))[0, layout.free]
             require_classes(kernel, blocks, layout, usual, search.metric, self._names)
             limit = self._limit(limit, pooled, blocks, rotation)
         optimum, shares = limit.optimum, _class_shares(kernel, blocks, limit.params)
         solution = self._solution(optimum, limit.search, limit.layout)
-        reached = max(
-            sum(found.evaluation.value > screened[0].evaluation.value - _SAME_OPTIMUM for found in screened), 1
-        )
+        count, reached = len(screened), count_best(screened)
         retvals = {
             **solution.retvals,
             "iterations": optimum.iterations + screened[0].iterations,
             "n_starts": count,
-            "n_best": int(reached),
+            "n_best": reached,
         }
         if not optimum.converged:
             retvals["message"] = self._class_failure(optimum, limit.search, limit.layout, shares) or retvals["message"]
@@ -223,7 +234,17 @@ class LatentClassLogit(ConditionalLogit):
         if limit.rules:
             extras["undetermined"] = undetermined_directions(limit.rules, pooled, len(self._names))
         notes = tuple(rule_note(self._design, self._classes[rule.group], rule, pooled) for rule in limit.rules)
-        return replace(solution, retvals=retvals, extras=extras, notes=notes)
+        return replace(solution, retvals=retvals, extras=extras, notes=(*self._ignoring_notes(), *notes))
+
+    def _ignoring_notes(self) -> list[str]:
+        """Name the classes in which a coefficient that others have is held at zero."""
+        zero = self._kernel.split(~self._free & (self._held == 0))[0] > 0
+        names = np.array([coefficient.name for coefficient in self._design.coefficients])
+        return [
+            f"{name} ignores {listing(names[ignored].tolist(), 12)}: held at zero in that class."
+            for name, ignored in zip(self._classes, zero & ~zero.all(axis=0), strict=True)
+            if ignored.any()
+        ]
 
     def _limit(self, reached: Limit, pooled: Pooled, panels: Blocks, rotation: Array) -> Limit:
         """The maximum at infinity that a search was heading for, if there is one; and otherwise where it stopped."""

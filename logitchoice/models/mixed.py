@@ -170,8 +170,11 @@ class MixedLogit(ConditionalLogit):
 
     def _posterior_nodes(self, solution: Solution) -> tuple[MixedKernel, list[Placed]]:
         adaptive = replace(self._own_integration, kind="adaptive")
-        likelihood = adaptive.likelihood(solution.params, _DRAWS_PER_PERSON)
-        return adaptive.kernel(_DRAWS_PER_PERSON), likelihood.blocks.map(lambda block: block)
+        # Someone whose choices put no ceiling on a lognormal keeps the prior's tail, where its moments come from.
+        stretch = np.abs(tilts(self._mixing, solution.params)).max(axis=0).clip(1)
+        count = _DRAWS_PER_PERSON * (4 if (stretch > 1).any() else 1)
+        blocks = adaptive.likelihood(solution.params, count).blocks
+        return adaptive.kernel(count), blocks.map(lambda block: block.stretched(stretch))
 
     # Prediction.
 
@@ -241,7 +244,7 @@ class MixedLogit(ConditionalLogit):
         llf = self._value(solution.params)
         extras = {
             "draws": found.count,
-            "llf_draws": llf.count,
+            "llf_draws": llf.draws,
             "simulation_error": found.errors,
             "llf_simulation_error": llf.error,
             "at_zero": found.at_zero,

@@ -60,5 +60,5 @@ def rule_note(design: Design, name: str, rule: Rule, pooled: Pooled) -> str:
     unknown = [design.coefficients[position].name for position in np.flatnonzero(directions.any(axis=1))]
     return (
         f"{name} {_behaviour(design, rule, directions[:, -1])}, so its {listing(unknown, 12)} "
-        f"{'has' if len(unknown) == 1 else 'have'} no finite estimate. The fit is that limit, and the rest is valid."
+        f"{'has' if len(unknown) == 1 else 'have'} no finite estimate. The other estimates are those of that limit."
     )

@@ -256,6 +256,6 @@ class RandomTastes:
         return pd.DataFrame({"mean": self._mean_ratios(ratios), **found})
 
     def _mean_ratios(self, ratios: Ratios) -> Array:
-        divisors = ratios.price.any(axis=0)
+        divisors = np.flatnonzero(ratios.price.any(axis=0))
         nodes, weights = quadrature(tilts(self.mixing, self.params, divisors), _LOG_NODES_FOR_MEANS)
         return np.average(ratios(self._coefs(self.params, nodes)), axis=0, weights=weights)

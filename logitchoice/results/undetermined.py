@@ -5,9 +5,9 @@ ride along as the last columns of the covariance's root, so the delta method its
 That is then reported as NaN.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -44,10 +44,7 @@ class PartlyDeterminedResults(ChoiceResults):
         self._directions = solution.extras.get("undetermined", np.empty((len(solution.params), 0)))
         self._root = np.hstack([self._root, self._directions])
         self._unknown = self._directions.any(axis=1)
-        self.params = self.params.mask(self._unknown)
-
-    def _depends(self, values: Array, root: Array) -> Array:
-        return is_undetermined(values, root, self._directions.shape[1])
+        self.params = self._series(_blanked(solution.params, self._unknown))
 
     @cached_property
     def _population(self) -> Population:
@@ -56,7 +53,7 @@ class PartlyDeterminedResults(ChoiceResults):
         if not self._unknown.any():
             return population
         # Unequal steps, so that the directions do not cancel.
-        step = self._directions @ np.linspace(0.6, 1, self._directions.shape[1]) ** np.e
+        step = self._directions @ np.linspace(0.6, 1, self._directions.shape[1]) ** 2.5
         return replace(population, rival=self.model._population(params + step))
 
     def _derived(
@@ -69,7 +66,7 @@ class PartlyDeterminedResults(ChoiceResults):
         notes: Sequence[str] = (),
     ) -> Derived:
         if self._unknown.any():
-            unknown = self._depends(values, root)
+            unknown = is_undetermined(values, root, self._directions.shape[1])
             values, root = _blanked(values, unknown), root[:, : -self._directions.shape[1]]
             root = np.where(unknown[:, None], 0.0, root)
             notes = [*notes, _NOTE] if unknown.any() else notes
@@ -112,12 +109,20 @@ class PartlyDeterminedResults(ChoiceResults):
         """``exp(b)`` for the utility coefficients. Intervals come from the log scale, and tests are against one."""
         found = super().odds_ratios()
         unknown = self.params[found.rows].isna().to_numpy()
+        assert found.interval is not None
+        return replace(
+            found,
+            values=_blanked(found.values, unknown),
+            z=_blanked(found._z, unknown),
+            interval=partial(_blanked_interval, found.interval, unknown),
+        )
 
-        def interval(alpha: float) -> tuple[Array, Array]:
-            lower, upper = found.conf_int(alpha).to_numpy().T
-            return _blanked(lower, unknown), _blanked(upper, unknown)
 
-        return replace(found, values=_blanked(found.values, unknown), z=_blanked(found._z, unknown), interval=interval)
+def _blanked_interval(
+    interval: Callable[[float], tuple[Array, Array]], flags: Array, alpha: float
+) -> tuple[Array, Array]:
+    lower, upper = interval(alpha)
+    return _blanked(lower, flags), _blanked(upper, flags)
 
 
 def _without(test: ContrastResults, unknown: Any) -> ContrastResults:

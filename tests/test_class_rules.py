@@ -136,6 +136,17 @@ def test_a_rule_is_named_and_leaves_what_it_does_not_decide(formula, rounded, ut
     assert effects.loc["cost"].isna().all(axis=None) == rounded and effects.loc["time"].notna().all(axis=None)
 
 
+def test_a_rule_that_one_choice_breaks_narrowly_has_a_finite_maximum():
+    frame = data.choices(120, 10, "abc")
+    frame = with_a_rule(frame, -1e9 * frame.cost)
+    first = frame[frame.case == 0]
+    frame.loc[first.cost.idxmax(), "cost"] = first.cost.min() - 1e-6
+    results = lc.LatentClassLogit.from_formula("chosen ~ cost", frame, **PANEL).fit(n_starts=8)
+    assert results.converged and "class2 all but always follows a strict rule" in text(results)
+    assert results.params["class2.cost"] < -500 and results.bse["class2.cost"] > 2000
+    assert (np.abs(results.model.score(results.params) * results.bse) < 1e-4).all()
+
+
 def test_two_classes_can_each_have_a_rule():
     frame = data.choices(120, 10, "abc")
     frame = with_a_rule(frame, 1e9 * ((frame.alt == "b") * (frame.person < 40) - frame.cost * (frame.person >= 40)))

@@ -38,6 +38,7 @@ from logitchoice.results.latent import LatentClassResults
 _STARTS_PER_FURTHER_CLASS = 24
 _MOST_BATCHES = 4  # of that many starts
 _CHOICES_PER_WEIGHT = 50  # before a rule in several terms is believed
+_STEEP = 30.0  # a typical gap in utility that leaves next to no room for the logit's error
 _ENOUGH_STEPS = 30  # for a flat direction to mean more than an unfinished search
 
 
@@ -209,14 +210,14 @@ class LatentClassLogit(ConditionalLogit):
         search = replace(pooled.search, metric=metric, radius=2.0, maxiter=options.maxiter)
         screened = self._screened(options, pooled, blocks, layout, search)
         start = self._ordered(blocks, layout.full(screened[0].params))[layout.free]
-        optimum = checked(
-            climb(layout.objective(Likelihood(kernel, blocks).evaluate), start, search, options.method), search
-        )
-        limit = Limit(optimum, layout, search)
-        if is_doubtful(optimum, search):
+        found = climb(layout.objective(Likelihood(kernel, blocks).evaluate), start, search, options.method)
+        limit = Limit(checked(found, search), layout, search)
+        if is_doubtful(limit.optimum, search):
             usual = scattered_starts(kernel, pooled.coefs, pooled.metric, 1, np.random.default_rng(0))[0, layout.free]
             require_classes(kernel, blocks, layout, usual, search.metric, self._names)
             limit = self._limit(limit, pooled, blocks, rotation)
+            if not limit.rules and not self._is_cross_section:
+                limit = replace(limit, optimum=checked(found, self._relative(limit, pooled)))
         optimum, shares = limit.optimum, _class_shares(kernel, blocks, limit.params)
         solution = self._solution(optimum, limit.search, limit.layout)
         count, reached = len(screened), count_best(screened)
@@ -233,8 +234,9 @@ class LatentClassLogit(ConditionalLogit):
         extras = {"class_shares": shares}
         if limit.rules:
             extras["undetermined"] = undetermined_directions(limit.rules, pooled, len(self._names))
-        notes = tuple(rule_note(self._design, self._classes[rule.group], rule, pooled) for rule in limit.rules)
-        return replace(solution, retvals=retvals, extras=extras, notes=(*self._ignoring_notes(), *notes))
+        notes = [rule_note(self._design, self._classes[rule.group], rule, pooled) for rule in limit.rules]
+        notes += self._steep_notes(limit, pooled) + self._ignoring_notes()
+        return replace(solution, retvals=retvals, extras=extras, notes=tuple(notes))
 
     def _ignoring_notes(self) -> list[str]:
         """Name the classes in which a coefficient that others have is held at zero."""
@@ -259,12 +261,37 @@ class LatentClassLogit(ConditionalLogit):
         shares = _class_shares(self._kernel, panels, limit.params)
         return reached if any(self._is_contrived(rule, shares[rule.group]) for rule in limit.rules) else limit
 
+    @property
+    def _is_cross_section(self) -> bool:
+        return self._census.n_cases == self._census.n_units
+
+    def _steepness(self, params: Array, pooled: Pooled) -> Array:
+        """For each class, the typical gap in utility that its coefficients make, or one if that is less."""
+        coefs = self._kernel.split(params)[0]
+        return np.sqrt(np.einsum("ck,kl,cl->c", coefs, pooled.metric, coefs)).clip(1)
+
+    def _relative(self, limit: Limit, pooled: Pooled) -> Search:
+        """The search in relative changes of the coefficients. In units of utility, any steep class looks flat."""
+        units = np.ones(len(self._names))
+        of_coefs = np.repeat(self._steepness(limit.params, pooled), self._kernel.size)
+        units[: len(of_coefs)] = of_coefs
+        return replace(limit.search, metric=limit.search.metric / limit.layout.block(np.outer(units, units)))
+
+    def _steep_notes(self, limit: Limit, pooled: Pooled) -> list[str]:
+        """Name the classes that stop just short of a rule, because a few choices break it narrowly."""
+        steep = self._steepness(limit.params, pooled) > _STEEP
+        steep[[rule.group for rule in limit.rules]] = False
+        return [
+            f"{name} all but always follows a strict rule. Its coefficients are finite, but their size rests on the "
+            "few choices that break it."
+            for name in self._classes[steep & limit.optimum.converged]
+        ]
+
     def _is_contrived(self, rule: Rule, share: float) -> bool:
         """Some weighted sum of several terms explains any few choices, and they do not say what its weights are."""
         if len(rule.moved) == 1 or all(self._design.coefficients[position].constant for position in rule.moved):
             return False
-        cases = self._census.n_cases
-        return cases == self._census.n_units or share * cases < _CHOICES_PER_WEIGHT * len(rule.moved)
+        return self._is_cross_section or share * self._census.n_cases < _CHOICES_PER_WEIGHT * len(rule.moved)
 
     def _is_empty(self, shares: Array) -> bool:
         return bool(shares.min() * self._census.n_units < 0.5)

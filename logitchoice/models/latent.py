@@ -12,11 +12,12 @@ from scipy.linalg import block_diag
 from logitchoice import limits
 from logitchoice._typing import Array
 from logitchoice.design.sample import Sample
-from logitchoice.estimation.classes import scattered_starts, screen_starts
+from logitchoice.estimation.classes import count_best, ranked, scattered_starts, screen_starts
 from logitchoice.estimation.covariance import Covariance
 from logitchoice.estimation.identification import Dependent, condition
 from logitchoice.estimation.layout import Layout, Solution
-from logitchoice.estimation.newton import Optimum, Search
+from logitchoice.estimation.limit import Classes, Limit, Rule
+from logitchoice.estimation.newton import Optimum, Search, is_doubtful
 from logitchoice.estimation.search import FitOptions, Likelihood, checked, climb
 from logitchoice.exceptions import FormulaError, IdentificationError, listing, require_count, warn
 from logitchoice.likelihoods.block import Block
@@ -26,14 +27,19 @@ from logitchoice.likelihoods.population import Population
 from logitchoice.likelihoods.structure import Structure
 from logitchoice.models import diagnostics
 from logitchoice.models.conditional import ConditionalLogit
+from logitchoice.models.identified import require_classes
 from logitchoice.models.panels import panels, personal_utilities
 from logitchoice.models.parameters import Parameter, utility_parameters
-from logitchoice.models.pooled import column_sizes, fit_pooled
+from logitchoice.models.pooled import Pooled, column_sizes, fit_pooled
+from logitchoice.models.rules import column_numbers, rule_note, undetermined_directions
 from logitchoice.partitions import Blocks
 from logitchoice.results.latent import LatentClassResults
 
 _STARTS_PER_FURTHER_CLASS = 24
-_SAME_OPTIMUM = 0.005  # in log-likelihood
+_MOST_BATCHES = 4  # of that many starts
+_CHOICES_PER_WEIGHT = 50  # before a rule in several terms is believed
+_STEEP = 30.0  # a typical gap in utility that leaves next to no room for the logit's error
+_ENOUGH_STEPS = 30  # for a flat direction to mean more than an unfinished search
 
 
 def _as_binary_traits(block: Block) -> Block:
@@ -170,6 +176,25 @@ class LatentClassLogit(ConditionalLogit):
         ordered = np.r_[coefs.reshape(-1), (membership - membership[0])[1:].reshape(-1)]
         return ordered if (ordered == self._held)[~self._free].all() else params
 
+    def _screened(
+        self, options: FitOptions, pooled: Pooled, panels: Blocks, layout: Layout, search: Search
+    ) -> list[Optimum]:
+        """Where each start leads, the best first. Left to itself, it tries more until two of them agree on the best."""
+        if options.n_starts or options.start_params is not None or self.n_classes == 1:
+            count, batches = options.n_starts or 1, 1
+        else:
+            count, batches = _STARTS_PER_FURTHER_CLASS * (self.n_classes - 1), _MOST_BATCHES
+        rng = np.random.default_rng(self.seed)
+        optima: list[Optimum] = []
+        for _ in range(batches):
+            starts = scattered_starts(self._kernel, pooled.coefs, pooled.metric, count, rng)[:, layout.free]
+            if options.start_params is not None:
+                starts[0] = layout.from_user(options.start_params)
+            optima = ranked(optima + screen_starts(self._kernel, panels, layout, starts, search))
+            if count_best(optima) > 1:
+                break
+        return optima
+
     def _solve(self, options: FitOptions) -> Solution:
         kernel, classes = self._kernel, self.n_classes
         if classes > self._census.n_units:
@@ -183,40 +208,100 @@ class LatentClassLogit(ConditionalLogit):
         blocks = panels(pooled.blocks).transform(partial(_rotated_traits, rotation))
         metric = layout.block(block_diag(*[pooled.metric] * classes, *[traits] * (classes - 1)))
         search = replace(pooled.search, metric=metric, radius=2.0, maxiter=options.maxiter)
-        count = options.n_starts or (
-            1 if options.start_params is not None else max(_STARTS_PER_FURTHER_CLASS * (classes - 1), 1)
-        )
-        starts = scattered_starts(kernel, pooled.coefs, pooled.metric, count, self.seed)[:, layout.free]
-        if options.start_params is not None:
-            starts[0] = layout.from_user(options.start_params)
-        screened = screen_starts(kernel, blocks, layout, starts, search)
+        screened = self._screened(options, pooled, blocks, layout, search)
         start = self._ordered(blocks, layout.full(screened[0].params))[layout.free]
-        optimum = checked(
-            climb(layout.objective(Likelihood(kernel, blocks).evaluate), start, search, options.method), search
-        )
-        solution = self._solution(optimum, search, layout)
-        shares = _class_shares(kernel, blocks, layout.full(optimum.params))
-        reached = max(
-            sum(found.evaluation.value > screened[0].evaluation.value - _SAME_OPTIMUM for found in screened), 1
-        )
+        found = climb(layout.objective(Likelihood(kernel, blocks).evaluate), start, search, options.method)
+        limit = Limit(checked(found, search), layout, search)
+        if is_doubtful(limit.optimum, search):
+            usual = scattered_starts(kernel, pooled.coefs, pooled.metric, 1, np.random.default_rng(0))[0, layout.free]
+            require_classes(kernel, blocks, layout, usual, search.metric, self._names)
+            limit = self._limit(limit, pooled, blocks, rotation)
+            if not limit.rules and not self._is_cross_section:
+                limit = replace(limit, optimum=checked(found, self._relative(limit, pooled)))
+        optimum, shares = limit.optimum, _class_shares(kernel, blocks, limit.params)
+        solution = self._solution(optimum, limit.search, limit.layout)
+        count, reached = len(screened), count_best(screened)
         retvals = {
             **solution.retvals,
             "iterations": optimum.iterations + screened[0].iterations,
             "n_starts": count,
-            "n_best": int(reached),
+            "n_best": reached,
         }
         if not optimum.converged:
-            retvals["message"] = self._class_failure(optimum, search, layout, shares) or retvals["message"]
+            retvals["message"] = self._class_failure(optimum, limit.search, limit.layout, shares) or retvals["message"]
         elif reached == 1 and count > 1:
             warn(f"Only one of {count} starts reached the best optimum, so a better one may exist. Raise n_starts.")
-        return replace(solution, retvals=retvals, extras={"class_shares": shares})
+        extras = {"class_shares": shares}
+        if limit.rules:
+            extras["undetermined"] = undetermined_directions(limit.rules, pooled, len(self._names))
+        notes = [rule_note(self._design, self._classes[rule.group], rule, pooled) for rule in limit.rules]
+        notes += self._steep_notes(limit, pooled) + self._ignoring_notes()
+        return replace(solution, retvals=retvals, extras=extras, notes=tuple(notes))
+
+    def _ignoring_notes(self) -> list[str]:
+        """Name the classes in which a coefficient that others have is held at zero."""
+        zero = self._kernel.split(~self._free & (self._held == 0))[0] > 0
+        names = np.array([coefficient.name for coefficient in self._design.coefficients])
+        return [
+            f"{name} ignores {listing(names[ignored].tolist(), 12)}: held at zero in that class."
+            for name, ignored in zip(self._classes, zero & ~zero.all(axis=0), strict=True)
+            if ignored.any()
+        ]
+
+    def _limit(self, reached: Limit, pooled: Pooled, panels: Blocks, rotation: Array) -> Limit:
+        """The maximum at infinity that a search was heading for, if there is one; and otherwise where it stopped."""
+        shares = _class_shares(self._kernel, panels, reached.params)
+        if self._is_empty(shares) or reached.search.maxiter < _ENOUGH_STEPS:
+            return reached
+        columns = column_numbers(self._design)
+        classes = Classes(
+            self._kernel, panels, pooled.blocks, rotation, pooled.layout.to_user, pooled.coefs, pooled.metric, columns
+        )
+        limit = classes.limit(reached)
+        shares = _class_shares(self._kernel, panels, limit.params)
+        return reached if any(self._is_contrived(rule, shares[rule.group]) for rule in limit.rules) else limit
+
+    @property
+    def _is_cross_section(self) -> bool:
+        return self._census.n_cases == self._census.n_units
+
+    def _steepness(self, params: Array, pooled: Pooled) -> Array:
+        """For each class, the typical gap in utility that its coefficients make, or one if that is less."""
+        coefs = self._kernel.split(params)[0]
+        return np.sqrt(np.einsum("ck,kl,cl->c", coefs, pooled.metric, coefs)).clip(1)
+
+    def _relative(self, limit: Limit, pooled: Pooled) -> Search:
+        """The search in relative changes of the coefficients. In units of utility, any steep class looks flat."""
+        units = np.ones(len(self._names))
+        of_coefs = np.repeat(self._steepness(limit.params, pooled), self._kernel.size)
+        units[: len(of_coefs)] = of_coefs
+        return replace(limit.search, metric=limit.search.metric / limit.layout.block(np.outer(units, units)))
+
+    def _steep_notes(self, limit: Limit, pooled: Pooled) -> list[str]:
+        """Name the classes that stop just short of a rule, because a few choices break it narrowly."""
+        steep = self._steepness(limit.params, pooled) > _STEEP
+        steep[[rule.group for rule in limit.rules]] = False
+        return [
+            f"{name} all but always follows a strict rule. Its coefficients are finite, but their size rests on the "
+            "few choices that break it."
+            for name in self._classes[steep & limit.optimum.converged]
+        ]
+
+    def _is_contrived(self, rule: Rule, share: float) -> bool:
+        """Some weighted sum of several terms explains any few choices, and they do not say what its weights are."""
+        if len(rule.moved) == 1 or all(self._design.coefficients[position].constant for position in rule.moved):
+            return False
+        return self._is_cross_section or share * self._census.n_cases < _CHOICES_PER_WEIGHT * len(rule.moved)
+
+    def _is_empty(self, shares: Array) -> bool:
+        return bool(shares.min() * self._census.n_units < 0.5)
 
     def _class_failure(self, optimum: Optimum, search: Search, layout: Layout, shares: Array) -> str:
-        if not len(flat := diagnostics.flat_parameters(optimum, search, layout)) or search.maxiter < 30:
+        if not len(flat := diagnostics.flat_parameters(optimum, search, layout)) or search.maxiter < _ENOUGH_STEPS:
             return ""
         coefs = self._kernel.split(layout.full(optimum.params))[0]
         names = listing(self._names[position] for position in flat)
-        if shares.min() * self._census.n_units < 0.5:
+        if self._is_empty(shares):
             return f"{self._classes[shares.argmin()]} is empty: its share is {shares.min():.2g}. Use fewer classes."
         for later, earlier in zip(*np.tril_indices(self.n_classes, -1), strict=True):
             if np.allclose(coefs[later], coefs[earlier], rtol=1e-3, atol=0):

@@ -1,7 +1,11 @@
 """Slow, obvious references."""
 
+import os
+
 import numpy as np
 import pandas as pd
+
+import logitchoice as lc
 
 
 def close(got, expected, rtol=1e-6, atol=1e-9):
@@ -58,3 +62,13 @@ def nested_probabilities(data, utility, nests, lambdas):
     within = odds.groupby([data.case, nest]).transform("sum")
     numerator = odds * within ** (scale - 1)
     return numerator / numerator.groupby(data.case).transform("sum")
+
+
+def seeds(count):
+    """The seeds of a property test. ``LOGITCHOICE_SEEDS=50`` runs fifty times as many."""
+    return range(count * int(os.environ.get("LOGITCHOICE_SEEDS", 1)))
+
+
+def reopened(results, folder, **options):
+    results.save(folder / "fit.json")
+    return lc.load(folder / "fit.json", **options)

@@ -13,14 +13,9 @@ from numpy import log1p  # noqa: F401
 
 import logitchoice as lc
 from tests import data
-from tests.helpers import close
+from tests.helpers import close, reopened
 
 FIXTURES = Path(__file__).parent / "saved"
-
-
-def reopened(results, folder):
-    results.save(folder / "fit.json")
-    return lc.load(folder / "fit.json")
 
 
 def doubled(values):

@@ -95,10 +95,10 @@ def _surplus(population: Population, which: list[int], slopes: Array, view: View
 def _require_money(results: "ChoiceResults", price: Any, slopes: Array) -> None:
     """Refuse a marginal utility of money that comes near zero, for any of these (M, K) slopes."""
     if reason := results._tastes.near_zero(slopes):
-        raise LogitChoiceError(
-            f"Mean consumer surplus does not exist: the coefficient of {shown(price)} {reason}. Use a fixed or "
-            "neg_lognormal price coefficient."
-        )
+        remedy = "Use a fixed or neg_lognormal price coefficient."
+        if results._tastes.segments is not None:
+            remedy = "Report wtp(), which values each of the other classes."
+        raise LogitChoiceError(f"Mean consumer surplus does not exist: the coefficient of {shown(price)} {reason}. {remedy}")
 
 
 def _case_weights(sample: Sample) -> Array:
@@ -148,7 +148,7 @@ def consumer_surplus(results: "ChoiceResults", data: Any, price: Any, baseline: 
         raise LogitChoiceError(
             f"The coefficient of {shown(price)} is not negative for everyone, so it cannot turn utility into money."
         )
-    warn_of_weak_price(price, *results._tastes.typical_slopes(vectors))
+    warn_of_weak_price(price, *results._tastes.typical_slopes(vectors), results._tastes.segments)
     note = f"Mean per choice, in units of {price}; positive is better off."
     found = after.derived("Change in consumer surplus", cells, pd.Index(["consumer surplus"]), notes=[note])
     return found if after.cells is None else replace(found, columns=None)

@@ -237,12 +237,14 @@ def require_estimated(design: Design, name: Any) -> None:
         )
 
 
-def warn_of_weak_price(price: Any, values: Array, root: Array) -> None:
+def warn_of_weak_price(price: Any, values: Array, root: Array, segments: pd.Index | None) -> None:
+    """``values`` are slopes of utility in the price, each for all the segments in turn."""
     errors = np.linalg.norm(root, axis=1)
-    if (weak := np.abs(values) < critical_value(0.05) * errors).any():
+    if len(weak := np.flatnonzero(np.abs(values) < critical_value(0.05) * errors)):
+        where = "" if segments is None else f" in {listing(segments[np.unique(weak % len(segments))])}"
         warn(
-            f"The coefficient of {shown(price)} cannot be told from zero (z = "
-            f"{(values / errors.clip(1e-300))[weak][0]:.2f}), so amounts of money derived from it have no finite "
+            f"The coefficient of {shown(price)} cannot be told from zero{where} (z = "
+            f"{values[weak[0]] / errors[weak[0]]:.2f}), so amounts of money derived from it have no finite "
             "confidence interval, and delta-method errors understate the uncertainty. wtp(ci='fieller') shows this."
         )
 
@@ -273,7 +275,7 @@ def willingness_to_pay(
     rows = rows if cells is None else stacked_index(cells, rows)
     ratios = Ratios(*(np.concatenate([getattr(each, side) for _, each in found]) for side in ("attribute", "price")))
     top, bottom = (tastes.typical_slopes(matrix) for matrix in (-ratios.attribute, ratios.price))
-    warn_of_weak_price(price, *bottom)
+    warn_of_weak_price(price, *bottom, tastes.segments)
     values, root = tastes.typical_ratios(ratios)
     df, inference = results._covariance.df, {}
     if ci == "fieller":

@@ -1,11 +1,13 @@
 """Threads over blocks, with a progress bar and sums that do not depend on the threads."""
 
 import os
+import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, lru_cache, reduce, wraps
 from typing import Any, TypeVar
@@ -13,10 +15,22 @@ from typing import Any, TypeVar
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from logitchoice.cores import default_threads
+
 T = TypeVar("T")
 
 SECONDS_BEFORE_PROGRESS = 3.0
-DEFAULT_THREADS = min(os.cpu_count() or 1, 8)
+
+
+@cache
+def _bar_class() -> Any:
+    from tqdm import tqdm
+
+    class Bar(tqdm):
+        monitor_interval = 0  # tqdm's monitor is a thread that never ends.
+
+    Bar.set_lock(threading.RLock())  # Making tqdm's own lock would fix multiprocessing's start method.
+    return Bar
 
 
 class Progress:
@@ -31,9 +45,8 @@ class Progress:
     def advance(self, done: int, total: int) -> None:
         self.passes += done == 1
         if self.bar is None and time.monotonic() - self.started >= SECONDS_BEFORE_PROGRESS:
-            from tqdm import tqdm
-
-            self.bar = tqdm(total=total, leave=False, miniters=0, bar_format="{desc} {percentage:3.0f}%|{bar:30}|")
+            layout = "{desc} {percentage:3.0f}%|{bar:30}|"
+            self.bar = _bar_class()(total=total, leave=False, miniters=0, bar_format=layout)
         if self.bar is not None:
             elapsed = time.monotonic() - self.started
             self.bar.total = total
@@ -53,45 +66,43 @@ _progress: ContextVar[Progress | None] = ContextVar("progress", default=None)
 _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 
 
-class _SingleThreadedBlas:
-    """Holds BLAS to one thread until its last user leaves, so that fits in several threads restore it correctly."""
+@cache
+def _blas_libraries() -> list[ThreadpoolController]:
+    """A controller for each library."""
+    blas = ThreadpoolController().select(user_api="blas")
+    return [blas.select(filepath=library.filepath) for library in blas.lib_controllers]
 
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.users = 0
-        self.before: list[int] = []
+
+_blas_lock = threading.Lock()
+
+
+class _SingleThreadedBlas:
+    """Holds BLAS to one thread.
+
+    A limit is the whole process's in some builds, and the calling thread's in others. So every thread asks, and lifts
+    only the limits that it set itself: in either kind of build, the last to leave has put back what the first found.
+    """
 
     def __enter__(self) -> None:
-        with self.lock:
-            if not self.users:
-                self.before = [library.get_num_threads() for library in _blas_libraries()]
-                for library in _blas_libraries():
-                    library.set_num_threads(1)
-            self.users += 1
+        self.limits = ExitStack()
+        with _blas_lock:
+            for library in _blas_libraries():
+                if library.lib_controllers[0].num_threads != 1:
+                    self.limits.enter_context(library.limit(limits=1))
 
     def __exit__(self, *_: object) -> None:
-        with self.lock:
-            self.users -= 1
-            if not self.users:
-                for library, threads in zip(_blas_libraries(), self.before, strict=True):
-                    library.set_num_threads(threads)
-
-
-@cache
-def _blas_libraries() -> list[Any]:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
-
-
-_single_threaded_blas = _SingleThreadedBlas()
+        with _blas_lock:
+            self.limits.close()
 
 
 @contextmanager
 def running(n_jobs: int | None, show_progress: bool = False) -> Iterator[None]:
     """Set the thread count and the progress bar for the work inside."""
-    progress = Progress() if show_progress else None
+    # A program without a console has no sys.stderr.
+    progress = Progress() if show_progress and sys.stderr is not None else None
     threads_token, progress_token = _threads.set(n_jobs), _progress.set(progress)
     try:
-        with _single_threaded_blas:
+        with _SingleThreadedBlas():
             yield
     finally:
         _threads.reset(threads_token)
@@ -139,25 +150,40 @@ def worth_threads(blocks: Sequence[Any]) -> bool:
     return sum(getattr(block, "fullness", 1) for block in blocks) >= len(blocks) / 5
 
 
-def thread_map(function: Callable[[Any], T], items: Sequence[Any], threaded: bool = True) -> Iterator[T]:
-    """Apply a function on a pool of threads, yielding in the order of the items."""
-    threads = _threads.get() or DEFAULT_THREADS
-    # One item has no other to compete with, so BLAS can keep its own threads.
-    with _single_threaded_blas if len(items) > 1 else nullcontext():
-        if threads == 1 or len(items) < 2 or not threaded:
-            yield from tracked((_quietly(function, item) for item in items), len(items))
-            return
-        abandoned = threading.Event()
+def _on_pool(function: Callable[[Any], T], items: Sequence[Any], threads: int) -> Generator[T, None, None]:
+    abandoned = threading.Event()
 
-        def task(item: Any) -> T:
-            _abandoned.set(abandoned)
-            stop_if_abandoned()
+    def task(item: Any) -> T:
+        _abandoned.set(abandoned)
+        stop_if_abandoned()
+        with _SingleThreadedBlas():
             return _quietly(function, item)
 
-        try:
-            yield from tracked(_pool(os.getpid(), threads).map(task, items), len(items))
-        finally:
-            abandoned.set()
+    futures: deque[Future[T]] = deque()
+    try:
+        # A pool takes no work once the main script has ended. What it refuses is done on this thread.
+        with suppress(RuntimeError):
+            for item in items:
+                futures.append(_pool(os.getpid(), threads).submit(task, item))
+        refused = items[len(futures) :]
+        while futures:
+            yield futures.popleft().result()
+        yield from (_quietly(function, item) for item in refused)
+    finally:
+        abandoned.set()
+
+
+def thread_map(function: Callable[[Any], T], items: Sequence[Any], threaded: bool = True) -> Iterator[T]:
+    """Apply a function on a pool of threads, yielding in the order of the items."""
+    results: Generator[T, None, None] = (_quietly(function, item) for item in items)
+    if len(items) < 2:
+        # One item has no other to compete with, so BLAS can keep its own threads.
+        yield from tracked(results, len(items))
+        return
+    if threaded and (threads := _threads.get() or default_threads()) > 1:
+        results = _on_pool(function, items, threads)
+    with _SingleThreadedBlas(), closing(results):
+        yield from tracked(results, len(items))
 
 
 _tables_lock = threading.RLock()

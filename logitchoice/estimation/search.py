@@ -1,13 +1,11 @@
 """The options of a fit, and the search that every exactly computed likelihood shares."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-from statsmodels.base.model import LikelihoodModel
 
 from logitchoice._typing import Array
 from logitchoice.estimation.identification import COARSE_STRIDE
@@ -16,7 +14,18 @@ from logitchoice.estimation.newton import Optimum, Search, inverse_root, is_flat
 from logitchoice.likelihoods.kernel import Evaluation, Kernel
 from logitchoice.partitions import Blocks
 
-METHODS = ("newton", "bfgs", "lbfgs", "nm", "cg", "ncg", "powell", "basinhopping", "minimize")
+# statsmodels' names for SciPy's optimisers. SciPy is called directly, since statsmodels edits the warning filters.
+_SCIPY_METHODS = {
+    "bfgs": "BFGS",
+    "lbfgs": "L-BFGS-B",
+    "nm": "Nelder-Mead",
+    "cg": "CG",
+    "ncg": "Newton-CG",
+    "powell": "Powell",
+    "basinhopping": "L-BFGS-B",
+    "minimize": "BFGS",
+}
+METHODS = ("newton", *_SCIPY_METHODS)
 FLAT = 1e-9  # A direction with less than this share of the metric's information is not estimated at all.
 
 _COARSE_STEPS = 15
@@ -46,39 +55,53 @@ class Likelihood:
         return float(self.blocks.sum(lambda block: kernel.loglikes(block, params) @ block.weights))
 
 
-class _Whitened(LikelihoodModel):
-    """An objective in coordinates of unit curvature, for statsmodels' own optimisers."""
+class _Whitened:
+    """Minus an objective, per choice, in coordinates of unit curvature."""
 
     def __init__(self, objective: Callable[[Array], Evaluation], origin: Array, search: Search) -> None:
-        super().__init__(np.zeros(1), None, hasconst=False)
         self.objective, self.origin, self.root = objective, origin, inverse_root(search.metric)
         self.mass = search.mass
         self.last: tuple[bytes, Any] = (b"", None)
 
+    def params(self, point: Array) -> Array:
+        return self.origin + self.root @ point
+
     def _at(self, point: Array) -> Evaluation:
         if self.last[0] != point.tobytes():
-            self.last = point.tobytes(), self.objective(self.origin + self.root @ point)
+            self.last = point.tobytes(), self.objective(self.params(point))
         return self.last[1]
 
-    def loglike(self, point: Array) -> float:
-        return self._at(point).value / self.mass
+    def loss(self, point: Array) -> float:
+        return -self._at(point).value / self.mass
 
-    def score(self, point: Array) -> Array:
-        return self.root.T @ self._at(point).score / self.mass
+    def gradient(self, point: Array) -> Array:
+        return -self.root.T @ self._at(point).score / self.mass
 
     def hessian(self, point: Array) -> Array:
-        return -self.root.T @ self._at(point).information @ self.root / self.mass
+        return self.root.T @ self._at(point).information @ self.root / self.mass
+
+
+def _scipy_search(objective: Callable[[Array], Evaluation], start: Array, search: Search, method: str) -> Array:
+    from scipy.optimize import basinhopping, minimize
+
+    problem, origin = _Whitened(objective, start, search), np.zeros(len(start))
+    arguments: dict[str, Any] = {"method": _SCIPY_METHODS[method], "options": {"maxiter": search.maxiter}}
+    if method not in ("nm", "powell"):
+        arguments["jac"] = problem.gradient
+    if method == "ncg":
+        arguments["hess"] = problem.hessian
+    with np.errstate(all="ignore"):
+        if method == "basinhopping":
+            found = basinhopping(problem.loss, origin, niter=2, minimizer_kwargs=arguments, seed=0)
+        else:
+            found = minimize(problem.loss, origin, **arguments)
+    return problem.params(np.atleast_1d(found.x))
 
 
 def climb(objective: Callable[[Array], Evaluation], start: Array, search: Search, method: str = "newton") -> Optimum:
     """Maximise by the method asked for. Newton steps finish and judge the work of any other."""
     if method != "newton" and len(start):
-        model = _Whitened(objective, start, search)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            extra = {"niter": 2, "seed": 0} if method == "basinhopping" else {}
-            found = model.fit(np.zeros(len(start)), method, search.maxiter, disp=0, skip_hessian=True, **extra)
-        start = start + model.root @ np.atleast_1d(found.params)
+        start = _scipy_search(objective, start, search, method)
     return maximise(objective, start, search)
 
 

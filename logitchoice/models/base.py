@@ -206,7 +206,8 @@ class ChoiceModel(Displayed, StorableModel):
         n_starts : int, optional
             How many starting points to try, where the likelihood can have several maxima.
         n_jobs : int, optional
-            Threads. The default is one per core, up to eight. Results do not depend on it.
+            Threads. The default is one for each core that affinity, a container's quota and ``OMP_NUM_THREADS``
+            allow, up to eight. Results do not depend on it.
 
         Returns
         -------

@@ -167,3 +167,34 @@ def test_the_verdict_is_that_of_the_whole_linear_program(seed, outcomes, n, disc
     else:
         assert model.fit().converged
     assert model.fit(penalty="firth").converged
+
+
+@pytest.mark.parametrize("base", ["bus", "car", "rail"])
+def test_separation_names_the_outcome_whatever_the_base(base):
+    frame = data.people()
+    complete = frame.assign(pick=np.where(frame.x > 0.5, "rail", np.where(frame.d, "bus", "car")))
+    for table, formula in (complete, "pick ~ x"), (frame[(frame.d == 0) | (frame.pick != "rail")], "pick ~ x + d"):
+        message = str(refusal(lc.SeparationError, lc.MNL, formula, table, base=base))
+        assert "the outcome 'rail'" in message and "bus" not in message and "car" not in message
+        long = lc.to_long(table.assign(t_bus=0, t_car=0, t_rail=0), **_WIDE)
+        error = refusal(
+            lc.SeparationError, lc.ConditionalLogit, formula.replace("pick ~", "chosen ~ 0 |"), long, **IDS, base=base
+        )
+        assert "the alternative 'rail'" in str(error)
+
+
+_WIDE = {"choice": "pick", "alternatives": ["bus", "car", "rail"], "varying": ["t"]}
+
+
+@pytest.mark.parametrize("failing, terms", [(["highs"], ["copy"]), (["highs", "highs-ds", "highs-ipm"], [])])
+def test_a_solver_that_gives_up_does_not_hide_separation(monkeypatch, failing, terms):
+    solve = optimize.linprog
+
+    def troubled(*arguments, method, **options):
+        if method in failing:
+            return optimize.OptimizeResult(status=4, x=None)
+        return solve(*arguments, method=method, **options)
+
+    monkeypatch.setattr(optimize, "linprog", troubled)
+    frame = data.people().assign(copy=lambda f: f.y * f.d)
+    assert refusal(lc.SeparationError, lc.Logit, "y ~ x + copy", frame).terms == terms

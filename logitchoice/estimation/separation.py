@@ -7,11 +7,13 @@ pool: each round is one cheap pass that adds the constraints that the last answe
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from logitchoice._typing import Array
 from logitchoice.estimation.layout import Layout
+from logitchoice.exceptions import SeparationError
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.sparse import expandable
 from logitchoice.parallel import total
@@ -21,6 +23,31 @@ _FEASIBLE = 1e-9
 _STRICT = 1e-7
 _ADDED_PER_ROUND = 400
 _MOST_PRUNED = 8
+
+# Every program here is feasible and bounded, yet HiGHS now and then gives up on one. Another of its routes then works.
+_TIGHT = {"primal_feasibility_tolerance": 1e-10}
+_SOLVERS: tuple[dict[str, Any], ...] = (
+    {"method": "highs", "options": _TIGHT},
+    {"method": "highs-ds", "options": {**_TIGHT, "presolve": False}},
+    {"method": "highs-ipm", "options": _TIGHT},
+    {"method": "highs-ipm", "options": {"presolve": False}},
+)
+
+
+class _Unsolved(Exception):
+    """No solver finished a program, which says nothing about the data."""
+
+
+def _solve(gain: Array, nonnegative: Array, zero: Array) -> Array:
+    """The point of the unit box with the most gain, where the rows of one matrix are >= 0, and of the other 0."""
+    from scipy.optimize import linprog
+
+    constraints = {"A_ub": -nonnegative, "b_ub": np.zeros(len(nonnegative)), "A_eq": zero, "b_eq": np.zeros(len(zero))}
+    for solver in _SOLVERS:
+        answer = linprog(-gain, **constraints, bounds=(-1, 1), **solver)
+        if answer.status == 0:
+            return answer.x
+    raise _Unsolved
 
 
 def _slot_indicator(slots: Array, block: Block) -> Array:
@@ -70,32 +97,22 @@ class _Program:
     pool: Array
 
     def _best(self, gain: Array, excluded: Array) -> Array:
-        from scipy.optimize import linprog
-
         free, to_user = self.layout.free, self.layout.directions(np.diag(self.scale[self.layout.free]))
         zeros = to_user[excluded] / np.abs(to_user[excluded]).max(axis=1, keepdims=True, initial=1e-300)
         direction = np.zeros(len(free))
         while True:
-            answer = linprog(
-                -(gain * self.scale)[free],
-                A_ub=-self.pool,
-                b_ub=np.zeros(len(self.pool)),
-                A_eq=zeros,
-                b_eq=np.zeros(len(zeros)),
-                bounds=(-1, 1),
-                options={"primal_feasibility_tolerance": 1e-10},
-            )
-            if answer.x is None or np.abs(answer.x).max() < 0.5:
+            point = _solve((gain * self.scale)[free], self.pool, zeros)
+            if np.abs(point).max() < 0.5:
                 return np.zeros(len(free))
-            direction[free] = answer.x * self.scale[free]
+            direction[free] = point * self.scale[free]
             rows = np.concatenate(self.blocks.map(partial(_most_broken, direction, _ADDED_PER_ROUND)))
             rows = (rows * self.scale)[:, free]
             rows /= np.abs(rows).max(axis=1, keepdims=True, initial=1e-300)
-            slack = rows @ answer.x
+            slack = rows @ point
             broken = np.argsort(slack)[: min(_ADDED_PER_ROUND, np.count_nonzero(slack < -_FEASIBLE))]
             if not len(broken):
                 return direction
-            if (self.pool @ answer.x < -_FEASIBLE).any():
+            if (self.pool @ point < -_FEASIBLE).any():
                 return np.zeros(len(free))
             self.pool = np.concatenate([self.pool, np.unique(rows[broken], axis=0)])
 
@@ -104,7 +121,12 @@ class _Program:
         direction = np.zeros(len(self.scale))
         gain, count = self.blocks.sum(partial(_remaining_gain, direction))
         while count < enough:
-            trial = direction + self._best(gain, excluded & self.layout.free)
+            try:
+                trial = direction + self._best(gain, excluded & self.layout.free)
+            except _Unsolved:
+                if count:  # Separation is proved already, if in fewer cases than it might be.
+                    break
+                raise
             gain, reached = self.blocks.sum(partial(_remaining_gain, trial))
             if reached <= count:
                 break
@@ -121,7 +143,14 @@ def find_separation(blocks: Blocks, layout: Layout, metric: Array, groups: Array
     with np.errstate(all="ignore"):
         scale = np.where(counts > 0, np.exp(-logs / counts), np.nan_to_num(np.diag(metric) ** -0.5, posinf=1))
     program = _Program(blocks, layout, scale, np.empty((0, layout.free.sum())))
-    direction, count = program.widest(np.zeros(len(groups), bool))
+    try:
+        direction, count = program.widest(np.zeros(len(groups), bool))
+    except _Unsolved:
+        raise SeparationError(
+            "Separation is likely: the likelihood has no clear maximum, and the linear program that would name the "
+            "terms failed numerically. Drop or coarsen rare levels, rescale extreme columns, or in a plain logit use "
+            "fit(penalty='firth')."
+        ) from None
     if not count:
         return None
 
@@ -130,7 +159,10 @@ def find_separation(blocks: Blocks, layout: Layout, metric: Array, groups: Array
         return np.abs(layout.directions(direction[layout.free, None])[:, 0]) / ranges
 
     def using(allowed: list[int]) -> Array | None:
-        trial, reached = program.widest((groups >= 0) & ~np.isin(groups, allowed), count)
+        try:
+            trial, reached = program.widest((groups >= 0) & ~np.isin(groups, allowed), count)
+        except _Unsolved:
+            return None
         return trial if reached >= count else None
 
     size = sizes(direction)

@@ -1,5 +1,6 @@
 """Putting into words what the estimation layer found: names, causes and remedies."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
@@ -14,6 +15,7 @@ from logitchoice.estimation.newton import Optimum, Search, curvatures
 from logitchoice.estimation.null import chosen_totals
 from logitchoice.estimation.separation import ruled_out
 from logitchoice.exceptions import IdentificationError, SeparationError, counted, listing, shown
+from logitchoice.likelihoods.block import Block
 from logitchoice.partitions import Blocks
 
 _SETS_SHOWN = 3
@@ -78,6 +80,36 @@ def _separated_ids(direction: Array, sample: Sample) -> list[object]:
     return sample.ids(np.sort(np.concatenate(cases))) if cases else []
 
 
+def _separated_pairs(direction: Array, block: Block) -> set[tuple[int, int]]:
+    """Each (chosen, ruled out) pair of alternatives that occurs."""
+    slots, cases = np.nonzero(ruled_out(block, direction))
+    chosen = block.slot_alts[block.outcome.argmax(axis=0)[cases], cases]
+    return set(zip(chosen.tolist(), block.slot_alts[slots, cases].tolist(), strict=True))
+
+
+def _separated_alternatives(blocks: Blocks, direction: Array) -> list[int]:
+    """A few alternatives, one of which is in every separated pair. Unlike coefficients, pairs have no base."""
+    pairs = sorted(set().union(*blocks.map(partial(_separated_pairs, direction))))
+    separated = []
+    while pairs:
+        # The ruled out are counted first, so that they win ties.
+        counts = Counter([loser for _, loser in pairs] + [winner for winner, _ in pairs])
+        separated.append(counts.most_common(1)[0][0])
+        pairs = [pair for pair in pairs if separated[-1] not in pair]
+    return separated
+
+
+def _what_is_separated(design: Design, blocks: Blocks, direction: Array, members: Sequence[Coefficient]) -> str:
+    if design.roles.layout == BINARY or all(m.alternative is None and not m.constant for m in members):
+        return "rules out an alternative"
+    separated = _separated_alternatives(blocks, direction)
+    noun = ("alternative" if design.roles.long else "outcome") + "s" * (len(separated) > 1)
+    what = f"separates the {noun} {listing((design.alternatives[alt] for alt in separated), 10)} from the others"
+    # The base has no coefficients. Those of the others diverge in its place, and naming them would mislead.
+    own = [member.name for member in members if member.alternative in separated and not member.constant]
+    return f"{what} (through {listing(own)})" if own else what
+
+
 def separation_error(
     design: Design, blocks: Blocks, direction: Array, moved: Array, offer_firth: bool
 ) -> SeparationError:
@@ -103,11 +135,10 @@ def separation_error(
     typo = ""
     if design.roles.long and not terms:
         typo = " An alternative that is chosen whenever it is offered does this: is a label mistyped?"
-    which = [member.name for member in members if not member.constant]
-    detail = f" (through {listing(which)})" if terms and which != terms else ""
+    what = _what_is_separated(design, blocks, direction, members)
     return SeparationError(
-        f"Separation: {listing(names, 10)}{detail} perfectly rules out an alternative in {found}, so the maximum "
-        f"likelihood estimate is infinite. Drop or coarsen those terms, or drop those cases{firth}.{typo}",
+        f"Separation: {listing(names, 10)} perfectly {what} in {found}, so the maximum likelihood estimate is "
+        f"infinite. Drop or coarsen those terms, or drop those cases{firth}.{typo}",
         names,
         cases,
     )

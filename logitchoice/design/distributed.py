@@ -8,12 +8,13 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from logitchoice.design.columns import require_columns
+from logitchoice.design.columns import read_column, require_columns
 from logitchoice.design.design import Design
 from logitchoice.design.learning import Census, estimation_sample, learn
 from logitchoice.design.sample import Sample, require_pointwise
 from logitchoice.design.sources import CaseLabels, unit_labels
-from logitchoice.design.specification import Roles, Specification
+from logitchoice.design.specification import Roles, Specification, named
+from logitchoice.design.strata import Tally, strata_table, tally, unit_columns
 from logitchoice.exceptions import DataError
 from logitchoice.parallel import running, tracked
 from logitchoice.partitions import Partitions
@@ -102,6 +103,15 @@ def _labels(what: str, name: Any, sample: Sample) -> Any:
     return unit_labels(what, sample.table.whole(name), sample)
 
 
+def _tally(roles: Roles, design: Mapping[str, Any], frame: pd.DataFrame) -> Tally:
+    return tally(frame, roles, {key: read_column(frame[name], name) for key, name in design.items()})
+
+
+def _require_names(columns: Mapping[str, Any]) -> None:
+    if any(np.ndim(name) for name in columns.values()):
+        raise DataError("With a Dask DataFrame, groups, strata and fpc must name columns.")
+
+
 @dataclass
 class DaskSource:
     """See `Source`."""
@@ -121,14 +131,18 @@ class DaskSource:
     def with_labels(
         self, design: Design, census: Census, samples: Partitions, wanted: Mapping[str, Any]
     ) -> tuple[Partitions, dict[str, CaseLabels]]:
-        if any(np.ndim(name) for name in wanted.values()):
-            raise DataError("With a Dask DataFrame, groups and strata must name columns.")
+        _require_names(wanted)
         used, names = design.needs(self.data.columns, outcome=True, weights=True).columns, list(wanted.values())
         if not set(names) <= set(used):
             build = partial(estimation_sample, design, census, kept=names)
             samples = self._frames(design.roles, [*used, *names]).transform(build)
             samples = _ranked(samples) if self.ranked else samples
         return samples, {what: partial(_labels, what, name) for what, name in wanted.items()}
+
+    def strata(self, roles: Roles, samples: Partitions, design: Mapping[str, Any]) -> pd.DataFrame:
+        _require_names(design)
+        frames = self._frames(roles, [*design.values(), *unit_columns(roles), *named(roles.freq_weights)])
+        return strata_table(frames.gather(partial(_tally, roles, design)))
 
 
 def map_cases(data: Any, design: Design, function: Callable[[pd.DataFrame], Any]) -> Any:

@@ -7,7 +7,7 @@ is positive semi-definite by construction.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -45,6 +45,15 @@ class Clusters:
 
     groups: CaseLabels | None = None
     strata: CaseLabels | None = None
+    survey: pd.DataFrame | None = None  # a survey's whole design; see `design.strata.strata_table`
+
+
+class Meat(NamedTuple):
+    """The middle of a sandwich."""
+
+    products: Array
+    clusters: float = 0
+    strata: int = 0  # of a survey, those with a case in use
 
 
 def matrix_root(matrix: Array) -> Array:
@@ -96,29 +105,45 @@ def _group_sums(sample: Sample, scores: Scores, basis: Array, codes: Array, coun
     return sums @ basis
 
 
-def _unit_products(scores: Scores, basis: Array, sample: Sample) -> tuple[Array, float]:
+def _unit_sums(scores: Scores, basis: Array, sample: Sample) -> tuple[Array, Array]:
+    """Scores summed by unit, with all its repeats; and how many those are."""
     units, repeats = sample.case_units, np.ones(sample.n_units)
     if sample.repeats is not None:
         repeats[units] = sample.repeats
-    sums = _group_sums(sample, scores, basis, units, len(repeats)) / np.sqrt(repeats)[:, None]
+    return _group_sums(sample, scores, basis, units, len(repeats)), repeats
+
+
+def _unit_products(scores: Scores, basis: Array, sample: Sample) -> tuple[Array, float]:
+    sums, repeats = _unit_sums(scores, basis, sample)
+    sums /= np.sqrt(repeats)[:, None]
     return sums.T @ sums, repeats.sum()
 
 
+def _case_strata(clusters: Clusters, sample: Sample) -> Array:
+    """Each case's row in the survey's table."""
+    assert clusters.survey is not None
+    if clusters.strata is None:
+        return np.zeros(len(sample.first), np.intp)
+    codes, labels = clusters.strata(sample)
+    return clusters.survey.index.get_indexer(labels)[codes]
+
+
 def _labelled_sums(scores: Scores, basis: Array, clusters: Clusters, sample: Sample) -> tuple[Array, pd.Index] | None:
-    """Scores summed by cluster, and the clusters' labels. These are (stratum, id) in strata, where ids may restart."""
+    """Scores summed by cluster, and the clusters' labels. In a survey these are (stratum, id), as ids may restart."""
     if not sample.blocks:
         return None
     assert clusters.groups is not None
     codes, labels = clusters.groups(sample)
-    if clusters.strata:
-        strata, names = clusters.strata(sample)
-        codes, cells = pd.factorize(strata * len(labels) + codes)
-        labels = pd.MultiIndex(levels=[names, labels], codes=np.divmod(cells, len(labels)), verify_integrity=False)
+    if clusters.survey is not None:
+        codes, cells = pd.factorize(_case_strata(clusters, sample) * len(labels) + codes)
+        levels = [np.arange(len(clusters.survey)), labels]
+        labels = pd.MultiIndex(levels=levels, codes=np.divmod(cells, len(labels)), verify_integrity=False)
     return _group_sums(sample, scores, basis, codes, len(labels)), labels
 
 
-def _merged(found: list[tuple[Array, pd.Index]]) -> tuple[Array, pd.Index]:
-    """One row for each cluster, which may have cases in several partitions."""
+def _cluster_sums(pieces: Partitions, scores: Scores, basis: Array, clusters: Clusters) -> tuple[Array, pd.Index]:
+    """One row for each named cluster, which may have cases in several partitions."""
+    found = [each for each in pieces.gather(partial(_labelled_sums, scores, basis, clusters)) if each]
     if len(found) == 1:
         return found[0]
     sums = pd.concat(pd.DataFrame(*each) for each in found)
@@ -126,33 +151,63 @@ def _merged(found: list[tuple[Array, pd.Index]]) -> tuple[Array, pd.Index]:
     return sums.to_numpy(), sums.index
 
 
-def _stratified_products(sums: Array, strata: pd.Index, corrected: bool) -> Array:
-    by_stratum = pd.DataFrame(sums, strata).groupby(level=0, sort=False)
-    sizes = by_stratum[0].transform("size").to_numpy()
-    if (sizes < 2).any():
-        raise DataError(
-            f"The strata {listing(strata[sizes < 2])} have one cluster each. Merge each with a similar stratum."
-        )
-    centred = sums - by_stratum.transform("mean").to_numpy()
-    return (centred.T * (sizes / (sizes - 1) if corrected else 1)) @ centred
-
-
-def cluster_products(
-    pieces: Partitions, scores: Scores, basis: Array, clusters: Clusters, corrected: bool
-) -> tuple[Array, float]:
-    """``sum s s'`` over clusters, times G / (G - 1) if ``corrected``; and G. Strata are centred and corrected apart."""
+def cluster_products(pieces: Partitions, scores: Scores, basis: Array, clusters: Clusters) -> Meat:
+    """``sum s s'`` over the clusters in use, with no correction, and no regard to strata but as part of their ids."""
     if clusters.groups is None:
-        products, count = total(pieces.gather(partial(_unit_products, scores, basis)))
-    else:
-        sums, labels = _merged(
-            [each for each in pieces.gather(partial(_labelled_sums, scores, basis, clusters)) if each]
+        return Meat(*total(pieces.gather(partial(_unit_products, scores, basis))))
+    sums, _ = _cluster_sums(pieces, scores, basis, clusters)
+    return Meat(sums.T @ sums, len(sums))
+
+
+class _Moments(NamedTuple):
+    products: Array  # (D, D): over PSUs, each times its stratum's factor
+    totals: Array  # (strata, D)
+    present: Array  # (strata,): the PSUs with a case in use
+
+
+def _moments(sums: Array, strata: Array, repeats: Array | float, factors: Array) -> _Moments:
+    totals = np.zeros((len(factors), sums.shape[1]))
+    np.add.at(totals, strata, sums)
+    products = (sums.T * (factors[strata] / repeats)) @ sums
+    return _Moments(products, totals, np.bincount(strata, minlength=len(factors)))
+
+
+def _unit_moments(scores: Scores, basis: Array, clusters: Clusters, factors: Array, sample: Sample) -> _Moments | None:
+    if not sample.blocks:
+        return None
+    sums, repeats = _unit_sums(scores, basis, sample)
+    strata = np.empty(len(sums), np.intp)
+    strata[sample.case_units] = _case_strata(clusters, sample)
+    return _moments(sums, strata, repeats, factors)
+
+
+def _require_estimable(strata: pd.DataFrame) -> None:
+    if len(lacking := strata.index[strata.fraction.isna()]):
+        raise DataError(f"fpc is missing in the strata {listing(lacking)}. Fill it in.")
+    if len(lone := strata.index[(strata.sampled <= 1) & (strata.fraction < 1)]):
+        raise DataError(
+            f"The strata {listing(lone)} have one cluster each in the whole design, so their variance cannot be "
+            "estimated. Merge each with a similar stratum; or, if its PSU was certain to be drawn, give it an fpc of 1."
         )
-        if clusters.strata:
-            return _stratified_products(sums, labels.get_level_values(0), corrected), len(sums)
-        products, count = sums.T @ sums, len(sums)
-    if count < 2:
-        raise DataError("Clustered standard errors need at least two clusters. Use cov_type='nonrobust' or 'HC0'.")
-    return products * (count / (count - 1) if corrected else 1), count
+
+
+def survey_products(pieces: Partitions, scores: Scores, basis: Array, clusters: Clusters, corrected: bool) -> Meat:
+    """Over strata, ``(1 - f) n / (n - 1) sum (s - mean)(s - mean)'``. A PSU with no case in use has ``s = 0``."""
+    assert clusters.survey is not None
+    sampled, fraction = clusters.survey.sampled.to_numpy(), clusters.survey.fraction.fillna(0).to_numpy()
+    factors = 1 - fraction
+    if corrected:
+        factors *= np.divide(sampled, sampled - 1, out=np.ones(len(sampled)), where=sampled > 1)
+    if clusters.groups is None:
+        moments = total(pieces.gather(partial(_unit_moments, scores, basis, clusters, factors)))
+    else:
+        sums, labels = _cluster_sums(pieces, scores, basis, clusters)
+        moments = _moments(sums, labels.get_level_values(0).to_numpy(), 1.0, factors)
+    used = moments.present > 0
+    _require_estimable(clusters.survey[used])
+    totals = moments.totals[used]
+    products = moments.products - (totals.T * (factors[used] / sampled[used])) @ totals
+    return Meat(products, float(sampled[used].sum()), int(used.sum()))
 
 
 def robust_root(root: Array, products: Array, cov_type: str) -> Array:

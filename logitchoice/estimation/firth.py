@@ -1,23 +1,33 @@
 """Firth's penalty, half the log-determinant of the information, for every model on the logit kernel."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from logitchoice._typing import Array
+from logitchoice.design.sample import Sample
+from logitchoice.estimation.covariance import Meat, Scores
 from logitchoice.estimation.layout import Layout
 from logitchoice.estimation.newton import inverse_root
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.kernel import Evaluation
 from logitchoice.likelihoods.logit import LogitKernel, LogitResponse
-from logitchoice.parallel import total
+from logitchoice.parallel import thread_map, total
 from logitchoice.partitions import Blocks
+
+ESTIMATOR = "Firth's penalised likelihood"
+
+
+def _leverages(coefs: Array, root: Array, block: Block) -> tuple[Array, Array, Array]:
+    """The (J, n) probabilities and leverages, and the (D, J, n) scores that each choice would have along the root."""
+    response = LogitResponse(block, coefs[None])
+    probabilities, scores = response.probabilities[0], response.log_derivatives(root.T)[0]
+    return probabilities, np.einsum("djn,djn->jn", scores, scores) * probabilities * block.mass, scores
 
 
 def _penalty_score(coefs: Array, root: Array, block: Block) -> Array:
-    response = LogitResponse(block, coefs[None])
-    probabilities, spread = response.probabilities[0], response.log_derivatives(root.T)[0]
-    leverage = np.einsum("djn,djn->jn", spread, spread) * probabilities * block.mass
+    probabilities, leverage, _ = _leverages(coefs, root, block)
     return block.centred(probabilities).total(leverage - probabilities * leverage.sum(axis=0)) / 2
 
 
@@ -38,3 +48,44 @@ def penalised(blocks: Blocks, layout: Layout, free_params: Array) -> Evaluation:
     )
     score = score + slopes[layout.free]
     return Evaluation(value + penalty(information), score, information)
+
+
+def _pseudo_products(coefs: Array, root: Array, sample: Sample) -> Array | None:
+    """``sum s s'`` over the choices that the penalty adds: half its leverage, for every alternative of every case."""
+
+    def of_block(block: Block) -> Array:
+        _, leverage, scores = _leverages(coefs, root, block)
+        sampling = block.weights if sample.repeats is None else block.weights / sample.repeats[block.cases]
+        # A sandwich counts a sampling weight twice. A small one does not weaken the penalty, so it counts as one.
+        scores *= np.sqrt(leverage / 2 * np.maximum(sampling, 1))
+        rooted = scores.reshape(len(scores), -1)
+        return rooted @ rooted.T
+
+    return total(thread_map(of_block, [piece for block in sample.blocks for piece in block.pieces(root.shape[1] // 4)]))
+
+
+def _information_along(coefs: Array, direction: Array, block: Block) -> Array:
+    """(P, n): each case's unweighted information, times a direction."""
+    response = LogitResponse(block, coefs[None])
+    changes = response.probabilities[0] * response.log_derivatives(direction[None])[0, 0]
+    return block.case_matrix(changes if block.trials is None else changes * block.trials)
+
+
+def _unevenness(coefs: Array, root: Array, meat_of: Callable[[Scores], Meat]) -> Array:
+    """``sum H^2 - I / G``, with ``H`` a cluster's share of the information. It is near 1 / m if m clusters hold all."""
+    columns = [meat_of(partial(_information_along, coefs, direction)) for direction in root.T]
+    return total(column.products for column in columns) - np.eye(len(columns)) / columns[0].clusters
+
+
+def unseen_products(blocks: Blocks, coefs: Array, root: Array, seen: Array, meat_of: Callable[[Scores], Meat]) -> Array:
+    """What the scores' products, ``seen`` along the root, miss where data are scarce. It vanishes where they are ample.
+
+    A sandwich measures variance by the residuals. Those are all but zero where an outcome never occurs, and cancel
+    where few clusters inform a coefficient. The model's own variance stands in for them there, times the design effect
+    found elsewhere. ``meat_of`` sums any scores' products over the sandwich's clusters. See docs/inference.md.
+    """
+    pseudo = total(blocks.pieces.gather(partial(_pseudo_products, coefs, root)))
+    # The mean eigenvalue, weighted by itself so that the directions with no residuals do not count.
+    design_effect = max(np.vdot(seen, seen) / max(np.trace(seen), 1), 1)
+    # Twice, as the jackknife has it: once for the cancelling, and once for the noise in so few residuals.
+    return design_effect * (pseudo + 2 * _unevenness(coefs, root, meat_of))

@@ -14,6 +14,7 @@ from logitchoice._typing import Array
 from logitchoice.design.distributed import DaskSource, map_cases
 from logitchoice.design.sample import Sample, new_sample, with_group_sizes
 from logitchoice.design.sources import is_dask
+from logitchoice.estimation import firth
 from logitchoice.estimation.covariance import Covariance
 from logitchoice.estimation.layout import Layout, Solution
 from logitchoice.estimation.newton import Optimum, Search
@@ -67,11 +68,9 @@ class ChoiceModel(Displayed, StorableModel):
     def _solve(self, options: FitOptions) -> Solution:
         pooled = fit_pooled(self, self._free, self._held, self._free, options)
         solution = self._solution(pooled.optimum, pooled.search, pooled.layout)
-        return (
-            replace(solution, retvals={**solution.retvals, "estimator": "Firth's penalised likelihood"})
-            if options.penalty
-            else solution
-        )
+        if options.penalty:
+            return replace(solution, retvals={**solution.retvals, "estimator": firth.ESTIMATOR})
+        return solution
 
     def _population(self, params: Array) -> Population:
         return Population(params[None])
@@ -200,7 +199,8 @@ class ChoiceModel(Displayed, StorableModel):
             The default is the inverse Hessian; with sampling weights, HC0; and with a panel that the likelihood itself
             ignores, clusters.
         cov_kwds : dict, optional
-            For clusters: ``groups``, a column or array; ``strata``; and ``use_correction``, True, False or ``"stata"``.
+            For clusters: ``groups``, a column or array; and ``use_correction``, True, False or ``"stata"``. With
+            ``strata`` or ``fpc`` it is a survey design, whose ``groups`` may be left out and whose tests are t and F.
         penalty : {None, "firth"}
             Firth's penalty gives finite estimates under separation. It is for plain logit models.
         n_starts : int, optional

@@ -33,7 +33,7 @@ class ChiSquaredTest:
     df : int
     note : str
     df_denom : float
-        A survey design's degrees of freedom. Infinite otherwise.
+        The covariance's degrees of freedom, as in a survey design. Infinite otherwise.
     """
 
     name: str
@@ -113,7 +113,7 @@ class Hypotheses(NamedTuple):
     @classmethod
     def of(cls, matrix: Array, values: Array, estimates: Array, root: Array) -> "Hypotheses":
         # An estimate that is undefined must not spoil the hypotheses that leave it out.
-        used = matrix.any(axis=0)
+        used = np.count_nonzero(matrix, axis=0) > 0
         return cls(matrix, values, np.where(used, estimates, 0), np.where(used[:, None], root, 0))
 
     @property
@@ -137,7 +137,7 @@ def t_test(stated: Hypotheses, df: float, tested: Hypotheses | None = None) -> C
 def wald_statistic(gaps: Array, projected: Array) -> tuple[float, int]:
     """The statistic for gaps whose covariance root is ``projected``, and the rank of that."""
     errors = np.linalg.norm(projected, axis=1)
-    if not np.isfinite(errors).all():
+    if not (np.isfinite(errors) & (errors > 0)).all():
         return np.nan, len(gaps)
     left, singular, _ = np.linalg.svd(projected / errors[:, None], full_matrices=False)
     kept = singular > 1e-11 * singular[0]

@@ -16,7 +16,7 @@ from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.kernel import Evaluation
 from logitchoice.likelihoods.logit import LogitKernel
 from logitchoice.likelihoods.softmax import NEVER
-from logitchoice.postestimation.inference import ChiSquaredTest, chi2_tail, wald_statistic
+from logitchoice.postestimation.inference import ChiSquaredTest, chi2_tail, joint_test, wald_statistic
 
 if TYPE_CHECKING:
     from logitchoice.results.base import ChoiceResults
@@ -131,6 +131,6 @@ def iia_test(results: "ChoiceResults", drop: Any, method: str) -> ChiSquaredTest
 
     projected = matrix_root(results._score_products(influence, len(gap)))
     statistic, df = wald_statistic(gap, projected)
-    return ChiSquaredTest(
-        "Test of IIA (joint sandwich)", statistic, chi2_tail(statistic, df), df, f"Dropped: {listing(labels)}."
+    return joint_test(
+        "Test of IIA (joint sandwich)", statistic, df, results._covariance.df, f"Dropped: {listing(labels)}."
     )

@@ -8,24 +8,31 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from logitchoice._typing import Array
+from logitchoice.estimation import firth
 from logitchoice.estimation.covariance import (
     COV_TYPES,
     Clusters,
     Covariance,
+    Meat,
     Scores,
     cluster_products,
     outer_products,
     robust_root,
+    survey_products,
 )
 from logitchoice.estimation.layout import Solution
 from logitchoice.estimation.search import Likelihood
-from logitchoice.exceptions import DataError, LogitChoiceError, require_option, unknown, warn
+from logitchoice.exceptions import DataError, LogitChoiceError, counted, require_option, shown, unknown, warn
 from logitchoice.report import numbers
 
 if TYPE_CHECKING:
     from logitchoice.models.base import ChoiceModel
 
-_CLUSTER_OPTIONS = ("groups", "strata", "use_correction", "df_correction")
+SANDWICHES = ("HC0", "HC1", "cluster")
+COLUMN_OPTIONS = ("groups", "strata", "fpc")
+
+_CLUSTER_OPTIONS = (*COLUMN_OPTIONS, "use_correction", "df_correction")
+_SANDWICH_NAMES = ("robust", "sandwich", "huber", "white", "hc", "hc2", "hc3")
 _DESCRIPTIONS = {
     "nonrobust": "inverse Hessian",
     "opg": "outer product (opg)",
@@ -43,56 +50,132 @@ class Request:
     model: "ChoiceModel"  # with the columns that the clusters need
     clusters: Clusters | None = None
 
-    def products(self, likelihood: Likelihood, scores: Scores, basis: Array) -> tuple[Array, float]:
-        """The sum of outer products of some scores, as this covariance forms and corrects it; and how many clusters."""
-        pieces, n, k = likelihood.blocks.pieces, self.model._census.n_cases, self.model._free.sum()
-        correction = self.options.get("use_correction", True)
-        if n <= k and (self.type == "HC1" or (self.clusters and correction is True)):
+    def _uncorrected(self, likelihood: Likelihood, scores: Scores, basis: Array) -> Meat:
+        pieces = likelihood.blocks.pieces
+        if self.clusters is not None:
+            return cluster_products(pieces, scores, basis, self.clusters)
+        return Meat(outer_products(pieces, scores, basis, self.type != "opg"), self.model._census.n_cases)
+
+    def _residual_df(self) -> float:
+        df = self.model._census.n_cases - self.model._free.sum()
+        if df <= 0:
             raise DataError(
                 "This covariance divides by the cases less the parameters, and there are no more cases than parameters."
             )
-        if self.clusters is None:
-            products = outer_products(pieces, scores, basis, sandwich=self.type != "opg")
-            return products * (n / (n - k) if self.type == "HC1" else 1), 0
-        products, count = cluster_products(pieces, scores, basis, self.clusters, bool(correction))
-        return products * ((n - 1) / (n - k) if correction is True else 1), count
+        return df
 
-    def covariance(self, solution: Solution) -> Covariance:
-        if self.type == "nonrobust":
-            return Covariance(self.type, solution.root, _DESCRIPTIONS[self.type], {})
-        root, likelihood = solution.root, self.model._likelihood_of(solution)
-        products, count = self.products(likelihood, partial(likelihood.kernel.scores, params=solution.params), root)
+    def meat(self, likelihood: Likelihood, scores: Scores, basis: Array) -> Meat:
+        """The sum of outer products of some scores, as this covariance forms and corrects it."""
+        correction = self.options.get("use_correction", True)
+        if self.clusters is not None and self.clusters.survey is not None:
+            return survey_products(likelihood.blocks.pieces, scores, basis, self.clusters, bool(correction))
+        meat, n = self._uncorrected(likelihood, scores, basis), self.model._census.n_cases
+        factor = n / self._residual_df() if self.type == "HC1" else 1.0
+        if self.clusters is not None:
+            if meat.clusters < 2:
+                raise DataError(
+                    "Clustered standard errors need at least two clusters. Use cov_type='nonrobust' or 'HC0'."
+                )
+            if correction:
+                factor *= meat.clusters / (meat.clusters - 1)
+            if correction is True:
+                factor *= (n - 1) / self._residual_df()
+        return meat._replace(products=meat.products * factor)
+
+    def _completed(self, products: Array, solution: Solution, likelihood: Likelihood) -> Array:
+        """The scores' products, with what the scores cannot show."""
+        root = solution.root
         if len(spreads := solution.extras.get("at_zero", ())):
             # Every score of a spread vanishes where the spread is zero, so its curvature has to speak for it.
             directions = np.linalg.qr(root[list(spreads)].T)[0]
             products = products + directions @ directions.T
-        robust = robust_root(root, products, self.type)
-        if solution.converged and not np.isfinite(robust).all():
+        if solution.retvals.get("estimator") == firth.ESTIMATOR and self.type in SANDWICHES and root.size:
+            meat_of = partial(self._uncorrected, likelihood, basis=root)
+            products = products + firth.unseen_products(likelihood.blocks, solution.params, root, products, meat_of)
+        return products
+
+    def _clustered(self, root: Array, meat: Meat) -> Covariance:
+        groups = self.options.get("groups")
+        by = f" by {groups}" if groups is not None and np.ndim(groups) == 0 else ""
+        if meat.strata:
+            df = meat.clusters - meat.strata
+            strata = "1 stratum" if meat.strata == 1 else f"{numbers.count(meat.strata)} strata"
+            fpc = ", fpc" if "fpc" in self.options else ""
+            description = f"survey design{by} ({counted(meat.clusters, 'PSU')}, {strata}{fpc})"
+            return Covariance(self.type, root, description, self.options, df)
+        df = np.inf
+        if meat.clusters <= root.shape[1]:
+            df = float(meat.clusters - 1)
+            warn(
+                f"There are only {meat.clusters:g} clusters for {root.shape[1]} parameters, so clustered errors are "
+                f"unreliable. Tests use the t distribution, with df = {df:g}."
+            )
+        return Covariance(self.type, root, f"clustered{by} ({numbers.count(meat.clusters)} clusters)", self.options, df)
+
+    def covariance(self, solution: Solution) -> Covariance:
+        if self.type == "nonrobust":
+            return Covariance(self.type, solution.root, _DESCRIPTIONS[self.type], {})
+        likelihood = self.model._likelihood_of(solution)
+        meat = self.meat(likelihood, partial(likelihood.kernel.scores, params=solution.params), solution.root)
+        root = robust_root(solution.root, self._completed(meat.products, solution, likelihood), self.type)
+        if solution.converged and not np.isfinite(root).all():
             raise DataError(
                 "The outer product of the scores is singular: there are too few units. Use cov_type='nonrobust'."
             )
         if self.clusters is None:
-            return Covariance(self.type, robust, _DESCRIPTIONS[self.type], {})
-        if count <= root.shape[1]:
-            warn(
-                f"There are only {count:g} clusters for {root.shape[1]} parameters, so clustered errors are "
-                "unreliable, and usually too small."
-            )
-        groups = self.options["groups"]
-        by = f" by {groups}" if np.ndim(groups) == 0 else ""
-        strata = ", in strata" if self.clusters.strata else ""
-        return Covariance(self.type, robust, f"clustered{by} ({numbers.count(count)} clusters{strata})", self.options)
+            return Covariance(self.type, root, _DESCRIPTIONS[self.type], {})
+        return self._clustered(root, meat)
+
+
+def is_survey(options: Mapping[str, Any]) -> bool:
+    return "strata" in options or "fpc" in options
+
+
+def _read_type(model: "ChoiceModel", cov_type: str | None, options: Mapping[str, Any]) -> str:
+    roles = model._design.roles
+    if cov_type is None:
+        if options or (roles.panel is not None and not model._has_heterogeneity):
+            return "cluster"
+        return "nonrobust" if roles.weights is None else "HC0"
+    if str(cov_type).lower() in _SANDWICH_NAMES:
+        # By spelling alone, the closest name to "robust" is its opposite.
+        raise LogitChoiceError(
+            f"Unknown cov_type {shown(cov_type)}. For the robust sandwich use 'HC0' or 'HC1', or with groups 'cluster'."
+        )
+    cov_type = {name.lower(): name for name in COV_TYPES}.get(str(cov_type).lower(), cov_type)
+    require_option("cov_type", cov_type, COV_TYPES)
+    return cov_type
+
+
+def _cluster_request(model: "ChoiceModel", options: dict[str, Any]) -> Request:
+    roles = model._design.roles
+    if options.get("use_correction", True) not in (True, False, "stata"):
+        raise LogitChoiceError(unknown("use_correction", options["use_correction"], (True, False, "stata")))
+    if options.get("use_correction", "stata") != "stata":
+        options["use_correction"] = bool(options["use_correction"])
+    if roles.panel is not None:
+        options.setdefault("groups", roles.panel)
+    columns = {key: options[key] for key in COLUMN_OPTIONS if key in options}
+    if not columns:
+        raise LogitChoiceError("cov_type='cluster' needs cov_kwds={'groups': column or array}, or a model with panel=.")
+    if roles.panel is not None and np.ndim(columns["groups"]) == 0 and columns["groups"] == roles.panel:
+        del columns["groups"]  # The units are the clusters.
+    survey = None
+    if is_survey(options):
+        samples = model._pieces
+        assert model._source is not None
+        survey = model._source.strata(roles, samples, columns)
+    wanted = {f"cov_kwds[{key!r}]": values for key, values in columns.items() if key != "fpc"}
+    model, labels = model._with_labels(wanted) if wanted else (model, {})
+    clusters = Clusters(labels.get("cov_kwds['groups']"), labels.get("cov_kwds['strata']"), survey)
+    return Request("cluster", options, model, clusters)
 
 
 def request(model: "ChoiceModel", cov_type: str | None, cov_kwds: Mapping[str, Any] | None) -> Request:
     if not isinstance(cov_kwds, Mapping | None):
         raise LogitChoiceError("cov_kwds must be a dictionary, such as {'groups': 'firm'}.")
-    roles, options = model._design.roles, dict(cov_kwds or {})
-    if cov_type is None:
-        clustered = options or (roles.panel is not None and not model._has_heterogeneity)
-        cov_type = "cluster" if clustered else "nonrobust" if roles.weights is None else "HC0"
-    cov_type = {name.lower(): name for name in COV_TYPES}.get(str(cov_type).lower(), cov_type)
-    require_option("cov_type", cov_type, COV_TYPES)
+    options = dict(cov_kwds or {})
+    cov_type = _read_type(model, cov_type, options)
     for key in options:
         if key not in _CLUSTER_OPTIONS or cov_type != "cluster":
             raise TypeError(
@@ -100,14 +183,15 @@ def request(model: "ChoiceModel", cov_type: str | None, cov_kwds: Mapping[str, A
             )
     if cov_type != "cluster":
         return Request(cov_type, options, model)
-    if options.get("use_correction", True) not in (True, False, "stata"):
-        raise LogitChoiceError(unknown("use_correction", options["use_correction"], (True, False, "stata")))
-    if options.get("use_correction", "stata") != "stata":
-        options["use_correction"] = bool(options["use_correction"])
-    if options.setdefault("groups", roles.panel) is None:
-        raise LogitChoiceError("cov_type='cluster' needs cov_kwds={'groups': column or array}, or a model with panel=.")
-    wanted = {f"cov_kwds[{key!r}]": options[key] for key in ("groups", "strata") if options.get(key) is not None}
-    if len(wanted) == 1 and np.ndim(options["groups"]) == 0 and options["groups"] == roles.panel:
-        return Request(cov_type, options, model, Clusters())
-    model, labels = model._with_labels(wanted)
-    return Request(cov_type, options, model, Clusters(*labels.values()))
+    given = {key: value for key, value in options.items() if value is not None or key not in COLUMN_OPTIONS}
+    return _cluster_request(model, given)
+
+
+def repeated_request(model: "ChoiceModel", covariance: Covariance) -> Request:
+    """The sandwich that goes with a covariance, for other scores."""
+    if lost := [key for key in COLUMN_OPTIONS if key in covariance.options and covariance.options[key] is None]:
+        raise LogitChoiceError(
+            f"cov_kwds[{lost[0]!r}] was an array, which stored results do not hold. Give it again, through "
+            "get_robustcov_results; or name a column, which a pickle keeps."
+        )
+    return request(model, covariance.type if covariance.type in SANDWICHES else "HC0", covariance.options)

@@ -1,5 +1,6 @@
 """The core of every result: estimates, fit statistics and tests."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -39,6 +40,9 @@ class Estimates(LikelihoodModelResults, ResultsWrapper):
         del self.normalized_cov_params
         self.converged, self.mle_retvals = solution.converged, dict(solution.retvals)
         self.cov_type, self.cov_kwds = covariance.type, {**covariance.options, "description": covariance.description}
+        self.use_t = math.isfinite(covariance.df)
+        if self.use_t:
+            self.df_resid_inference = covariance.df  # statsmodels' name for the degrees of freedom of tests
 
     @property
     def _index(self) -> pd.Index:
@@ -58,16 +62,17 @@ class Estimates(LikelihoodModelResults, ResultsWrapper):
 
     @cached_property
     def tvalues(self) -> pd.Series:
-        """z-values."""
+        """z-values, or t-values where `use_t`."""
         return self._series(inference.z_values(self._solution.params, self.bse.to_numpy()))
 
     @cached_property
     def pvalues(self) -> pd.Series:
-        """Two-sided p-values, from the normal distribution."""
-        return self._series(inference.p_values(self.tvalues.to_numpy()))
+        """Two-sided p-values, from the normal distribution; where `use_t`, from t on ``df_resid_inference``."""
+        return self._series(inference.p_values(self.tvalues.to_numpy(), self._covariance.df))
 
     def _limits(self, alpha: float) -> Array:
-        return self._solution.params[:, None] + np.outer(self.bse, [-1, 1]) * inference.critical_value(alpha)
+        reach = np.outer(self.bse, [-1, 1]) * inference.critical_value(alpha, self._covariance.df)
+        return self._solution.params[:, None] + reach
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Confidence limits, in columns 0 and 1."""
@@ -109,9 +114,8 @@ class Estimates(LikelihoodModelResults, ResultsWrapper):
 
     def _score_products(self, scores: Scores, size: int) -> Array:
         """The middle of a sandwich for any scores, clustered as this fit's covariance is."""
-        cov_type = self.cov_type if self.cov_type in ("cluster", "HC1") else "HC0"
-        request = covariances.request(self.model, cov_type, self._covariance.options)
-        return request.products(request.model._likelihood_of(self._solution), scores, np.eye(size))[0]
+        request = covariances.repeated_request(self.model, self._covariance)
+        return request.meat(request.model._likelihood_of(self._solution), scores, np.eye(size)).products
 
     @property
     def nobs(self) -> float:
@@ -179,13 +183,13 @@ class Estimates(LikelihoodModelResults, ResultsWrapper):
         return (
             nested
             and self._is_maximum_likelihood
-            and self.cov_type != "cluster"
+            and self.cov_type not in covariances.SANDWICHES
             and model._design.roles.weights is None
         )
 
     @property
     def llr_pvalue(self) -> float:
-        """The p-value of `llr`. NaN where that is not chi-squared, as with sampling weights or clusters."""
+        """The p-value of `llr`. NaN where that is not chi-squared, as with sampling weights or a sandwich."""
         return inference.chi2_tail(self.llr, self.df_model) if self._llr_is_chi2 else np.nan
 
     @property
@@ -212,21 +216,22 @@ class Estimates(LikelihoodModelResults, ResultsWrapper):
         """
         return inference.t_test(self._hypotheses(r_matrix), self._covariance.df)
 
-    def wald_test(self, r_matrix: Any, *, use_f: bool = False, scalar: bool = True) -> ContrastResults:
+    def wald_test(self, r_matrix: Any, *, use_f: bool | None = None, scalar: bool = True) -> ContrastResults:
         """Test linear hypotheses jointly.
 
         Parameters
         ----------
         r_matrix : str, array or (array, array)
             As in `t_test`.
-        use_f : bool
-            Refer the statistic to an F distribution.
+        use_f : bool, optional
+            Refer the statistic to an F distribution. That is the default where `use_t`, as in a survey design.
         scalar : bool
             Accepted as in statsmodels. The statistic is always a number.
         """
         statistic, df = inference.wald_test(self._hypotheses(r_matrix))
-        if use_f:
-            test = ContrastResults(F=statistic / df, df_num=df, df_denom=self.df_resid)
+        if use_f or (use_f is None and self.use_t):
+            denominator = self._covariance.df if self.use_t else self.df_resid
+            test = ContrastResults(F=statistic / df, df_num=df, df_denom=denominator)
         else:
             test = ContrastResults(
                 chi2=statistic, statistic=statistic, df_denom=df, distribution="chi2", dist_args=(df,)
@@ -276,7 +281,9 @@ class Estimates(LikelihoodModelResults, ResultsWrapper):
         tests = [self.wald_test(hypothesis) for _, hypothesis in hypotheses]
         found = [(test.statistic, test.pvalue, test.df) for test in tests]
         table = pd.DataFrame(found, [name for name, _ in hypotheses], ["statistic", "pvalue", "df_constraint"])
-        tested = WaldTestResults(None, "chi2", None, table=table)
+        if self.use_t:
+            table["df_denom"] = self._covariance.df
+        tested = WaldTestResults(None, "F" if self.use_t else "chi2", None, table=table)
         tested.pvalue = tested.pvalues
         return tested
 

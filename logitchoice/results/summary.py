@@ -25,25 +25,28 @@ def _normalisation(results: "ChoiceResults") -> dict[str, str]:
     return {"Base alternative": str(design.alternatives[design.base])} if design.structure.n_individual else {}
 
 
+def _wald_test_of_slopes(results: "ChoiceResults") -> inference.ChiSquaredTest:
+    model = results.model
+    slopes = [p.slope and not (p.constant and model._nests_constants) for p in model._parameters]
+    tested = np.array(slopes) & model._free
+    count, statistic = int(tested.sum()), np.nan
+    if count:
+        wald, rank = inference.wald_statistic(results._solution.params[tested], results._root[tested])
+        statistic = wald if rank == count else np.nan
+    return inference.joint_test("Wald", statistic, count, results._covariance.df)
+
+
 def _overall_test(results: "ChoiceResults") -> Facts:
     """That the model explains nothing: by likelihood ratio where that is chi-squared, and otherwise by Wald."""
     if results._llr_is_chi2:
-        name, statistic, df = "LR", results.llr, results.df_model
+        test = inference.ChiSquaredTest("LR", results.llr, results.llr_pvalue, results.df_model)
     else:
-        model = results.model
-        tested = (
-            np.array([p.slope and not (p.constant and model._nests_constants) for p in model._parameters]) & model._free
-        )
-        name, df = "Wald", int(tested.sum())
-        statistic, rank = (
-            inference.wald_statistic(results._solution.params[tested], results._root[tested]) if df else (np.nan, 0)
-        )
-        statistic = statistic if rank == df else np.nan
-    if not df:
+        test = _wald_test_of_slopes(results)
+    if not test.df:
         return []
     return [
-        (f"{name} chi2({df}):", numbers.statistic(statistic) or "n/a"),
-        (f"{name} p-value:", numbers.p_value(inference.chi2_tail(statistic, df)) or "n/a"),
+        (f"{test.name} {test.distribution}:", numbers.statistic(test.statistic) or "n/a"),
+        (f"{test.name} p-value:", numbers.p_value(test.pvalue) or "n/a"),
     ]
 
 
@@ -59,6 +62,7 @@ def _facts(results: "ChoiceResults", yname: str | None) -> tuple[Facts, Facts]:
         ("Parameters:", str(results._n_free)),
         ("Estimator:", retvals.get("estimator") or "maximum likelihood"),
         ("Covariance:", results._covariance.description),
+        *([("Df of tests:", numbers.count(results.df_resid_inference))] if results.use_t else []),
         ("Converged:", "yes" if results.converged else "NO"),
     ]
     statistics = [
@@ -102,7 +106,9 @@ def document(results: "ChoiceResults", alpha: float, title: str | None, yname: s
     headings = {row: group for row, group in enumerate(groups) if group and (row == 0 or group != groups[row - 1])}
     remarks = {int(row): "(fixed)" for row in np.flatnonzero(~model._free)}
     frame = results.summary_frame(alpha)
-    table = estimates_grid(frame if xname is None else frame.set_axis(xname), alpha, headings=headings, remarks=remarks)
+    if xname is not None:
+        frame = frame.set_axis(xname)
+    table = estimates_grid(frame, alpha, headings=headings, remarks=remarks, df=results._covariance.df)
     alerts = [] if results.converged else [f"NOT CONVERGED. {results.mle_retvals['message']}"]
     grids = [facts_grid(*_facts(results, yname)), table, *results._more_grids(alpha)]
     return Document(title or f"{type(model).__name__} results", grids, _notes(results), alerts)

@@ -1,0 +1,95 @@
+"""A survey's strata, counted on every row of the data: also those that a fit leaves out."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from logitchoice._typing import Array
+from logitchoice.design.columns import Column, read_column
+from logitchoice.design.specification import Roles, named
+from logitchoice.exceptions import DataError, listing
+
+
+class Tally(NamedTuple):
+    """What one partition knows of a design."""
+
+    psus: pd.DataFrame  # stratum and count; and psu, if PSUs are named and so may recur in other partitions
+    fpc: pd.DataFrame  # the distinct pairs of stratum and fpc
+
+
+def unit_columns(roles: Roles) -> list[Any]:
+    """The columns that tell one independent unit from another. There are none where each row is one."""
+    return roles.keys if roles.panel is None else [roles.panel]
+
+
+def _known(*columns: Column) -> Array:
+    known = np.ones(len(columns[0].values), bool)
+    for column in columns:
+        if column.missing is not None:
+            known &= ~column.missing
+    return np.flatnonzero(known)
+
+
+def _distinct(columns: Sequence[Column]) -> Array:
+    """One row for each complete combination of the columns' values."""
+    rows = _known(*columns)
+    combinations = pd.DataFrame(dict(enumerate(column.values[rows] for column in columns)))
+    return rows[~combinations.duplicated().to_numpy()]
+
+
+def _labels(column: Column, rows: Array) -> pd.Index:
+    codes, labels = column.take(rows).factorized()
+    return labels.take(codes)
+
+
+def tally(frame: pd.DataFrame, roles: Roles, design: Mapping[str, Column]) -> Tally:
+    """``design`` has the columns given for ``groups``, ``strata`` and ``fpc``. The frame holds whole units."""
+    strata = design.get("strata", Column("number", np.zeros(len(frame), int)))
+    if "groups" in design:
+        rows = _distinct([strata, design["groups"]])
+        psus = {"psu": _labels(design["groups"], rows), "count": 1.0}
+    else:
+        ids = [read_column(frame[name], name) for name in unit_columns(roles)]
+        repeats = [read_column(frame[name], name) for name in named(roles.freq_weights)]
+        rows = _distinct([strata, *ids, *repeats]) if ids else _known(strata, *repeats)
+        psus = {"count": repeats[0].take(rows).numbers(roles.freq_weights, "freq_weights") if repeats else 1.0}
+    counted = pd.DataFrame({"stratum": _labels(strata, rows), **psus})
+    if "groups" not in design:
+        counted = counted.groupby("stratum", as_index=False, sort=False).sum()
+    fpc = design.get("fpc", Column("number", np.zeros(len(frame))))
+    rows = _distinct([strata, fpc])
+    return Tally(counted, pd.DataFrame({"stratum": _labels(strata, rows), "fpc": fpc.take(rows).numbers("fpc", "fpc")}))
+
+
+def _stacked(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    # An empty partition's labels have no true dtype, and could turn the others' into floats.
+    return pd.concat([frame for frame in frames if len(frame)] or frames[:1])
+
+
+def _sampling_fractions(sampled: pd.Series, given: pd.DataFrame) -> pd.Series:
+    given = given.drop_duplicates()
+    if len(varying := given.stratum[given.stratum.duplicated()].unique()):
+        raise DataError(f"fpc varies within the strata {listing(varying)}. It needs one value in each.")
+    fpc = given.set_index("stratum").fpc.reindex(sampled.index)
+    if (fpc < 0).any():
+        raise DataError("fpc cannot be negative. Give each stratum's number of PSUs in the population.")
+    if not (fpc > 1).any():
+        return fpc  # These are the fractions themselves, as in R and Stata.
+    if len(short := sampled.index[fpc < sampled]):
+        raise DataError(
+            f"fpc is below the number of PSUs sampled in the strata {listing(short)}. Give each stratum's number of "
+            "PSUs in the population; or give every stratum's sampling fraction."
+        )
+    return sampled / fpc
+
+
+def strata_table(tallies: Sequence[Tally]) -> pd.DataFrame:
+    """By stratum: the PSUs ``sampled``, and the ``fraction`` of the population's that they are; 0 without an fpc."""
+    psus = _stacked([each.psus for each in tallies])
+    if "psu" in psus:
+        psus = psus.drop_duplicates()
+    sampled = psus.groupby("stratum", sort=False)["count"].sum()
+    fraction = _sampling_fractions(sampled, _stacked([each.fpc for each in tallies]))
+    return pd.DataFrame({"sampled": sampled, "fraction": fraction})

@@ -2,6 +2,7 @@
 
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 
@@ -39,7 +40,8 @@ def test_the_fit_does_not_depend_on_the_partitions(client, kind, partitions, by)
         close(results.get_robustcov_results(**options).bse, expected.get_robustcov_results(**options).bse)
     predicted = results.predict()
     assert isinstance(predicted, dd.Series | dd.DataFrame)
-    close(predicted.compute().sort_index(), expected.predict())
+    predicted = predicted.compute().sort_index()
+    close(predicted.probability if "case" in frame else predicted, expected.predict())
 
 
 def test_transforms_weights_panels_and_missing_values(client):
@@ -113,3 +115,72 @@ def test_a_worker_killed_in_mid_fit_changes_nothing(client, monkeypatch):
     monkeypatch.setattr(search.Likelihood, "evaluate", evaluate_and_kill)
     same_fit(model.fit(), expected)
     assert len(passes) > 2
+
+
+def relabelled(table):
+    """With index labels that restart in each partition, as files give."""
+    return table.reset_index(drop=True)
+
+
+def test_editing_the_collection_later_changes_nothing():
+    frame, expected = data.frame("logit"), data.fitted("logit")
+    table, new = scattered(frame, 2), scattered(frame, 2)
+    model = data.build("logit", table)
+    results = model.fit()
+    on_new = results.predict(new)
+    for each in table, new:
+        each["x"], each["firm"] = each.x + 5, each.k
+    same_fit(model.fit(), expected)
+    close(results.predict().compute().sort_index(), expected.predict())
+    close(on_new.compute().sort_index(), expected.predict())
+    options = {"cov_type": "cluster", "groups": "firm"}
+    close(results.get_robustcov_results(**options).bse, expected.get_robustcov_results(**options).bse)
+
+
+@pytest.mark.parametrize("options, ids", [
+    (data.PANEL, ["person", "case", "alt"]),
+    ({"case": "case"}, ["case", "cost", "time"]),
+])  # fmt: skip
+def test_long_predictions_join_back_on_their_ids(options, ids):
+    frame = data.choices(20).assign(case=lambda f: f.case + 2**60)
+    results = lc.ConditionalLogit.from_formula("chosen ~ cost + time", frame, **options).fit()
+    for which in "probability", "choice":
+        predicted = results.predict(relabelled(scattered(frame, 3)), which).compute()
+        close(frame.merge(predicted, "left", ids, validate="1:1")[which], results.predict(which=which))
+
+
+_PANELS = {
+    "known categories": lambda frame: scattered(frame.astype({"person": "category"}), 3),
+    "unknown categories": lambda frame: scattered(frame, 3, "person").astype({"person": "category"}),
+    "the index": lambda frame: scattered(frame.set_index("person"), 3),
+    "the index and a column": lambda frame: scattered(frame.set_index("person", drop=False), 3),
+    "beyond a float": lambda frame: scattered(frame.assign(person=frame.person + 2**62), 3),
+}
+
+
+@pytest.mark.parametrize("form", _PANELS)
+def test_any_form_of_panel(form):
+    frame = data.choices(30, spread=1.0)
+    table = _PANELS[form](frame)
+    mixing = {"random": {"time": "normal"}, "draws": 32, "draw_type": "halton"}
+    for options in {}, mixing:
+        ours, expected = (
+            lc.MixedLogit.from_formula("chosen ~ cost + time", each, **data.PANEL, **options).fit()
+            for each in (table, frame)
+        )
+        same_fit(ours, expected)
+    for predicted in ours.predict(), ours.predict(table):
+        predicted = predicted.compute().sort_values(["person", "case", "alt"], key=pd.Series.to_numpy)
+        close(predicted.probability.to_numpy(), expected.predict())
+
+
+@pytest.mark.parametrize("kind, design", [
+    ("logit", {"groups": "firm", "strata": "k"}),
+    ("logit", {"strata": "g", "fpc": "population"}),
+    ("conditional", {"strata": "region", "fpc": "population"}),
+])  # fmt: skip
+def test_a_survey_design_is_counted_over_all_partitions(kind, design):
+    frame = data.frame(kind).assign(population=900, w=lambda f: f.w * (f.f > 1))
+    ours, expected = (data.build(kind, each, weights="w").fit(cov_kwds=design) for each in (scattered(frame, 3), frame))
+    same_fit(ours, expected)
+    assert ours.df_resid_inference == expected.df_resid_inference

@@ -1,6 +1,6 @@
 """Data on a Dask cluster. Blocks stay on the workers; only sums, levels and ids come back."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any, TypeVar
@@ -20,6 +20,8 @@ from logitchoice.parallel import running, tracked
 from logitchoice.partitions import Partitions
 
 T = TypeVar("T")
+
+_CODES = "<codes>"
 
 
 def _bytes_held(value: Any) -> int:
@@ -83,13 +85,41 @@ class DaskPartitions:
         return _task(_apply, finish, state).compute()
 
 
+def with_ids_as_columns(data: Any, ids: Iterable[Any]) -> Any:
+    """A collection that later edits of the user's do not reach, with its index as a column if an id names that."""
+    data, name = data.copy(), data.index.name
+    if name is not None and name not in data.columns and name in list(ids):
+        data[name] = data.index
+    return data
+
+
+def _without_index_name(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.rename_axis(index=None)
+
+
+def _in_order_of(data: Any, key: Any) -> Any:
+    if not isinstance(data.dtypes[key], pd.CategoricalDtype):
+        return data.sort_values(key)
+    # Dask sorts no unordered categories. Their codes are in the order that a fit in memory gives them.
+    data = data.copy()
+    if not data[key].cat.known:
+        data[key] = data[key].cat.as_known()
+        if not data[key].cat.ordered:  # Their order is then an accident of the partitions.
+            data[key] = data[key].cat.set_categories(data[key].cat.categories.sort_values())
+    data[_CODES] = data[key].cat.codes
+    return data.sort_values(_CODES).drop(columns=_CODES)
+
+
 def whole_units(data: Any, roles: Roles, columns: Sequence[Any], ranked: bool = False) -> Any:
     """The columns wanted, shuffled so that each unit lies in one partition; if ``ranked``, in order of id."""
     require_columns(data._meta, columns)
-    data, keys = data[list(dict.fromkeys(columns))], list(roles.case if roles.panel is None else [roles.panel])
+    data, keys = data[list(dict.fromkeys(columns))], unit_columns(roles)
+    if keys and data.index.name in data.columns:
+        # pandas will not sort, group or join by a name that a column and the index share.
+        data = data.map_partitions(_without_index_name)
     if not keys or data.npartitions == 1:
         return data
-    return data.sort_values(keys[0]) if ranked else data.shuffle(on=keys)
+    return _in_order_of(data, keys[0]) if ranked else data.shuffle(on=keys)
 
 
 def _ranked(samples: Any) -> Partitions:
@@ -145,9 +175,26 @@ class DaskSource:
         return strata_table(frames.gather(partial(_tally, roles, design)))
 
 
+def _beside_ids(function: Callable[[pd.DataFrame], pd.Series], ids: Sequence[Any], frame: pd.DataFrame) -> pd.DataFrame:
+    values, table = function(frame), frame[ids].copy()
+    name = values.name
+    while name in ids:
+        name = f"{name}_"
+    table[name] = values.array
+    return table
+
+
 def map_cases(data: Any, design: Design, function: Callable[[pd.DataFrame], Any]) -> Any:
-    """A lazy collection of a function's values on frames of whole cases, with the rows' own index labels."""
+    """A lazy collection of a function's values on frames of whole cases, with the rows' own index labels.
+
+    Long data are shuffled, and their labels may repeat from partition to partition, so the values come beside the ids.
+    """
+    data = with_ids_as_columns(data, named(design.roles.panel, *design.roles.case))
     needs = design.needs(data.columns, outcome=False, weights=False)
     roles = needs.roles if needs.roles.long else replace(needs.roles, panel=None)
+    if roles.long:
+        # Alternatives without labels are known by their attributes.
+        ids = needs.columns if roles.alt is None else [*roles.keys, roles.alt]
+        function = partial(_beside_ids, function, ids)
     frames = whole_units(data, roles, needs.columns or list(data.columns[:1]))
     return frames.map_partitions(partial(_apply, function), meta=function(frames._meta))

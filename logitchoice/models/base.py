@@ -241,8 +241,13 @@ class ChoiceModel(Displayed, StorableModel):
             return prediction.predict(self._prediction_sample(data, columns), population, which)
         if columns:
             raise TypeError("With a Dask DataFrame, predict takes no further arrays.")
-        encode = partial(new_sample, self._design, closed=self._closed)
-        return map_cases(data, self._design, lambda frame: prediction.predict(encode(frame), population, which))
+        encode, long = partial(new_sample, self._design, closed=self._closed), self._design.roles.long
+
+        def predict(frame: pd.DataFrame) -> Any:
+            values = prediction.predict(encode(frame), population, which)
+            return values.rename(prediction.meaning(which)) if long else values
+
+        return map_cases(data, self._design, predict)
 
     def predict(self, params: Any, data: Any = None, which: str = "probability") -> Any:
         """Predict at any parameters. See `ChoiceResults.predict`."""

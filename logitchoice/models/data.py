@@ -15,13 +15,13 @@ from logitchoice._typing import Array
 from logitchoice.design.arrays import exog_frame, from_arrays
 from logitchoice.design.columns import aligned, as_frame, require_columns
 from logitchoice.design.design import Design
-from logitchoice.design.distributed import DaskSource
+from logitchoice.design.distributed import DaskSource, with_ids_as_columns
 from logitchoice.design.formula import Formula
 from logitchoice.design.learning import Census
 from logitchoice.design.sample import Sample, new_sample, with_group_sizes
 from logitchoice.design.sources import CaseLabels, LocalSource, Source, is_dask
 from logitchoice.design.specification import MULTINOMIAL, specify, subset_rows
-from logitchoice.exceptions import DataError, LogitChoiceError, require_known, unknown
+from logitchoice.exceptions import DataError, LogitChoiceError, one_or_many, require_known, unknown
 from logitchoice.partitions import Blocks, InMemory, Partitions
 from logitchoice.postestimation.prediction import row_values
 
@@ -90,6 +90,7 @@ class ModelData(LikelihoodModel):
                 raise DataError(
                     "With a Dask DataFrame, options must name columns, and subset is not supported: filter it first."
                 )
+            data = with_ids_as_columns(data, [options.get("panel"), *one_or_many(options.get("case"))])
             frame, source = data._meta.copy(), DaskSource(data)
         else:
             frame = as_frame(data)

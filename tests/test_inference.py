@@ -1,5 +1,7 @@
 """Covariances, tests and what a summary says."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -39,7 +41,7 @@ def test_cluster_corrections_and_strata(correction):
     stratified = results.get_robustcov_results(
         "cluster", groups=frame.firm % 8, strata=frame.firm // 8, use_correction=correction
     )
-    close(stratified.cov_params(), bread @ meat @ bread * factor)
+    close(stratified.cov_params(), bread @ meat @ bread)
 
 
 def test_sampling_weights_give_the_weighted_sandwich():
@@ -90,6 +92,41 @@ def test_too_few_clusters_give_no_joint_test():
         results = data.fitted("logit").get_robustcov_results("cluster", groups="k")
     with pytest.warns(lc.LogitChoiceWarning, match="too few clusters"):
         assert np.isnan(results.wald_test(np.eye(5)).statistic)
+    close(results.pvalues, 2 * stats.t(2).sf(np.abs(results.tvalues)))
+
+
+def test_plain_clusters_have_normal_tests():
+    results = data.fitted("logit").get_robustcov_results("cluster", groups="firm")
+    close(results.pvalues, 2 * stats.norm.sf(np.abs(results.tvalues)))
+    assert not results.use_t and "P>|z|" in str(results.summary())
+
+
+def test_the_overall_test_follows_a_sandwich():
+    results = data.fitted("logit").get_robustcov_results("HC1")
+    wald = results.wald_test(np.eye(5)[1:]).statistic
+    assert f"Wald chi2(4): {wald:.2f}" in " ".join(str(results.summary()).split())
+    assert np.isnan(results.llr_pvalue)
+
+
+def test_robust_is_pointed_to_the_sandwich():
+    with pytest.raises(lc.LogitChoiceError, match="sandwich use 'HC0'"):
+        data.build("logit").fit(cov_type="robust")
+
+
+class Annotated(lc.MNL):
+    def title(self):
+        return self.study.title()
+
+
+def test_a_subclass_survives_pickling_and_is_saved_as_its_parent(tmp_path):
+    model = Annotated.from_formula("pick ~ x", data.people())
+    model.study = "commuting"
+    results = model.fit()
+    for copy in pickle.loads(pickle.dumps(model)), pickle.loads(pickle.dumps(results)).model:
+        assert type(copy) is Annotated and copy.title() == "Commuting"
+        same_fit(copy.fit(), results)
+    results.save(tmp_path / "fit.json")
+    assert type(lc.load(tmp_path / "fit.json").model) is lc.MNL
 
 
 def test_likelihood_ratio():
@@ -208,6 +245,45 @@ def test_firth_adds_a_half_to_each_cell_of_a_saturated_table():
     close(results.coef_matrix(), np.log([[0.5 / 5.5, 2.5 / 5.5], [7.5 / 0.5, 1.5 / 0.5]]), 1e-6)
     binary = lc.Logit([0, 0, 0, 1, 1], [[1, 0]] * 3 + [[1, 1]] * 2).fit(penalty="firth")
     close(binary.params, [np.log(0.5 / 3.5), np.log(2.5 / 0.5 * 3.5 / 0.5)], 1e-6)
+
+
+_SANDWICHES = [
+    {"cov_type": "HC0"},
+    {"cov_type": "HC1"},
+    {"cov_type": "cluster", "groups": "firm"},
+    {"cov_type": "cluster", "groups": "firm", "strata": "half"},
+]
+
+
+@pytest.mark.parametrize("model, formula", [(lc.Logit, "y ~ x + rare"), (lc.MNL, "pick ~ x + rare")])
+def test_a_sandwich_after_firth_does_not_collapse_under_separation(model, formula):
+    frame = data.people().assign(half=lambda f: f.firm % 2)
+    frame["rare"] = (frame.index.isin(frame.index[(frame.y == 1) & (frame.pick == "car")][:8])) * 1
+    results = model.from_formula(formula, frame).fit(penalty="firth")
+    for options in _SANDWICHES:
+        ratios = (results.get_robustcov_results(**options).bse / results.bse).filter(like="rare")
+        assert ratios.between(1, 1.6).all()
+
+
+def test_a_sandwich_after_firth_is_the_usual_one_with_ample_data():
+    rng, firm = np.random.default_rng(0), np.arange(8000) // 20
+    frame = pd.DataFrame({"firm": firm, "half": firm % 2, "x": rng.normal(size=8000), "z": rng.normal(size=400)[firm]})
+    frame["y"] = frame.x + rng.normal(size=400)[firm] + rng.logistic(size=8000) > 0
+    model = lc.Logit.from_formula("y ~ x + z", frame, weights=rng.uniform(1, 3, 8000))
+    usual, penalised = model.fit(), model.fit(penalty="firth")
+    for options in _SANDWICHES:
+        close(penalised.get_robustcov_results(**options).bse, usual.get_robustcov_results(**options).bse, 0.01)
+    assert penalised.get_robustcov_results("cluster", groups="firm").bse["z"] > 1.7 * penalised.bse["z"]
+
+
+def test_clustered_tests_after_firth_hold_their_size():
+    """The dummy is one for two people, whose own choices are alike. The usual sandwich rejects half the time."""
+    rng, person, pvalues = np.random.default_rng(0), np.arange(300) // 6, []
+    for _ in range(150):
+        y = 1.5 * rng.normal(size=50)[person] + rng.logistic(size=300) > 0
+        model = lc.Logit(y, np.column_stack([np.ones(300), person < 2]), panel=person)
+        pvalues.append(model.fit(penalty="firth").pvalues.iloc[1])
+    assert np.mean(np.array(pvalues) < 0.05) <= 0.05
 
 
 def test_iia_test_on_fishing_has_the_known_values():

@@ -73,8 +73,12 @@ def _information_along(coefs: Array, direction: Array, block: Block) -> Array:
 
 def _unevenness(coefs: Array, root: Array, meat_of: Callable[[Scores], Meat]) -> Array:
     """``sum H^2 - I / G``, with ``H`` a cluster's share of the information. It is near 1 / m if m clusters hold all."""
-    columns = [meat_of(partial(_information_along, coefs, direction)) for direction in root.T]
-    return total(column.products for column in columns) - np.eye(len(columns)) / columns[0].clusters
+    size = root.shape[1]
+    squares = np.zeros((size, size))
+    for direction in root.T:  # H^2 is the sum of the products of H's columns.
+        column = meat_of(partial(_information_along, coefs, direction))
+        squares += column.products
+    return squares - np.eye(size) / column.clusters
 
 
 def unseen_products(blocks: Blocks, coefs: Array, root: Array, seen: Array, meat_of: Callable[[Scores], Meat]) -> Array:

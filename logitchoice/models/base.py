@@ -26,9 +26,10 @@ from logitchoice.likelihoods.population import Population
 from logitchoice.likelihoods.sparse import written_out
 from logitchoice.models import diagnostics
 from logitchoice.models.parameters import Parameter, as_vector, fixed_values, unique_names, utility_parameters
-from logitchoice.models.pooled import fit_pooled
+from logitchoice.models.pooled import conditioned, fit_pooled
 from logitchoice.models.storable import StorableModel
 from logitchoice.parallel import running
+from logitchoice.partitions import Blocks
 from logitchoice.postestimation import prediction
 from logitchoice.report import numbers
 from logitchoice.report.summary import Displayed
@@ -147,6 +148,10 @@ class ChoiceModel(Displayed, StorableModel):
     def information(self, params: Any) -> Array:
         """Minus the Hessian."""
         return self._likelihood(vector := self._vector(params)).evaluate(vector).information
+
+    def _well_conditioned(self, free: Array) -> Blocks:
+        """The blocks, in which these coefficients' columns keep their span but are far from dependent."""
+        return conditioned(self, free, free).blocks
 
     def _per_unit(self, params: Any, what: str) -> Array:
         _, likelihood = self._sample, self._likelihood(vector := self._vector(params))

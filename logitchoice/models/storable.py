@@ -10,12 +10,11 @@ import pandas as pd
 
 from logitchoice.design.columns import only_columns
 from logitchoice.design.learning import estimation_sample
-from logitchoice.design.sample import Sample
 from logitchoice.design.sources import LocalSource
 from logitchoice.estimation import null
 from logitchoice.models.data import ModelData
-from logitchoice.parallel import total
 from logitchoice.partitions import InMemory
+from logitchoice.postestimation import matching
 from logitchoice.results import covariances
 from logitchoice.storage import files, schema
 
@@ -25,16 +24,6 @@ _BASELINES = ("llnull", "llzero", "fingerprint")
 
 # What a pickle holds beside the formula's own objects, under keys that no Python name can take.
 _SUBCLASS, _ATTRIBUTES, _SUBSET, _PARTIAL = "<subclass>", "<attributes>", "<subset>", "<partial>"
-
-
-def _id_hashes(sample: Sample) -> dict[str, int]:
-    """For each column of the cases' ids, a hash that does not depend on their order."""
-    index, names = sample.case_index(), [str(key) for key in sample.roles.keys] or [""]
-    levels = (index.get_level_values(level) for level in range(len(names)))
-    hashes = (
-        pd.util.hash_pandas_object(ids if ids.dtype.kind in "if" else ids.map(str), index=False) for ids in levels
-    )
-    return {name: int(values.to_numpy().sum(dtype=np.uint64)) for name, values in zip(names, hashes, strict=True)}
 
 
 class StorableModel(ModelData):
@@ -52,12 +41,8 @@ class StorableModel(ModelData):
         return null.equal_shares_loglike(self._blocks)
 
     @cached_property
-    def _fingerprint(self) -> dict[str, str]:
-        """Two models of the same choices in the same cases agree on every key that they share."""
-        found = {f"ids {name}": f"{value % 2**64:x}" for name, value in total(self._pieces.gather(_id_hashes)).items()}
-        if self._is_labelled:
-            found["choices"] = " ".join(f"{count:.9g}" for count in np.sort(null.chosen_totals(self._blocks)))
-        return {**found, "sets": f"{self._llzero:.9g}"}
+    def _fingerprint(self) -> dict[str, Any]:
+        return matching.fingerprint(self)
 
     @classmethod
     def _package_class(cls) -> Any:

@@ -17,6 +17,7 @@ from logitchoice.likelihoods.kernel import Evaluation
 from logitchoice.likelihoods.logit import LogitKernel
 from logitchoice.likelihoods.softmax import NEVER
 from logitchoice.postestimation.inference import ChiSquaredTest, chi2_tail, joint_test, wald_statistic
+from logitchoice.postestimation.nesting import require_nested
 
 if TYPE_CHECKING:
     from logitchoice.results.base import ChoiceResults
@@ -37,12 +38,6 @@ def _require_comparable(full: "ChoiceResults", restricted: "ChoiceResults") -> N
         raise LogitChoiceError(
             "A likelihood ratio needs two converged, unpenalised maximum likelihood fits. Use wald_test."
         )
-    ours, theirs = (model._fingerprint for model in models)
-    if full.nobs != restricted.nobs or any(ours[key] != theirs[key] for key in ours.keys() & theirs.keys()):
-        raise LogitChoiceError(
-            f"The fits are on different cases or choices ({full.nobs:,} and {restricted.nobs:,} cases), perhaps "
-            "because of missing values in a column that only one uses. Fit both on the same rows."
-        )
     if models[0]._n_segments != models[1]._n_segments:
         raise LogitChoiceError("With different numbers of classes, a likelihood ratio is not chi-squared. Compare bic.")
 
@@ -55,6 +50,7 @@ def lr_test(full: "ChoiceResults", restricted: "ChoiceResults") -> ChiSquaredTes
             f"The restricted fit must have fewer free parameters ({restricted._n_free}) than the one that lr_test is "
             f"called on ({full._n_free})."
         )
+    has_rows = require_nested(full, restricted)
     noise = sum(getattr(fit, "llf_simulation_error", 0.0) for fit in (full, restricted))
     if statistic < -1e-6 - 8 * noise:
         raise LogitChoiceError(
@@ -62,11 +58,15 @@ def lr_test(full: "ChoiceResults", restricted: "ChoiceResults") -> ChiSquaredTes
         )
     statistic = max(statistic, 0.0)
     # A spread cannot be negative, so under the null each is estimated as zero half of the time.
-    bounded = min(len(full.model._varying_coefficients - restricted.model._varying_coefficients), df)
+    bounded = int(np.clip(len(full.model._varying_coefficients) - len(restricted.model._varying_coefficients), 0, df))
     tails = [chi2_tail(statistic, df - zeros) if df > zeros else float(statistic == 0) for zeros in range(bounded + 1)]
     pvalue = float(binom(bounded, np.arange(bounded + 1)) @ tails / 2**bounded)
-    note = "The p-value is from a mixture of chi-squared distributions, since the null puts spreads at zero."
-    return ChiSquaredTest("Likelihood-ratio test", statistic, pvalue, df, note if bounded else "")
+    notes = []
+    if bounded:
+        notes.append("The p-value is from a mixture of chi-squared distributions, since the null puts spreads at zero.")
+    if not has_rows:
+        notes.append("Without both fits' rows in memory, nesting was checked on their formulas only.")
+    return ChiSquaredTest("Likelihood-ratio test", statistic, pvalue, df, " ".join(notes))
 
 
 def _without(dropped: Array, block: Block) -> Block:

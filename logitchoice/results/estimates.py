@@ -40,8 +40,8 @@ class Estimates(LikelihoodModelResults, ResultsWrapper):
         del self.normalized_cov_params
         self.converged, self.mle_retvals = solution.converged, dict(solution.retvals)
         self.cov_type, self.cov_kwds = covariance.type, {**covariance.options, "description": covariance.description}
-        self.use_t = math.isfinite(covariance.df)
-        if self.use_t:
+        self.use_t = self._has_finite_df = math.isfinite(covariance.df)
+        if self._has_finite_df:
             self.df_resid_inference = covariance.df  # statsmodels' name for the degrees of freedom of tests
 
     @property
@@ -229,8 +229,8 @@ class Estimates(LikelihoodModelResults, ResultsWrapper):
             Accepted as in statsmodels. The statistic is always a number.
         """
         statistic, df = inference.wald_test(self._hypotheses(r_matrix))
-        if use_f or (use_f is None and self.use_t):
-            denominator = self._covariance.df if self.use_t else self.df_resid
+        if use_f or (use_f is None and self._has_finite_df):
+            denominator = self._covariance.df if self._has_finite_df else self.df_resid
             test = ContrastResults(F=statistic / df, df_num=df, df_denom=denominator)
         else:
             test = ContrastResults(
@@ -281,9 +281,9 @@ class Estimates(LikelihoodModelResults, ResultsWrapper):
         tests = [self.wald_test(hypothesis) for _, hypothesis in hypotheses]
         found = [(test.statistic, test.pvalue, test.df) for test in tests]
         table = pd.DataFrame(found, [name for name, _ in hypotheses], ["statistic", "pvalue", "df_constraint"])
-        if self.use_t:
+        if self._has_finite_df:
             table["df_denom"] = self._covariance.df
-        tested = WaldTestResults(None, "F" if self.use_t else "chi2", None, table=table)
+        tested = WaldTestResults(None, "F" if self._has_finite_df else "chi2", None, table=table)
         tested.pvalue = tested.pvalues
         return tested
 

@@ -62,7 +62,7 @@ def _facts(results: "ChoiceResults", yname: str | None) -> tuple[Facts, Facts]:
         ("Parameters:", str(results._n_free)),
         ("Estimator:", retvals.get("estimator") or "maximum likelihood"),
         ("Covariance:", results._covariance.description),
-        *([("Df of tests:", numbers.count(results.df_resid_inference))] if results.use_t else []),
+        *([("Df of tests:", numbers.count(results.df_resid_inference))] if results._has_finite_df else []),
         ("Converged:", "yes" if results.converged else "NO"),
     ]
     statistics = [

@@ -73,6 +73,7 @@ NESTED = {
     "fixed": lambda: (logit("y ~ x + z"), logit("y ~ x + z", fixed={"z": 0.2})),
     "all fixed": lambda: (logit("y ~ x"), logit("y ~ x", fixed={"x": 1, "Intercept": 0})),
     "an offset for a term": lambda: (logit("y ~ x + z"), logit("y ~ x", offset="z")),
+    "one offset": lambda: (logit("y ~ x + z", offset="w"), logit("y ~ x", offset=PEOPLE.w.to_numpy())),
     "fixed for an offset": lambda: (logit("y ~ x + d", offset="z"), logit("y ~ x + z", fixed={"z": 1})),
     "another base": lambda: (mnl("pick ~ x + d", base="rail"), mnl("pick ~ x")),
     "other labels": lambda: (mnl("pick ~ x + d"), mnl("pick ~ x", PEOPLE.replace({"pick": {"bus": "tram"}}))),
@@ -130,6 +131,7 @@ REFUSED = {
     "a logarithm": ("not nested", lambda: (logit("y ~ x + z"), logit("y ~ np.log(z)")), False),
     "no constants": ("not nested", lambda: (conditional("cost + time + brand"), conditional("0 | 1")), True),
     "its own offset": ("not nested", lambda: (logit("y ~ x + z", offset=PEOPLE.w / 9), logit("y ~ z")), True),
+    "two offsets": ("not nested", lambda: (logit("y ~ x + z", offset=PEOPLE.w / 9), logit("y ~ z", offset="w")), True),
     "the other's offset": ("not nested", lambda: (logit("y ~ x + z"), logit("y ~ z", offset="w")), False),
     "fixed": ("not nested", lambda: (logit("y ~ x + z + d", fixed={"z": -0.2}), logit("y ~ z")), True),
     "other nests": (

@@ -147,9 +147,9 @@ def _pairings(full: "StorableModel", restricted: "StorableModel") -> tuple[dict[
 
 
 def columns_in_common(full: "StorableModel", restricted: "StorableModel") -> set[str]:
-    """The restricted model's columns that the full one has too, under any name, by their fingerprints."""
+    """The restricted model's columns that the full one has too: by their fingerprints, or else by name."""
     if (pairings := _pairings(full, restricted)) is None:
-        return set()
+        return set(map(str, _columns(full))) & set(map(str, _columns(restricted)))
     ours, theirs = (pairing["columns"] for pairing in pairings)
     return {name for name, value in theirs.items() if value in ours.values()}
 

@@ -140,12 +140,14 @@ def _check_terms(ours: Design, theirs: Design) -> None:
 
 def _check_held_values(full: "ChoiceResults", restricted: "ChoiceResults") -> None:
     ours, theirs = full.model._design, restricted.model._design
-    if theirs.roles.offsets:
-        return  # Its offset might stand for anything.
-    if not set(ours.roles.offset_columns) <= {*ours.variables(), *theirs.variables()}:
-        _refuse("only the larger one has an offset")
+    in_common = matching.columns_in_common(full.model, restricted.model)
+    is_shared = any(str(name) in in_common for name in theirs.roles.offset_columns)
+    if not is_shared and not set(ours.roles.offset_columns) <= {*ours.variables(), *theirs.variables()}:
+        _refuse("the larger one has an offset that the restricted one lacks")
+    if ours.roles.offsets or theirs.roles.offsets:
+        return  # An offset might stand for any fixed value.
     for name, value in full.model._fixed.items():
-        if not ours.roles.offsets and name in restricted.params and restricted.model._fixed.get(name) != value:
+        if name in restricted.params and restricted.model._fixed.get(name) != value:
             _refuse(f"only the larger one fixes {shown(name)} at {value:g}")
 
 

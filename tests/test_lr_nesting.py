@@ -154,6 +154,14 @@ REFUSED = {
         lambda: (mixed("cost + time + quality", {"time": "normal"}), mixed("cost + time", {"cost": "normal"})),
         True,
     ),
+    "a random scale": (
+        "not nested",
+        lambda: (
+            mixed("cost + time", {"cost": "normal", "time": "normal"}),
+            mixed("cost + time", {"scale": "lognormal"}, wtp_space="cost"),
+        ),
+        True,
+    ),
     "another panel": (
         "not nested",
         lambda: (mixed("cost + time", {"time": "normal"}), mixed("time", {"time": "normal"}, IDS)),

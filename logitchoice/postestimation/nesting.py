@@ -91,6 +91,11 @@ def _check_tastes(full: "ChoiceResults", restricted: "ChoiceResults") -> None:
             _refuse(f"only the restricted one correlates {listing(sorted(pair))}")
     if theirs and not ours:
         _refuse(f"only the restricted one has random coefficients, {listing(theirs)}")
+    our_money, their_money = (fit.model._settings.get("wtp_space") for fit in (full, restricted))
+    price = our_money if their_money is None else "scale"
+    if our_money != their_money and price in theirs and not _correlations(full):
+        # A random scale moves every coefficient together.
+        _refuse("the price's coefficient is random, and only one of them is in its willingness-to-pay space")
     tastes_vary = theirs or restricted.model._n_segments > 1
     if tastes_vary and full.model._census.n_units != restricted.model._census.n_units:
         _refuse("they hold tastes constant over different panels")

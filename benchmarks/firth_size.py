@@ -34,11 +34,12 @@ class Study:
         """Those that are valid for such data."""
         if self.spread:
             return CLUSTERED
-        return {name: COVARIANCES[name] for name in list(COVARIANCES)[2 if self.weighted else 0 :]}
+        return {name: COVARIANCES[name] for name in list(COVARIANCES)[1 if self.weighted else 0 :]}
 
 
 STUDIES = {
     "Logit, 5 cases, even odds": Study("Logit", 5),
+    "Logit, 4 cases, 3% events": Study("Logit", 4, constant=-3.6),
     "Logit, 20 cases, 10% events": Study("Logit", 20, constant=-2.2),
     "Logit, 60 cases, 5% events": Study("Logit", 60, constant=-3),
     "Logit, 10 cases, unequal weights": Study("Logit", 10, constant=-1, weighted=True),

@@ -274,6 +274,16 @@ def test_a_sandwich_after_firth_is_the_usual_one_with_ample_data():
     for options in _SANDWICHES:
         close(penalised.get_robustcov_results(**options).bse, usual.get_robustcov_results(**options).bse, 0.01)
     assert penalised.get_robustcov_results("cluster", groups="firm").bse["z"] > 1.7 * penalised.bse["z"]
+    unweighted = lc.Logit.from_formula("y ~ x + z", frame)
+    close(unweighted.fit(penalty="firth", cov_type="opg").bse, unweighted.fit(cov_type="opg").bse, 0.01)
+
+
+def test_the_outer_product_after_firth_does_not_take_weights_for_cases():
+    """Three events in four cases are no evidence, however many people each stands for."""
+    frame = data.people().assign(rare=lambda f: (f.index < 4) * 1)
+    frame = frame.assign(y=frame.y.mask(frame.rare == 1, frame.index > 0).astype(int), w=1 + 30 * frame.rare)
+    model = lc.Logit.from_formula("y ~ rare", frame, weights="w")
+    assert model.fit(penalty="firth", cov_type="opg").bse["rare"] > np.sqrt(1 / 3 + 1)
 
 
 def test_clustered_tests_after_firth_hold_their_size():

@@ -1,7 +1,7 @@
 """From ``cov_type`` and ``cov_kwds`` to a covariance."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -16,11 +16,13 @@ from logitchoice.estimation.covariance import (
     Meat,
     Scores,
     cluster_products,
+    matrix_root,
     outer_products,
     robust_root,
     survey_products,
 )
 from logitchoice.estimation.layout import Solution
+from logitchoice.estimation.newton import inverse_root
 from logitchoice.estimation.search import Likelihood
 from logitchoice.exceptions import DataError, LogitChoiceError, counted, require_option, shown, unknown, warn
 from logitchoice.report import numbers
@@ -82,17 +84,24 @@ class Request:
                 factor *= (n - 1) / self._residual_df()
         return meat._replace(products=meat.products * factor)
 
-    def _completed(self, products: Array, solution: Solution, likelihood: Likelihood) -> Array:
-        """The scores' products, with what the scores cannot show."""
-        root = solution.root
+    def _penalised_root(self, solution: Solution, likelihood: Likelihood, scores: Scores, products: Array) -> Array:
+        """The root after Firth's penalty, with what the scores cannot show where data are scarce."""
+        root, sandwich, seen = solution.root, self, products
+        if self.type == "opg":
+            # The inverse outer product, written as a sandwich so that it allows for sampling weights.
+            sandwich, inverse = replace(self, type="HC0"), inverse_root(products)
+            seen, bread = sandwich.meat(likelihood, scores, root).products, inverse @ inverse.T
+            products = bread @ seen @ bread
+        meat_of = partial(sandwich._uncorrected, likelihood, basis=root)
+        unseen = firth.unseen_products(likelihood.blocks, solution.params, root, seen, meat_of)
+        return root @ matrix_root(products + unseen)
+
+    def _root(self, solution: Solution, products: Array) -> Array:
         if len(spreads := solution.extras.get("at_zero", ())):
             # Every score of a spread vanishes where the spread is zero, so its curvature has to speak for it.
-            directions = np.linalg.qr(root[list(spreads)].T)[0]
+            directions = np.linalg.qr(solution.root[list(spreads)].T)[0]
             products = products + directions @ directions.T
-        if solution.retvals.get("estimator") == firth.ESTIMATOR and self.type in SANDWICHES and root.size:
-            meat_of = partial(self._uncorrected, likelihood, basis=root)
-            products = products + firth.unseen_products(likelihood.blocks, solution.params, root, products, meat_of)
-        return products
+        return robust_root(solution.root, products, self.type)
 
     def _clustered(self, root: Array, meat: Meat) -> Covariance:
         groups = self.options.get("groups")
@@ -116,8 +125,12 @@ class Request:
         if self.type == "nonrobust":
             return Covariance(self.type, solution.root, _DESCRIPTIONS[self.type], {})
         likelihood = self.model._likelihood_of(solution)
-        meat = self.meat(likelihood, partial(likelihood.kernel.scores, params=solution.params), solution.root)
-        root = robust_root(solution.root, self._completed(meat.products, solution, likelihood), self.type)
+        scores = partial(likelihood.kernel.scores, params=solution.params)
+        meat = self.meat(likelihood, scores, solution.root)
+        if solution.retvals.get("estimator") == firth.ESTIMATOR and solution.root.size:
+            root = self._penalised_root(solution, likelihood, scores, meat.products)
+        else:
+            root = self._root(solution, meat.products)
         if solution.converged and not np.isfinite(root).all():
             raise DataError(
                 "The outer product of the scores is singular: there are too few units. Use cov_type='nonrobust'."

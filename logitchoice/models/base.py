@@ -14,6 +14,7 @@ from logitchoice._typing import Array
 from logitchoice.design.distributed import DaskSource, map_cases
 from logitchoice.design.sample import Sample, new_sample, with_group_sizes
 from logitchoice.design.sources import is_dask
+from logitchoice.estimation import firth
 from logitchoice.estimation.covariance import Covariance
 from logitchoice.estimation.layout import Layout, Solution
 from logitchoice.estimation.newton import Optimum, Search
@@ -25,9 +26,10 @@ from logitchoice.likelihoods.population import Population
 from logitchoice.likelihoods.sparse import written_out
 from logitchoice.models import diagnostics
 from logitchoice.models.parameters import Parameter, as_vector, fixed_values, unique_names, utility_parameters
-from logitchoice.models.pooled import fit_pooled
+from logitchoice.models.pooled import conditioned, fit_pooled
 from logitchoice.models.storable import StorableModel
 from logitchoice.parallel import running
+from logitchoice.partitions import Blocks
 from logitchoice.postestimation import prediction
 from logitchoice.report import numbers
 from logitchoice.report.summary import Displayed
@@ -67,11 +69,9 @@ class ChoiceModel(Displayed, StorableModel):
     def _solve(self, options: FitOptions) -> Solution:
         pooled = fit_pooled(self, self._free, self._held, self._free, options)
         solution = self._solution(pooled.optimum, pooled.search, pooled.layout)
-        return (
-            replace(solution, retvals={**solution.retvals, "estimator": "Firth's penalised likelihood"})
-            if options.penalty
-            else solution
-        )
+        if options.penalty:
+            return replace(solution, retvals={**solution.retvals, "estimator": firth.ESTIMATOR})
+        return solution
 
     def _population(self, params: Array) -> Population:
         return Population(params[None])
@@ -149,6 +149,10 @@ class ChoiceModel(Displayed, StorableModel):
         """Minus the Hessian."""
         return self._likelihood(vector := self._vector(params)).evaluate(vector).information
 
+    def _well_conditioned(self, free: Array) -> Blocks:
+        """The blocks, in which these coefficients' columns keep their span but are far from dependent."""
+        return conditioned(self, free, free).blocks
+
     def _per_unit(self, params: Any, what: str) -> Array:
         _, likelihood = self._sample, self._likelihood(vector := self._vector(params))
         function = getattr(likelihood.kernel, what)
@@ -200,13 +204,15 @@ class ChoiceModel(Displayed, StorableModel):
             The default is the inverse Hessian; with sampling weights, HC0; and with a panel that the likelihood itself
             ignores, clusters.
         cov_kwds : dict, optional
-            For clusters: ``groups``, a column or array; ``strata``; and ``use_correction``, True, False or ``"stata"``.
+            For clusters: ``groups``, a column or array; and ``use_correction``, True, False or ``"stata"``. With
+            ``strata`` or ``fpc`` it is a survey design, whose ``groups`` may be left out and whose tests are t and F.
         penalty : {None, "firth"}
             Firth's penalty gives finite estimates under separation. It is for plain logit models.
         n_starts : int, optional
             How many starting points to try, where the likelihood can have several maxima.
         n_jobs : int, optional
-            Threads. The default is one per core, up to eight. Results do not depend on it.
+            Threads. The default is one for each core that affinity, a container's quota and ``OMP_NUM_THREADS``
+            allow, up to eight. Results do not depend on it.
 
         Returns
         -------
@@ -240,8 +246,13 @@ class ChoiceModel(Displayed, StorableModel):
             return prediction.predict(self._prediction_sample(data, columns), population, which)
         if columns:
             raise TypeError("With a Dask DataFrame, predict takes no further arrays.")
-        encode = partial(new_sample, self._design, closed=self._closed)
-        return map_cases(data, self._design, lambda frame: prediction.predict(encode(frame), population, which))
+        encode, long = partial(new_sample, self._design, closed=self._closed), self._design.roles.long
+
+        def predict(frame: pd.DataFrame) -> Any:
+            values = prediction.predict(encode(frame), population, which)
+            return values.rename(prediction.meaning(which)) if long else values
+
+        return map_cases(data, self._design, predict)
 
     def predict(self, params: Any, data: Any = None, which: str = "probability") -> Any:
         """Predict at any parameters. See `ChoiceResults.predict`."""

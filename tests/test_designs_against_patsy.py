@@ -35,7 +35,15 @@ OWN_ROW = [
 ]
 LEARNED = ["center(x)", "standardize(gpa)", "bs(x, df=4)", "center(wage.fillna(0))", "I(center(x) > 0)"]
 OTHER_ROWS = [
-    *["I(x - x.mean())", "I(x > x.median())", "pd.qcut(x, 3)", "pd.cut(x, 3)", "x.rank()", "x.cumsum()", "imputed(gpa)"],
+    *[
+        "I(x - x.mean())",
+        "I(x > x.median())",
+        "pd.qcut(x, 3)",
+        "pd.cut(x, 3)",
+        "x.rank()",
+        "x.cumsum()",
+        "imputed(gpa)",
+    ],
     *["I(x - x.groupby(df.town).transform('mean'))", "I(x.groupby(kids).transform('max'))", "I(x.shift())"],
     *["I(wage.fillna(wage.mean()))", "np.where(gpa < 2.5, np.max(gpa), gpa)", "I(wage.ffill().fillna(0))"],
 ]
@@ -74,7 +82,8 @@ def test_the_design_is_patsy_s(seed, tmp_path):
     rng = np.random.default_rng(seed)
     plain = drawn_frame(rng)
     picks = {name: options[rng.integers(len(options))] for name, options in DTYPES.items()}
-    ours, theirs = ({name: pick[side] if isinstance(pick, tuple) else pick for name, pick in picks.items()} for side in (0, 1))  # fmt: skip
+    ours = {name: pick[0] if isinstance(pick, tuple) else pick for name, pick in picks.items()}
+    theirs = {name: pick[1] if isinstance(pick, tuple) else pick for name, pick in picks.items()}
     pool = OWN_ROW + OTHER_ROWS + LEARNED
     factors = [pool[seed % len(pool)], *rng.choice(sorted(set(OWN_ROW) - {pool[seed % len(pool)]}), 2, replace=False)]
     terms = f"{factors[0]} {rng.choice(['+', ':', '*'])} {factors[1]} + {factors[2]}"
@@ -106,5 +115,7 @@ def test_the_design_is_patsy_s(seed, tmp_path):
     close(model.predict(params, new, "utility").to_numpy(), model.exog[:3] @ params, 1e-5, 1e-5)
     if "banded" not in terms:
         fixed = dict(zip(model.exog_names, params, strict=True))
-        loaded = reopened(lc.Logit.from_formula(f"y ~ {terms}", df, fixed=fixed).fit(), tmp_path, trusted="apply" in terms)
+        loaded = reopened(
+            lc.Logit.from_formula(f"y ~ {terms}", df, fixed=fixed).fit(), tmp_path, trusted="apply" in terms
+        )
         close(loaded.predict(new, "utility").to_numpy(), model.exog[:3] @ params, 1e-5, 1e-5)

@@ -47,7 +47,7 @@ TERMS = [
     Term("np.log1p(k)", "k", SLOPE),
     Term("np.sqrt(k)", "k", UNIT, elastic=True),
     Term("k + I(k ** 0.3)", "k", UNIT, elastic=True),
-    Term("k + I(k == 0)", "k", UNIT, elastic=True),
+    Term("k + I(k == 0)", "k", UNIT, elastic=True, steady=True),
     Term("k + np.maximum(k - 2, 0)", "k", UNIT),
     Term("k + np.where(k > 2, k - 2, 0)", "k", UNIT),
     Term("k.clip(1, 4)", "k", UNIT),
@@ -171,9 +171,10 @@ def check_money(fit, frame, term, has_rows):
     used = {name: value for name, value in point.items() if name in fit.model._design.variables()}
     # At a single value, there can be a derivative where some of the data have none.
     smooth = term._replace(edit=SLOPE) if term.elastic else term
-    close(np.ravel(fit.wtp("cost", at=used, variables=term.column).estimate), -changes(utility, case, smooth, True) / money, 1e-4, 1e-6)  # fmt: skip
-    if term.steady and (has_rows or term.edit != UNIT):
-        close(np.ravel(fit.wtp("cost", variables=term.column).estimate), -changes(utility, case, term, True) / money, 1e-4)
+    expected = -changes(utility, case, smooth, True) / money
+    close(np.ravel(fit.wtp("cost", at=used, variables=term.column).estimate), expected, 1e-4, 1e-6)
+    if term.steady and (has_rows or smooth.edit != UNIT):
+        close(np.ravel(fit.wtp("cost", variables=term.column).estimate), expected, 1e-4)
     else:
         with pytest.raises(lc.LogitChoiceError, match="depends on"):
             fit.wtp("cost", variables=term.column)

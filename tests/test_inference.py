@@ -105,7 +105,7 @@ def test_the_overall_test_follows_a_sandwich():
     results = data.fitted("logit").get_robustcov_results("HC1")
     wald = results.wald_test(np.eye(5)[1:]).statistic
     assert f"Wald chi2(4): {wald:.2f}" in " ".join(str(results.summary()).split())
-    assert np.isnan(results.llr_pvalue)
+    close(results.llr_pvalue, data.fitted("logit").llr_pvalue)  # as in statsmodels
 
 
 def test_robust_is_pointed_to_the_sandwich():

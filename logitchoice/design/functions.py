@@ -57,6 +57,8 @@ class Function:
     ----------
     operands
         How many leading arguments have a value for each row, or None for all. The rest are settings.
+    skipped
+        How many settings come before those.
     condition
         The operand that chooses among the others.
     learned
@@ -71,6 +73,7 @@ class Function:
     reach: Reach = Reach.ROW
     gaps: Gaps = Gaps.IGNORES
     operands: int | None = None
+    skipped: int = 0
     condition: int | None = None
     learned: bool = False
     grows: bool = False
@@ -126,13 +129,15 @@ _NUMPY = {
     "sign heaviside isclose isinf equal not_equal less less_equal greater greater_equal": THRESHOLD,
     "logical_and logical_or logical_xor logical_not bool_": THRESHOLD,
     "isin digitize": replace(THRESHOLD, operands=1),
+    "searchsorted": replace(THRESHOLD, operands=1, skipped=1),
+    "polyval": replace(CURVE, operands=1, skipped=1),
     "isnan isfinite": _IS_MISSING,
     "nan_to_num": _FILL,
     "where select": _CHOICE,
     "mean median average std var min max sum ptp quantile percentile unique sort argsort": SUMMARY,
     "nanmean nanmedian nanstd nanvar nanmin nanmax nansum nanquantile nanpercentile": SUMMARY,
     "cumsum cumprod diff roll": _LAG,
-    "arange linspace datetime64 timedelta64 column_stack searchsorted polyval vander": _UNSURE,
+    "arange linspace datetime64 timedelta64 column_stack vander": _UNSURE,
 }
 _PANDAS = {
     "isna isnull notna notnull": _IS_MISSING,

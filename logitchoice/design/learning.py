@@ -18,10 +18,10 @@ from logitchoice.design.encoder import Encoder, learn_encoder
 from logitchoice.design.labels import local_levels, merge_levels, refuse_near_twins
 from logitchoice.design.sample import Sample, build_sample
 from logitchoice.design.selection import refuse_varying_in_unit, select_cases
-from logitchoice.design.specification import BINARY, CASE_PARTS, PARTS, ROW_PARTS, Specification
+from logitchoice.design.specification import BINARY, CASE_PARTS, PARTS, ROW_PARTS, Specification, outside_advice
 from logitchoice.design.states import learn_states
 from logitchoice.design.survey import fitted_to
-from logitchoice.exceptions import DataError, FormulaError, counted, shown, unknown, warn
+from logitchoice.exceptions import DataError, FormulaError, IdentificationError, counted, shown, unknown, warn
 from logitchoice.parallel import total
 from logitchoice.partitions import Partitions, Viewed
 
@@ -109,6 +109,16 @@ def _part_table(part: str, cases: Cases) -> Table:
     return cases.view(cases.first) if part in CASE_PARTS else cases.inside
 
 
+def _learn_part(specification: Specification, part: str, cases: Partitions) -> Encoder:
+    tables, outside = Viewed(cases, partial(_part_table, part)), specification.roles.outside
+    try:
+        return learn_encoder(specification.terms[part], specification.factors, tables, constant=part in CASE_PARTS)
+    except IdentificationError as error:
+        if outside is None or part in CASE_PARTS:
+            raise
+        raise IdentificationError(f"{error} {outside_advice(outside)}") from None
+
+
 def _outcome_table(cases: Cases) -> Table:
     return cases.view(cases.rows)
 
@@ -181,12 +191,7 @@ def learn(specification: Specification, frames: Partitions) -> tuple[Design, Par
     alternatives = _alternatives(specification, cases, n_cases)
     if roles.outside is not None:
         roles = replace(roles, outside=alternatives[_position("outside", roles.outside, alternatives)])
-    parts = {}
-    for part in PARTS:
-        tables = Viewed(cases, partial(_part_table, part))
-        parts[part] = learn_encoder(
-            specification.terms[part], specification.factors, tables, constant=part in CASE_PARTS
-        )
+    parts = {part: _learn_part(specification, part, cases) for part in PARTS}
     constants = _constant_columns(parts, specification, cases)
     varying = set().union(*cases.gather(partial(_varying, variables(*ROW_PARTS)))) - set(variables(*CASE_PARTS))
     design = Design(

@@ -10,6 +10,7 @@ from logitchoice.design.factors import Factor
 from logitchoice.exceptions import LogitChoiceError
 
 _FIRST_STEP = 2e-5  # of the column's spread
+_LEAST_SHARE = 1e-6  # of a value far beyond that spread
 _SHRINKING = 16
 _ROUNDS = 5
 _AGREEMENT = 1e-3  # between two one-sided quotients; their mean is then good to about its square
@@ -82,7 +83,7 @@ def _slopes(factor: Factor, table: Table, name: Any, spread: float) -> Slopes:
     x = differences.x[rows]
     shortest = _shortest_step(factor, name, x)
     step = _FIRST_STEP * np.where(x == 0, spread, np.clip(np.abs(x), 1e-2 * spread, spread))
-    step = np.maximum(step, _SHRINKING * shortest)
+    step = np.maximum(step, np.maximum(_LEAST_SHARE * np.abs(x), _SHRINKING * shortest))
 
     sides = differences.quotients(rows, step)
     sizes = _finite_sizes(sides)

@@ -54,6 +54,14 @@ class Roles:
         return [*self.case, *others, *self.offset_columns]
 
 
+def outside_advice(outside: Any) -> str:
+    """For a term that takes one value on the rows that are read."""
+    return (
+        f"If it is meant for {shown(outside)}: outside= sets that option's attributes to zero. To give it terms of its "
+        "own, leave out outside=, set its other attributes to 0, and add a dummy for it to the formula."
+    )
+
+
 def named(*columns: Any) -> list[Any]:
     return [column for column in columns if column is not None]
 

@@ -157,10 +157,11 @@ class Reader:
         if called is np.select:  # Its operands come in two lists.
             return self._of_select(function, [*positional, *keywords])
         arguments = [*positional, *keywords]
-        count = len(arguments) if function.operands is None else function.operands
-        if len(positional) < (function.operands or 1):  # Keywords can come in any order.
+        if len(positional) < function.skipped + (function.operands or 1):  # Keywords can come in any order.
             return Call(replace(functions.UNKNOWN, learned=function.learned), arguments, [])
-        return Call(function, arguments[:count], arguments[count:])
+        first = function.skipped
+        last = len(arguments) if function.operands is None else first + function.operands
+        return Call(function, arguments[first:last], [*arguments[:first], *arguments[last:]])
 
     def _function(self, called: Any, node: ast.Call) -> Function:
         if called is Value.TRANSFORM:

@@ -9,7 +9,7 @@ import numpy as np
 from logitchoice._typing import Array
 from logitchoice.design.design import Coefficient, Design
 from logitchoice.design.sample import Sample
-from logitchoice.design.specification import BINARY
+from logitchoice.design.specification import BINARY, outside_advice
 from logitchoice.estimation.layout import Layout
 from logitchoice.estimation.newton import Optimum, Search, curvatures
 from logitchoice.estimation.null import chosen_totals
@@ -35,6 +35,8 @@ def _formula_moving(design: Design, term: str) -> str:
 def _describe_set(design: Design, members: Sequence[Coefficient]) -> str:
     columns = list(dict.fromkeys(member.column for member in members))
     first = members[0]
+    if len(members) == 1 and first.part == "generic" and design.roles.outside is not None:
+        return f"{shown(first.name)} is zero in every case. Drop it. {outside_advice(design.roles.outside)}"
     if len(members) == 1 and first.part == "generic":
         advice = f"move it to the second part: {_formula_moving(design, first.term)!r}" if design.formula else "drop it"
         return (

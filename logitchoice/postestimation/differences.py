@@ -41,16 +41,19 @@ def _slopes(view: View, move: Move, method: str) -> Edits:
 
 def _step_lengths(view: View, move: Move, slopes: Edits, method: str) -> Array:
     """For each case, how far to go along its slopes: a small part of the spread, or less where a term is steep."""
-    longest = np.full(view.block.shape[1], move.spread)
+    reach = np.full(view.block.shape[1], move.spread)
     if method.endswith("ex"):
         sizes = np.abs(view.numbers(move.variable)[0])
-        longest /= np.where(sizes > 0, sizes, move.spread)
-    if not all(factor.bare for factor in view.design.factors_using(move.variable)):
-        for part, (which, values) in slopes.items():
-            steepness = np.abs(values).reshape(len(values), -1, len(longest)).max(axis=1)
-            if which:
-                longest = np.minimum(longest, (move.units[part][which, None] / steepness.clip(1e-300)).min(axis=0))
-    return move.step * longest
+        reach /= np.where(sizes > 0, sizes, move.spread)
+    if all(factor.bare for factor in view.design.factors_using(move.variable)):
+        return move.step * reach
+    # Far out, a logarithm is so flat that a step of the spread would be lost in rounding.
+    bounds = np.full((2, len(reach)), np.inf)
+    for part, (which, values) in slopes.items():
+        units = move.units[part][:, which] if which else np.ones((2, 1))
+        steepness = np.abs(values).reshape(units.shape[1], -1, len(reach)).max(axis=1)
+        np.minimum(bounds, (units[:, :, None] / steepness.clip(1e-100)).min(axis=1), out=bounds)
+    return move.step * np.clip(reach, bounds[0], bounds[1])
 
 
 def two_sides(view: View, move: Move, method: str) -> Sides:

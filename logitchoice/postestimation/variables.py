@@ -34,7 +34,7 @@ class Move:
     change: str = ""  # in words, to show beside the label
     spread: float = 1.0
     step: float = 5e-5  # of a central difference, as a share of the spread
-    units: Mapping[str, Array] = field(default_factory=dict)  # by part, a change in each column that is not small
+    units: Mapping[str, Array] = field(default_factory=dict)  # by part, (2, K): see `with_steps`
 
     @property
     def is_derivative(self) -> bool:
@@ -189,11 +189,13 @@ def with_steps(found: list[Move], design: Design, sample: Sample, coefs: Array) 
     for coefficient, weight in zip(coefficients, weights, strict=True):
         own = largest[coefficient.part]
         own[coefficient.index_in_part] = max(own[coefficient.index_in_part], weight)
-    # A column changes much if it does by its own size, or by a unit of utility, whichever is more.
-    units = {
-        part: np.maximum(np.sqrt(squares / len(sample.rows)), 1 / np.where(largest[part] > 0, largest[part], 1))
-        for part, squares in sample.squares.items()
-    }
+    # For each column, the change that moves utility by one; and that change or its own size, whichever is more.
+    units = {}
+    for part, squares in sample.squares.items():
+        known = largest[part] > 0
+        in_utility = known / np.where(known, largest[part], 1)
+        size = np.sqrt(squares / len(sample.rows))
+        units[part] = np.stack([in_utility, np.maximum(in_utility, np.where(size > 0, size, 1))])
     return [replace(move, step=max(step, move.step), units=units) if move.is_derivative else move for move in found]
 
 

@@ -98,7 +98,9 @@ def _require_money(results: "ChoiceResults", price: Any, slopes: Array) -> None:
         remedy = "Use a fixed or neg_lognormal price coefficient."
         if results._tastes.segments is not None:
             remedy = "Report wtp(), which values each of the other classes."
-        raise LogitChoiceError(f"Mean consumer surplus does not exist: the coefficient of {shown(price)} {reason}. {remedy}")
+        raise LogitChoiceError(
+            f"Mean consumer surplus does not exist: the coefficient of {shown(price)} {reason}. {remedy}"
+        )
 
 
 def _case_weights(sample: Sample) -> Array:

@@ -158,7 +158,8 @@ class ChoiceResults(Displayed, Estimates):
         Parameters
         ----------
         data : DataFrame, optional
-            Or an array, for a model built from arrays. A Dask DataFrame gives a Dask collection.
+            Or an array, for a model built from arrays. A Dask DataFrame gives a Dask collection, which for long data
+            holds the ids beside the values.
         which : {"probability", "utility", "choice"}
             statsmodels' ``"mean"`` and ``"linear"`` mean the first two.
         exog

@@ -183,13 +183,13 @@ class Estimates(LikelihoodModelResults, ResultsWrapper):
         return (
             nested
             and self._is_maximum_likelihood
-            and self.cov_type not in covariances.SANDWICHES
+            and self.cov_type != "cluster"
             and model._design.roles.weights is None
         )
 
     @property
     def llr_pvalue(self) -> float:
-        """The p-value of `llr`. NaN where that is not chi-squared, as with sampling weights or a sandwich."""
+        """The p-value of `llr`. NaN where that is not chi-squared, as with sampling weights or clusters."""
         return inference.chi2_tail(self.llr, self.df_model) if self._llr_is_chi2 else np.nan
 
     @property

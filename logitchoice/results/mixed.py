@@ -1,6 +1,8 @@
 """The results of a logit with random coefficients."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,6 +12,7 @@ from logitchoice._typing import Array
 from logitchoice.estimation.covariance import numerical_root
 from logitchoice.parallel import thread_map
 from logitchoice.postestimation.derived import DerivedFrame
+from logitchoice.postestimation.inference import critical_value, proportion_interval
 from logitchoice.postestimation.tastes import QUANTILES, RandomTastes, quantile_name
 from logitchoice.report import numbers
 from logitchoice.results.heterogeneous import HeterogeneousResults
@@ -20,6 +23,13 @@ if TYPE_CHECKING:
 
 _CHORD = 1.959964  # in standard errors
 _NUDGE = 1e-5
+
+
+def _summary_interval(values: Array, errors: Array, is_share: Array, df: float, alpha: float) -> tuple[Array, Array]:
+    """Symmetric, but for the shares of people, whose limits stay inside [0, 1]."""
+    reach = critical_value(alpha, df) * errors
+    lower, upper = proportion_interval(values, errors, alpha, df)
+    return np.where(is_share, lower, values - reach), np.where(is_share, upper, values + reach)
 
 
 class MixedResults(HeterogeneousResults):
@@ -95,7 +105,10 @@ class MixedResults(HeterogeneousResults):
         The DataFrame also has ``bse``, ``conf_int()`` and ``summary()``.
         """
         columns = ["mean", "sd", "median", *map(quantile_name, QUANTILES), "share_above_zero"]
-        return self._described("Random coefficients", self._tastes.summaries, columns)
+        found = self._described("Random coefficients", self._tastes.summaries, columns)._derived
+        is_share = np.tile(np.array(columns) == "share_above_zero", len(found.rows))
+        interval = partial(_summary_interval, found.values, found._errors, is_share, found.df)
+        return DerivedFrame.of(replace(found, interval=interval))
 
     def random_cov(self) -> DerivedFrame:
         """The covariance of the random coefficients themselves, with ``bse``."""

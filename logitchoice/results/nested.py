@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from logitchoice.postestimation import inference
 from logitchoice.postestimation.derived import Derived
 from logitchoice.report import numbers
 from logitchoice.report.entries import Entry
@@ -29,14 +28,10 @@ class NestedResults(ChoiceResults):
         return replace(entry, lines=lines, facts={**entry.facts, "Dissimilarities": "tested against 1"})
 
     def _more_grids(self, alpha: float) -> list[Grid]:
-        z = self.lambda_tests().tvalues
+        tests = self.lambda_tests().summary_frame()
         rows = [
-            Row(
-                [
-                    *words(f"{name} = 1"),
-                    *figures([numbers.statistic(value), numbers.p_value(float(inference.p_values(value)))]),
-                ]
-            )
-            for name, value in z.items()
+            Row([*words(f"{name} = 1"), *figures([numbers.statistic(z), numbers.p_value(p)])])
+            for name, z, p in zip(tests.index, tests.z, tests.p_value, strict=True)
         ]
-        return [Grid([words("Test against no nesting", "z", "P>|z|")], rows)] if rows else []
+        statistic = "t" if self.use_t else "z"
+        return [Grid([words("Test against no nesting", statistic, f"P>|{statistic}|")], rows)] if rows else []

@@ -11,6 +11,7 @@ from logitchoice.report import numbers
 from logitchoice.report.entries import Entry, Line
 from logitchoice.report.summary import estimates_grid
 from logitchoice.report.tables import Document, facts_grid
+from logitchoice.results.covariances import SANDWICHES
 
 if TYPE_CHECKING:
     from logitchoice.results.base import ChoiceResults
@@ -28,7 +29,7 @@ def _normalisation(results: "ChoiceResults") -> dict[str, str]:
 def _wald_test_of_slopes(results: "ChoiceResults") -> inference.ChiSquaredTest:
     model = results.model
     slopes = [p.slope and not (p.constant and model._nests_constants) for p in model._parameters]
-    tested = np.array(slopes) & model._free
+    tested = np.array(slopes) & results.bse.notna().to_numpy()
     count, statistic = int(tested.sum()), np.nan
     if count:
         wald, rank = inference.wald_statistic(results._solution.params[tested], results._root[tested])
@@ -37,8 +38,8 @@ def _wald_test_of_slopes(results: "ChoiceResults") -> inference.ChiSquaredTest:
 
 
 def _overall_test(results: "ChoiceResults") -> Facts:
-    """That the model explains nothing: by likelihood ratio where that is chi-squared, and otherwise by Wald."""
-    if results._llr_is_chi2:
+    """That the model explains nothing: by likelihood ratio where the errors trust the likelihood, else by Wald."""
+    if results._llr_is_chi2 and results.cov_type not in SANDWICHES:
         test = inference.ChiSquaredTest("LR", results.llr, results.llr_pvalue, results.df_model)
     else:
         test = _wald_test_of_slopes(results)

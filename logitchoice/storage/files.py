@@ -34,7 +34,7 @@ def _text(state: Mapping[str, Any]) -> str:
 
 
 def _restore(
-    text: str | bytes, origin: str, frame: pd.DataFrame | None, objects: Mapping[str, Any], trusted: bool
+    text: str | bytes, origin: str, frame: pd.DataFrame | None, objects: Mapping[str, Any], trusted: bool | None
 ) -> Any:
     try:
         header = json.loads(text)
@@ -51,8 +51,9 @@ def _restore(
         )
     try:
         state = migrate(json.loads(text, object_hook=decode_object))
-        for factor in factor_records(state["design"]):
-            factor["trusted"] = trusted
+        if trusted is not None:  # A file has no say in this.
+            for factor in factor_records(state["design"]):
+                factor["trusted"] = trusted
         return MODELS[state["model"]]._restore(state, frame, objects)
     except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
         raise LogitChoiceError(f"{origin} is damaged: {type(error).__name__}: {error}.") from None
@@ -94,11 +95,12 @@ def load(path: str | os.PathLike[str], *, trusted: bool = False) -> Any:
     ChoiceResults
         Without the estimation rows: calls that need data must be given some.
     """
-    return _restore(Path(path).read_bytes(), repr(os.fspath(path)), None, {}, trusted)
+    return _restore(Path(path).read_bytes(), repr(os.fspath(path)), None, {}, bool(trusted))
 
 
 def _unpickle(text: str, frame: pd.DataFrame | None, objects: Mapping[str, Any]) -> Any:
-    return _restore(text, "The pickle", frame, objects, trusted=True)  # A pickle can run any code as it is.
+    # A formula is trusted as far as it was when it was pickled, so that copying a loaded fit changes nothing.
+    return _restore(text, "The pickle", frame, objects, trusted=None)
 
 
 _unpickle.__module__ = "logitchoice"  # Pickles name it, so its address must outlive this package's layout.

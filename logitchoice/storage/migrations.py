@@ -24,7 +24,7 @@ def _from_version_1(state: State) -> None:
     state["design"]["states"] = []
     for factor in factor_records(state["design"]):
         plain = {"kind": "plain", "precision": None, "rounded": False, "categories": None}
-        factor.update(aliases={}, filled=None, sees_dropped=False, types=[plain] * len(factor["columns"]))
+        factor.update(aliases={}, filled=None, sees_dropped=False, trusted=True, types=[plain] * len(factor["columns"]))
     if "fit" in state:
         state["fit"]["covariance"]["df"] = np.inf
         if state["design"]["roles"]["layout"] == "multinomial":

@@ -25,7 +25,7 @@ _SOLUTION = ("params", "root", "llf", "converged", "retvals", "notes", "extras")
 _COVARIANCE = ("type", "root", "description", "options", "df")
 
 _TYPE = ("kind", "precision", "rounded", "categories")
-_FACTOR = ("code", "columns", "bare", "aliases", "filled", "levels", "width", "pointwise", "sees_dropped")
+_FACTOR = ("code", "columns", "bare", "aliases", "filled", "levels", "width", "pointwise", "sees_dropped", "trusted")
 
 _TABLE_SIZES = (20, 1_000)  # A table is always saved below the first, and never from the second.
 
@@ -121,7 +121,6 @@ def _load_factor(record: Mapping[str, Any], objects: Mapping[str, Any]) -> Facto
         **{key: record[key] for key in _FACTOR},
         environment=environment,
         types=dict(zip(record["columns"], types, strict=True)),
-        trusted=record["trusted"],
     )
     transforms = factor.new_transforms() if record["transforms"] else []
     for transform, learned in zip(transforms, record["transforms"], strict=True):

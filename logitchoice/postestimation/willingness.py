@@ -193,7 +193,9 @@ def _ratios(
     of_price, labels, rows = _slopes(design, price, setting, sample, alts), [], []
     for move in attributes:
         pairs = np.stack([_slopes(design, move, setting, sample, alts), of_price], axis=1)
-        found = {alt: pair for alt, pair in zip(alts, pairs, strict=True) if pair.any(axis=1).all()}
+        # An attribute whose slope is zero everywhere, as on the flat side of a kink, is worth nothing there.
+        needed = slice(None) if pairs[:, 0].any() else slice(1, None)
+        found = {alt: pair for alt, pair in zip(alts, pairs, strict=True) if pair[needed].any(axis=1).all()}
         same = len(found) == of_price.any(axis=1).sum() and all(
             np.array_equal(pair, pairs[alts.index(min(found))]) for pair in found.values()
         )

@@ -183,13 +183,14 @@ class _Reach:
         rng, model, solution = np.random.default_rng(0), fit.model, fit._solution
         root, size = np.nan_to_num(solution.root), model._design.structure.size
         step = root @ rng.uniform(1, 2, root.shape[1]) * model._free
-        before = model._population(solution.params).coefs[:, :size]
-        after = model._population(solution.params + step).coefs[:, :size]
+        before, after = (model._population(params) for params in (solution.params, solution.params + step))
+        start, end = (np.average(each.coefs[:, :size], axis=0, weights=each.weights) for each in (before, after))
         # A fixed mean is taken as it was given, and not with the error of averaging over people.
         held = _holds_mean(fit)
-        at = np.where(held, model._held[:size], before.mean(axis=0))
-        moved = np.where(held, 0, (after - before).mean(axis=0))
-        spread = rng.standard_normal(len(after)) @ (after - after[0]) / np.sqrt(len(after))
+        at = np.where(held, model._held[:size], start)
+        moved = np.where(held, 0, end - start)
+        people = after.coefs[:, :size]
+        spread = rng.standard_normal(len(people)) @ (people - people[0]) / np.sqrt(len(people))
         return cls(at, moved, spread)
 
 

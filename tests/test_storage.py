@@ -164,3 +164,33 @@ def test_files_of_the_first_format_open_whole(kind):
         1e-3 if kind == "mixed" else 1e-10,
     )
     assert f"{expected['llnull']:.3f}" in str(loaded.summary())
+
+
+@pytest.fixture(scope="module")
+def pickled_by_the_first_release():
+    """Each object, beside what it gave then."""
+    return pickle.loads((FIXTURES / "v1" / "objects.pickle").read_bytes())
+
+
+def test_fits_pickled_by_the_first_release_open_whole(pickled_by_the_first_release):
+    for results, errors, predicted in pickled_by_the_first_release["fits"].values():
+        close(results.bse, pd.Series(errors), 1e-12)
+        close(np.ravel(results.predict()), predicted, 1e-10)
+        # Its terms must mean what they did, or the estimates would not be at the maximum.
+        close(results.model.loglike(results.params), results.llf, 1e-3)
+    rule, table, margins = pickled_by_the_first_release["margin"]
+    close(rule.coef_matrix(), table)
+    close(rule.classification_margins, margins)
+
+
+def test_derived_results_pickled_by_the_first_release_open_whole(pickled_by_the_first_release):
+    for derived, table, distribution in pickled_by_the_first_release["derived"].values():
+        close(derived.summary_frame(), table)
+        assert f"{table[0][0]:.4g}"[:4] in str(derived)
+        if distribution:
+            close(derived.distribution(), distribution, 1e-3)
+
+
+def test_the_steps_of_a_first_format_file_are_read_from_its_formula(pickled_by_the_first_release):
+    wtp, _, _ = pickled_by_the_first_release["derived"]["fieller"]
+    close(lc.load(FIXTURES / "v1" / "steps.json").wtp("cost").estimate, wtp.estimate)

@@ -18,6 +18,15 @@ from tests.helpers import close, reopened
 MARKER = "marker.npy"
 
 
+def edited_file(folder, code, environment):
+    path = folder / "fit.json"
+    lc.Logit.from_formula("y ~ np.tanh(x)", data.people()).fit().save(path)
+    state = json.loads(path.read_text().replace("np.tanh(x)", code))
+    state["design"]["parts"]["individual"]["factors"][0]["environment"].update(environment)
+    path.write_text(json.dumps(state))
+    return path
+
+
 def test_a_file_keeps_what_was_computed_from_the_caller_s_values_and_not_them(tmp_path):
     everyone = data.people(1500)
     values, frame = everyone.x.to_numpy(), everyone.head(300)
@@ -61,17 +70,23 @@ def test_the_steps_of_a_column_with_many_labels_are_found_in_the_data_given(tmp_
 ])  # fmt: skip
 def test_an_edited_file_runs_no_code(code, environment, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    frame, path = data.people(), tmp_path / "fit.json"
-    lc.Logit.from_formula("y ~ np.tanh(x)", frame).fit().save(path)
-    state = json.loads(path.read_text().replace("np.tanh(x)", code))
-    state["design"]["parts"]["individual"]["factors"][0]["environment"].update(environment)
-    path.write_text(json.dumps(state))
-    loaded = lc.load(path)
+    frame, loaded = data.people(), lc.load(edited_file(tmp_path, code, environment))
     assert "Logit results" in str(loaded)
     for fit in (loaded, copy.deepcopy(loaded)):
         for call in (fit.predict, fit.shares, lambda rows, fit=fit: fit.get_margeff(data=rows)):
             with pytest.raises(lc.FormulaError, match="trusted=True"):
                 call(frame)
+    assert not (tmp_path / MARKER).exists()
+
+
+@pytest.mark.parametrize("code, environment", [
+    ("I(x + (np.save('marker', x) is None))", {"np.save": {"$function": ["numpy", "log"]}}),
+    ("I(x + (abs('marker', x) is None))", {"__builtins__": {"abs": {"$function": ["numpy", "save"]}}}),
+])  # fmt: skip
+def test_an_edited_file_cannot_pass_one_function_off_as_another(code, environment, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(lc.LogitChoiceError, match="Cannot evaluate"):
+        lc.load(edited_file(tmp_path, code, environment)).predict(data.people())
     assert not (tmp_path / MARKER).exists()
 
 

@@ -115,14 +115,13 @@ class Expression:
     def __init__(self, text: str, columns: tuple[tuple[str, Any], ...], outlines: tuple[tuple[str, Any], ...]) -> None:
         self.code, self._columns = parsed(text), dict(columns)
         self.reader = Reader(self.code, dict(outlines))
+        self.column_pieces: set[ast.expr] = set()
         self.root = self._node(self.code.root)
-
-    def is_column(self, syntax: ast.expr) -> bool:
-        return self.code.text(syntax) in self._columns and not isinstance(syntax, ast.Constant)
 
     def _node(self, syntax: ast.expr) -> Node:
         text = self.code.text(syntax)
-        if self.is_column(syntax):
+        if text in self._columns and not isinstance(syntax, ast.Constant):
+            self.column_pieces.add(syntax)
             return Node(syntax, column=self._columns[str(text)])
         if text in self.reader.outlines:
             return Node(syntax)

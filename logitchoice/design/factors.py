@@ -139,7 +139,7 @@ class Factor:
         ours = {"__column__": column, "__values__": self.environment, "__stateful__": stateful, "__widened__": widened}
         try:
             with np.errstate(all="ignore"):
-                return eval(code, {**BUILTINS, **self.environment, **ours})
+                return eval(code, {**BUILTINS, **ours})
         except LogitChoiceError:
             raise
         except Exception as error:

@@ -74,10 +74,6 @@ class _Rewriter:
             self.replacements[node.syntax] = _call("__column__", ast.Constant(len(self.uses)))
             self.uses.append(use._replace(column=node.column))
             return
-        text = self.expression.code.text(node.syntax)
-        if text in self.expression.reader.outlines:
-            self.replacements[node.syntax] = _item("__values__", text)
-            return
         function, unknown = node.function, node.function.reach is Reach.UNKNOWN
         integral = integral or function.integral
         use = Use(None, use.in_step or node.is_step, use.in_unknown or unknown, self._is_arithmetic(node))
@@ -100,8 +96,12 @@ class _Rewriter:
             return [self.copy(each) for each in syntax]
         if not isinstance(syntax, ast.AST):
             return syntax
-        new: Any = self.replacements.get(syntax)
-        if new is None:
+        text = self.expression.code.text(syntax) if isinstance(syntax, ast.expr) else None
+        if syntax in self.replacements:
+            new: Any = self.replacements[syntax]
+        elif text in self.expression.reader.outlines:
+            new = _item("__values__", text)
+        else:
             new = type(syntax)(**{field: self.copy(value) for field, value in ast.iter_fields(syntax)})
         return _call("__widened__", new, ast.Constant(self.widenings[syntax])) if syntax in self.widenings else new
 

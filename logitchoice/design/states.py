@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from logitchoice import limits
+from logitchoice._typing import Array
 from logitchoice.design.columns import Column, Table, plain_label, read_column
 from logitchoice.design.design import Design, State
 from logitchoice.design.expressions import Node, Shape
@@ -37,7 +38,7 @@ class _Gate(NamedTuple):
     def is_categorical(self) -> bool:
         return bool(self.factor.levels) and self.node.syntax is self.factor.expression.root.syntax
 
-    def codes(self, table: Table) -> tuple[np.ndarray, list[Any]]:
+    def codes(self, table: Table) -> tuple[Array, list[Any]]:
         """Each row's position among the values that it takes here, where missing comes last."""
         value, _ = self.factor.evaluate(table, self.node)
         if not isinstance(value, Column):
@@ -57,7 +58,7 @@ def _gates(design: Design, name: Any) -> list[_Gate]:
 
 
 def holds_labels(design: Design, name: Any) -> bool:
-    kinds = {factor.types[name].kind for factor in design.factors_using(name) if name in factor.types}
+    kinds = {factor.types[name].kind for factor in design.factors_using(name)}
     return not kinds <= {"integer", "float", "plain"}
 
 
@@ -70,24 +71,23 @@ def may_have_steps(design: Design, name: Any) -> bool:
     return holds_labels(design, name) or all(shape.is_flat or shape is Shape.UNKNOWN for shape in shapes)
 
 
-def _python_values(column: Column, rows: np.ndarray) -> list[Any]:
+def _python_values(column: Column, rows: Array) -> list[Any]:
     picked = column.take(rows)
     values = (picked.values if picked.labels is None else picked.labels[picked.values]).tolist()
-    return (
-        values
-        if picked.missing is None
-        else [None if gap else v for v, gap in zip(values, picked.missing, strict=True)]
-    )
+    if picked.missing is None:
+        return values
+    return [None if missing else value for value, missing in zip(values, picked.missing, strict=True)]
 
 
 def _examples(gates: Sequence[_Gate], name: Any, most: int, table: Table) -> list[Any] | None:
-    """A value on each step that these rows reach, and the column's extremes. None if there are too many steps."""
+    """A value on each step that these rows reach, or each of their labels. None if there are too many steps."""
     if not len(table):
         return []
     column = table[name]
-    keys = [column.values, *([] if column.missing is None else [column.missing])]
     if column.labels is None:
         keys = [gate.codes(table)[0] for gate in gates]
+    else:
+        keys = [column.values, *([] if column.missing is None else [column.missing])]
     state = pd.factorize(keys[0])[0]
     for key in keys[1:]:
         state = pd.factorize(state * (key.max() + 1) + key)[0]
@@ -149,16 +149,17 @@ def _named(gates: Sequence[_Gate], steps: dict[tuple[Any, ...], Any]) -> tuple[S
     return tuple(states)
 
 
-def _own_levels(design: Design, name: Any, values: Sequence[Any]) -> tuple[State, ...]:
-    """Each value as a step of its own."""
-    declared = next((f.types[name].categories for f in design.factors_using(name) if name in f.types), None)
-    present = set(values) - {None}
-    levels = sorted(present) if declared is None else [level for level in declared if level in present]
+def as_states(name: Any, levels: Sequence[Any]) -> tuple[State, ...]:
+    """Each of a column's levels as a step of its own."""
     texts = [str(plain_label(level)) for level in levels]
-    return tuple(
-        State(level, str(name) if len(levels) == 2 else f"{name}[{text}]", text)
-        for level, text in zip(levels, texts, strict=True)
-    )
+    labels = [str(name) if len(levels) == 2 else f"{name}[{text}]" for text in texts]
+    return tuple(map(State, levels, labels, texts))
+
+
+def _in_order(design: Design, name: Any, values: Sequence[Any]) -> list[Any]:
+    declared = design.factors_using(name)[0].types[name].categories
+    present = set(values) - {None}
+    return sorted(present) if declared is None else [level for level in declared if level in present]
 
 
 def states_among(design: Design, name: Any, values: Sequence[Any]) -> tuple[State, ...]:
@@ -167,8 +168,9 @@ def states_among(design: Design, name: Any, values: Sequence[Any]) -> tuple[Stat
     steps = dict(zip(_steps_at(gates, name, values), values, strict=True))
     counts = [len(set(each)) for each in zip(*steps, strict=True)]
     scores = [gate for gate, count in zip(gates, counts, strict=True) if count > 2 and not gate.is_categorical]
-    if scores and any(isinstance(value, str) for value in values) | holds_labels(design, name):
-        return _own_levels(design, name, values)
+    is_text = any(isinstance(value, str) for value in values)  # Files of format 1 do not say.
+    if scores and (is_text or holds_labels(design, name)):
+        return as_states(name, _in_order(design, name, values))
     if len(steps) < 2 or any(gate.node.shape(name) is not Shape.STEPS for gate in scores):
         return ()
     ranks = {step: [_rank(design, gate, each) for gate, each in zip(gates, step, strict=True)] for step in steps}

@@ -29,7 +29,7 @@ def unlisted(expression: Expression, environment: Mapping[str, Any]) -> list[str
 
     def faults(node: ast.expr, called: bool = False) -> Iterator[ast.expr]:
         text = code.text(node)
-        if not called and expression.is_column(node):
+        if node in expression.column_pieces:
             return
         resolved = None if isinstance(node, _INERT) else reader.resolve(node)
         if text is not None and text in environment:

@@ -9,7 +9,7 @@ import numpy as np
 from logitchoice import limits
 from logitchoice._typing import Array
 from logitchoice.design import states
-from logitchoice.design.columns import Table, plain_label
+from logitchoice.design.columns import Table
 from logitchoice.design.design import Design, State
 from logitchoice.design.expressions import Shape
 from logitchoice.design.factors import Factor
@@ -50,22 +50,13 @@ def _between(move: Move, steps: Sequence[State]) -> list[Move]:
     ]
 
 
-def _levels(design: Design, name: Any, factor: Factor) -> list[State]:
-    """The levels of a factor that shows a column as it is, its base first."""
-    levels = list(factor.levels or ())
-    levels.insert(0, levels.pop(design.reference_level(factor) or 0))
-    texts = [str(plain_label(level)) for level in levels]
-    return [
-        State(level, str(name) if len(levels) == 2 else f"{name}[{text}]", text)
-        for level, text in zip(levels, texts, strict=True)
-    ]
-
-
 def steps_of(design: Design, name: Any, sample: Sample | None) -> Sequence[State]:
     """The values between which a column is moved, the base first. None at all for a quantity."""
     for factor in design.factors_using(name):
         if factor.levels and factor.shows_column:
-            return _levels(design, name, factor)
+            levels = list(factor.levels)
+            base = levels.pop(design.reference_level(factor) or 0)
+            return states.as_states(name, [base, *levels])
     if name in design.states or not states.may_have_steps(design, name):
         return design.states.get(name, ())
     if sample is not None:

@@ -121,3 +121,16 @@ def test_labels_stay_text_in_csv_and_numbers_stay_numbers():
     assert sorted(table.index) == sorted(f"'{label}" for label in labels.values())
     cells = [cell for row in csv.reader(io.StringIO(results.summary().as_csv())) for cell in row]
     assert f"{results.llf:.3f}" in cells and f"{results.params['cost']:.4g}" in cells and "'+SUM(A1)" in cells
+
+
+@pytest.mark.parametrize("term", ["born.dt.year", "email.str.endswith('.edu')"])
+def test_a_file_holds_no_chooser_s_date_or_label(term, tmp_path):
+    frame = data.people().assign(who=lambda f: np.arange(len(f)) % 40)
+    frame["born"] = pd.Timestamp("1960-01-01") + pd.to_timedelta(frame.who * 37, "D")
+    frame["email"] = [f"user{who}@example.{'edu' if who % 3 else 'org'}" for who in frame.who]
+    results = lc.Logit.from_formula(f"y ~ {term}", frame).fit()
+    results.save(tmp_path / "fit.json")
+    text = (tmp_path / "fit.json").read_text()
+    assert "@example" not in text
+    assert "1960-" not in text
+    close(lc.load(tmp_path / "fit.json").get_margeff(data=frame).estimate, results.get_margeff().estimate)

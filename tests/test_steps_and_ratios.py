@@ -36,6 +36,92 @@ def test_at_the_means_labels_are_blended_however_they_are_spelt(term):
     close(found[["x", term]].to_numpy(), expected)
 
 
+@pytest.mark.parametrize("term", ["I(b == 1)", "I(b == 0)", "C(b.astype(str))", "b.map({0: 0, 1: 1})"])
+def test_at_the_means_a_number_that_enters_by_steps_is_blended(term):
+    frame = data.people().assign(b=lambda f: (f.g == "q") * 1)
+    expected = smf.logit("y ~ x + b", frame).fit(disp=0).get_margeff("mean").margeff[0]
+    close(lc.Logit.from_formula(f"y ~ x + {term}", frame).fit().get_margeff("mean").estimate["x"], expected)
+
+
+def one_more(results, frame, name):
+    return (results.predict(frame.assign(**{name: frame[name] + 1})) - results.predict()).mean()
+
+
+def coarse_log(values):
+    return np.log(values).round(6)
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "np.cbrt(k - 2)",
+        "I(np.sign(k - 2) * np.sqrt(np.abs(k - 2)))",
+        "k.to_numpy(dtype=int)",
+        "np.asarray(k, int)",
+        "coarse_log(k)",
+    ],
+)
+def test_a_term_without_a_slope_is_not_given_one(term):
+    frame = data.people().assign(k=lambda f: f.k + (f.x > 0) * f.z)
+    results = lc.Logit.from_formula(f"y ~ {term}", frame).fit()
+    effects = results.get_margeff()
+    close(effects.estimate, one_more(results, frame, "k"))
+    assert "one more unit" in str(effects)
+
+
+@pytest.mark.parametrize("cast", ["z.astype('float32')", "np.float32(z)", "np.asarray(z, 'float32')"])
+@pytest.mark.parametrize("at", ["overall", "mean"])
+def test_a_cast_to_single_precision_keeps_the_slope(cast, at):
+    found, expected = (
+        lc.Logit.from_formula(f"y ~ np.log({z})", data.people()).fit().get_margeff(at).estimate for z in (cast, "z")
+    )
+    close(found, expected, 1e-5)
+
+
+@pytest.mark.parametrize("step", ["I(k > 1)", "I(k == 1)", "I(k >= 2)"])
+def test_a_step_beside_a_slope_adds_nothing_however_it_is_spelt(step):
+    results = lc.Logit.from_formula(f"y ~ k + {step}", data.people()).fit()
+    close(results.get_margeff().estimate, (results.predict() * (1 - results.predict())).mean() * results.params["k"])
+
+
+@pytest.mark.parametrize("degree", [0, 1])
+def test_one_more_unit_of_a_spline_ends_at_its_last_knot(degree):
+    women = data.r_data("wooldridge", "mroz")
+    results = lc.Logit.from_formula(f"inlf ~ bs(age, knots=[40, 45], degree={degree})", women).fit()
+    younger = women.assign(age=women.age.clip(upper=women.age.max() - 1))
+    expected = results.predict(younger.assign(age=younger.age + 1)) - results.predict(younger)
+    close(results.get_margeff().estimate, expected.mean())
+
+
+@pytest.mark.parametrize("scale", [1, 3, 7, 11])
+def test_a_spline_of_a_function_of_single_precision_has_a_slope_at_its_ends(scale):
+    single = data.people().assign(z=lambda f: (scale * f.z).astype("float32"))
+    found, expected = (
+        lc.Logit.from_formula("y ~ bs(np.log(z), df=4)", frame).fit().get_margeff("all").estimate
+        for frame in (single, single.astype({"z": float}))
+    )
+    close(found, expected, 1e-3, 1e-6)
+
+
+def test_a_trend_in_the_year_of_a_date_has_a_row_for_each_year():
+    frame = data.people()
+    frame["day"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(len(frame)) % 30 * 36, "D")
+    results = lc.Logit.from_formula("y ~ day.dt.year", frame).fit()
+    shares = [results.predict(frame.assign(day=pd.Timestamp(year, 6, 1))).mean() for year in (2020, 2021, 2022)]
+    close(results.get_margeff().estimate.to_numpy(), np.subtract(shares[1:], shares[0]))
+
+
+@pytest.mark.parametrize("trials", [False, True])
+def test_a_market_counts_groups_by_their_size(trials):
+    frame = data.choices().assign(n=lambda f: f.chosen * (1 + f.case % 7) + 1)
+    frame = frame.assign(size=frame.groupby("case").n.transform("sum"), share=lambda f: f.n / f["size"])
+    formula, options = ("share", {"trials": "size"}) if trials else ("n", {})
+    results = lc.AggregateLogit.from_formula(f"{formula} ~ cost | income", frame, **IDS, **options).fit()
+    products = frame.drop_duplicates("alt")[["alt", "cost"]]
+    edited = frame.assign(cost=frame.alt.map(products.set_index("alt").cost))
+    close(results.shares(results.market(products, "alt")).estimate, results.shares(edited).estimate)
+
+
 def test_a_root_at_zero_gives_one_more_year_of_experience():
     women = data.r_data("wooldridge", "mroz")
     results = lc.Logit.from_formula("inlf ~ np.sqrt(exper) + educ", women).fit()

@@ -194,3 +194,15 @@ def test_derived_results_pickled_by_the_first_release_open_whole(pickled_by_the_
 def test_the_steps_of_a_first_format_file_are_read_from_its_formula(pickled_by_the_first_release):
     wtp, _, _ = pickled_by_the_first_release["derived"]["fieller"]
     close(lc.load(FIXTURES / "v1" / "steps.json").wtp("cost").estimate, wtp.estimate)
+
+
+def test_a_first_format_file_takes_the_order_of_categories_from_the_data():
+    loaded, frame = lc.load(FIXTURES / "v1" / "ordered.json"), data.choices()
+    grades = frame.brand.map({"x": "poor", "y": "fair", "z": "good"})
+    frame["grade"] = pd.Categorical(grades, ["poor", "fair", "good"], ordered=True)
+    close(np.sort(loaded.wtp("cost").estimate), np.sort(-loaded.params.drop("cost") / loaded.params["cost"]))
+    formula = "chosen ~ cost + I(grade > 'poor') + pd.cut(quality, [-9, 0, 1, 9])"
+    fresh = lc.ConditionalLogit.from_formula(formula, frame, **data.IDS).fit()
+    for at in ("overall", "mean"):
+        found = loaded.get_margeff(at, variables="grade", data=frame).estimate.loc["grade[fair]"]
+        close(found, fresh.get_margeff(at, variables="grade").estimate)

@@ -10,6 +10,7 @@ import pytest
 import statsmodels.formula.api as smf
 
 import logitchoice as lc
+from logitchoice.design.binding import find_factor
 from tests import data
 from tests.data import IDS, PANEL
 from tests.helpers import close, reopened, same_fit
@@ -57,6 +58,44 @@ def test_collinearity_up_to_single_precision(way, shift):
             lc.MNL.from_formula("brand ~ time + cost + quality + total", frame).fit()
         else:
             lc.NestedLogit.from_formula("chosen ~ cost + quality + total", frame, **IDS, nests=data.NESTS).fit()
+
+
+@pytest.mark.parametrize("formula", ["center(a) + center(b) + center(c)", "scale(a) + I(b - 8) + c", "np.exp(a) + raw"])
+def test_the_rounding_of_single_precision_is_carried_through_a_term(formula):
+    frame = data.people().assign(a=lambda f: 10 + f.x / 2, b=lambda f: 8 + f.z / 9, raw=lambda f: np.exp(f.a))
+    frame = frame.assign(c=frame.a - frame.b).astype(dict.fromkeys("abc", "float32"))
+    with pytest.raises(lc.IdentificationError, match="collinear"):
+        lc.Logit.from_formula(f"y ~ {formula}", frame).fit()
+    assert lc.Logit.from_formula("y ~ center(a) + np.exp(b) + bs(a * b, df=4)", frame).fit().converged
+
+
+def imputed(values):
+    return values.fillna(0)
+
+
+@pytest.mark.parametrize(
+    "term",
+    ["imputed(x)", "g.str.contains('q', na=False)", "np.nansum([x, z], axis=0)", "x.to_numpy(float, na_value=0)"],
+)
+def test_other_ways_of_filling_keep_their_cases(term):
+    frame = data.people().assign(x=lambda f: f.x.where(f.k > 1), g=lambda f: f.g.where(f.k < 3))
+    results = lc.Logit.from_formula(f"y ~ {term}", frame).fit()
+    assert results.nobs == len(frame)
+    close(results.llf, smf.logit(f"y ~ {term}", frame).fit(disp=0).llf)
+
+
+@pytest.mark.parametrize("term", ["np.mean([x, z], axis=0)", "sum([x, z])", "np.sum((x, z), 0)"])
+def test_a_summary_across_columns_reads_no_other_row(term):
+    frame = data.people()
+    found, expected = (lc.Logit.from_formula(f"y ~ {each}", frame).fit() for each in (term, "I(x + z)"))
+    close(found.predict(frame[:5]), expected.predict()[:5])
+    close(found.get_margeff().estimate, expected.get_margeff().estimate)
+
+
+def test_a_fill_from_the_rows_above_reads_other_rows():
+    frame = data.people()
+    assert not find_factor("x.fillna(method='ffill')", frame, {}).pointwise  # It is pandas 2's spelling.
+    assert find_factor("x.fillna(0)", frame, {}).pointwise
 
 
 def test_whole_numbers_in_single_precision_are_exact():

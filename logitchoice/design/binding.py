@@ -117,7 +117,7 @@ class _Binder:
         """Compute a piece that reads the caller's values and no column, if its result is data."""
         inside = list(ast.walk(node))
         values = [self.callers[each] for each in inside if each in self.callers]
-        if not any(outline(value) in (Value.SCALAR, Value.TABLE, Value.OTHER) for value in values):
+        if not any(outline(value) in (Value.SCALAR, Value.TABLE, Value.FILLER, Value.OTHER) for value in values):
             return False
         if any(self._is_column(each) or self.code.is_local(each) for each in inside):
             return False

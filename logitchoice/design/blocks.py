@@ -58,7 +58,8 @@ def _squares(matrix: Array, names: Sequence[str], cases: Cases, rows: Array) -> 
         ids = list(dict.fromkeys(case_ids(cases.table.frame, cases.roles, rows[~(np.abs(matrix[index]) < 1e140)])))
         raise DataError(
             f"{names[index]} is infinite or undefined in {counted(len(ids), 'case')}: {listing(ids)}. "
-            "A logarithm of zero or a division by zero is the usual cause. Recode or drop those cases."
+            "The usual causes are a logarithm of zero, a division by zero, and a value that .map() lacks. Recode or "
+            "drop those cases."
         )
     return squares
 

@@ -13,9 +13,9 @@ from logitchoice.design.columns import Column, Table, positions_of, read_column
 from logitchoice.design.dtypes import ColumnType, as_series, narrowest
 from logitchoice.design.expressions import Expression, Node, Shape, expression
 from logitchoice.design.functions import Reach
-from logitchoice.design.programs import program, stateful_calls, widened
+from logitchoice.design.programs import HELPERS, program, stateful_calls
 from logitchoice.design.syntax import outline, parsed, sole_column
-from logitchoice.design.transforms import BUILTINS, Categorised
+from logitchoice.design.transforms import BS, BUILTINS, Categorised
 from logitchoice.design.vetting import unlisted
 from logitchoice.exceptions import DataError, FormulaError, LogitChoiceError, listing
 
@@ -50,6 +50,8 @@ class Factor:
         Whether, if not, it is computed before any case is dropped.
     trusted
         Whether its code may call anything. That of a loaded file may call only what `functions` lists.
+    rounding_error
+        The relative error that its values have from columns of narrow floats.
     """
 
     code: str
@@ -65,6 +67,7 @@ class Factor:
     pointwise: bool = True
     sees_dropped: bool = True
     trusted: bool = True
+    rounding_error: float = 0.0
 
     # What its syntax says.
 
@@ -95,12 +98,6 @@ class Factor:
         """The columns that it cannot do without."""
         return [name for name in self.columns if name not in (self.filled or ())]
 
-    @property
-    def rounding_error(self) -> float:
-        """The relative error of its values, where they pass on that of a column of narrow floats."""
-        rounded = (each for name, each in self.types.items() if each.rounded and not self.shape(name).is_flat)
-        return max((float(np.finfo(each.precision or float).eps) for each in rounded), default=0.0)
-
     def shape(self, column: Any) -> Shape:
         if self.levels:
             return Shape.STEPS
@@ -112,6 +109,12 @@ class Factor:
         calls: list[Any] = [] if self.bare else stateful_calls(self.expression)
         scope = {**BUILTINS, **self.environment}
         return [scope[call.syntax.func.id].__patsy_stateful_transform__() for call in calls]
+
+    def last_knot(self, column: Any) -> float:
+        """The value of a column beyond which a spline of it cannot be evaluated."""
+        calls = zip([] if self.bare else stateful_calls(self.expression), self.transforms, strict=False)
+        own = (fitted for call, fitted in calls if isinstance(fitted, BS) and call.operands[0].column == column)
+        return min((float(fitted._all_knots[-1]) for fitted in own), default=np.inf)
 
     def memorize(self, transform: Any, table: Table) -> None:
         """Show these rows to the first stateful call that is not yet fitted."""
@@ -128,7 +131,7 @@ class Factor:
                 f"The saved term {self.code} uses {listing(strays)}, which is not among the functions known to be "
                 "harmless. If you trust the file, open it with load(path, trusted=True)."
             )
-        code, uses = program(expression, node.syntax)
+        code, uses = program(expression, node.syntax, smooth)
         # Only what can look beyond a row has any use for the index.
         index = None if self.pointwise and not expression.is_opaque else table.index
 
@@ -136,10 +139,10 @@ class Factor:
             use = uses[number]._replace(in_unknown=False) if smooth else uses[number]
             return as_series(table[use.column], self.types.get(use.column), use, index)
 
-        ours = {"__column__": column, "__values__": self.environment, "__stateful__": stateful, "__widened__": widened}
+        ours = {"__column__": column, "__values__": self.environment, "__stateful__": stateful}
         try:
             with np.errstate(all="ignore"):
-                return eval(code, {**BUILTINS, **ours})
+                return eval(code, {**BUILTINS, **HELPERS, **ours})
         except LogitChoiceError:
             raise
         except Exception as error:

@@ -9,7 +9,7 @@ import builtins
 import math
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -67,6 +67,8 @@ class Function:
         Whether it can overflow an integer.
     integral
         Whether it tells 3 from 3.0.
+    narrows
+        Whether all it does is make floats, which may have fewer digits than it was given.
     """
 
     form: Form
@@ -78,13 +80,18 @@ class Function:
     learned: bool = False
     grows: bool = False
     integral: bool = False
+    narrows: bool = False
 
 
 UNKNOWN = Function(Form.UNKNOWN, Reach.UNKNOWN)
 SUM, CURVE, THRESHOLD, STAIRS = (Function(form) for form in (Form.SUM, Form.CURVE, Form.THRESHOLD, Form.STAIRS))
 LOOKUP = Function(Form.THRESHOLD, operands=1, integral=True)
 SUMMARY = Function(Form.UNKNOWN, Reach.COLUMN)
+NAN_SUMMARY = replace(SUMMARY)  # It skips missing values, which matters where it runs across columns.
 OWN_TRANSFORM = replace(UNKNOWN, learned=True)
+TO_FLOAT = Function(Form.SUM, operands=1, narrows=True)
+TO_ARRAY = Function(Form.SUM, operands=1)
+FILL_FROM_NEIGHBOURS = Function(Form.UNKNOWN, Reach.NEIGHBOURS, Gaps.HANDLES)
 
 _PRODUCT = Function(Form.PRODUCT, grows=True)
 _QUOTIENT = Function(Form.QUOTIENT)
@@ -114,8 +121,9 @@ OPERATORS: dict[type, Function] = {
 }
 
 _NUMPY = {
-    "add subtract negative positive deg2rad rad2deg radians degrees float32 float64": SUM,
-    "asarray array": _SAME,
+    "add subtract negative positive deg2rad rad2deg radians degrees": SUM,
+    "float16 float32 float64": TO_FLOAT,
+    "asarray array": TO_ARRAY,
     "multiply": _PRODUCT,
     "divide true_divide": _QUOTIENT,
     "power float_power square": _POWER,
@@ -135,7 +143,7 @@ _NUMPY = {
     "nan_to_num": _FILL,
     "where select": _CHOICE,
     "mean median average std var min max sum ptp quantile percentile unique sort argsort": SUMMARY,
-    "nanmean nanmedian nanstd nanvar nanmin nanmax nansum nanquantile nanpercentile": SUMMARY,
+    "nanmean nanmedian nanstd nanvar nanmin nanmax nansum nanquantile nanpercentile": NAN_SUMMARY,
     "cumsum cumprod diff roll": _LAG,
     "arange linspace datetime64 timedelta64 column_stack vander": _UNSURE,
 }
@@ -166,7 +174,8 @@ _FORMULA = {
 
 _METHODS = {
     "add sub": SUM,
-    "values to_numpy copy": _SAME,
+    "values copy": _SAME,
+    "to_numpy": TO_ARRAY,
     "mul multiply": _PRODUCT,
     "div divide truediv": _QUOTIENT,
     "pow": _POWER,
@@ -183,7 +192,7 @@ _METHODS = {
     "mean median std var min max sum quantile rank mode nunique unique value_counts count size": SUMMARY,
     "shift diff pct_change cumsum cumprod cummax cummin rolling expanding ewm index duplicated": _LAG,
     "groupby": replace(_LAG, gaps=Gaps.IGNORES),
-    "ffill bfill interpolate": replace(_LAG, gaps=Gaps.HANDLES),
+    "ffill bfill interpolate": FILL_FROM_NEIGHBOURS,
     # Of dates, text and categories.
     "dt year quarter month day hour minute second weekday dayofweek day_of_week dayofyear days total_seconds": LOOKUP,
     "date day_name month_name strftime normalize to_period is_month_start is_month_end": LOOKUP,
@@ -214,6 +223,14 @@ _FUNCTIONS = {
     **_by_identity(patsy.builtins, _FORMULA),
     **_by_identity(BUILTINS, _FORMULA),
 }
+
+
+_GAP_WORDS = {name for name, function in (_by_name(_NUMPY) | METHODS).items() if function.gaps is Gaps.HANDLES}
+
+
+def mentions_gaps(value: Any) -> bool:
+    """Whether a function's own code calls something that finds or fills missing values."""
+    return isinstance(value, FunctionType) and not _GAP_WORDS.isdisjoint(value.__code__.co_names)
 
 
 def listed(value: Any) -> Function | None:

@@ -7,6 +7,7 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from logitchoice.design.expressions import Expression, Node
 from logitchoice.design.functions import Reach
@@ -23,17 +24,24 @@ class Use(NamedTuple):
 
 
 class Program(NamedTuple):
-    """It reads ``__column__(i)`` for ``uses[i]``, ``__values__[text]`` and ``__stateful__[i]``."""
+    """It reads ``__column__(i)`` for ``uses[i]``, ``__values__[text]``, ``__stateful__[i]`` and `HELPERS`."""
 
     code: CodeType
     uses: list[Use]
 
 
-def widened(values: Any, dtype: str) -> Any:
+def _widened(values: Any, dtype: str) -> Any:
     """Integers as a type in which they do not overflow, and anything else as it is."""
     kind = getattr(getattr(values, "dtype", None), "kind", None)
     fits = kind == "i" or (kind == "u" and (values.dtype.itemsize < 8 or dtype == "float64"))
     return values.astype(dtype) if fits and np.ndim(values) and values.dtype != dtype else values
+
+
+def _doubled(values: Any) -> Any:
+    return values.astype(float) if isinstance(values, pd.Series) else np.asarray(values, float)
+
+
+HELPERS = {"__widened__": _widened, "__doubled__": _doubled}
 
 
 def stateful_calls(expression: Expression) -> list[Node]:
@@ -59,11 +67,12 @@ def _item(name: str, key: Any) -> ast.expr:
 class _Rewriter:
     """Makes a changed copy of the tree."""
 
-    def __init__(self, expression: Expression) -> None:
-        self.expression = expression
+    def __init__(self, expression: Expression, smooth: bool) -> None:
+        self.expression, self.smooth = expression, smooth
         self.uses: list[Use] = []
         self.replacements: dict[ast.AST, ast.expr] = {}
         self.widenings: dict[ast.AST, str] = {}
+        self.casts: dict[ast.AST, ast.expr] = {}  # those to be made in double precision, and their operands
         self._plan(expression.root, Use(None), integral=False)
         for number, node in enumerate(stateful_calls(expression)):
             assert isinstance(node.syntax, ast.Call)
@@ -76,6 +85,8 @@ class _Rewriter:
             return
         function, unknown = node.function, node.function.reach is Reach.UNKNOWN
         integral = integral or function.integral
+        if self.smooth and function.narrows and not use.in_step:
+            self.casts[node.syntax] = node.operands[0].syntax
         use = Use(None, use.in_step or node.is_step, use.in_unknown or unknown, self._is_arithmetic(node))
         for inner in (*node.operands, *node.settings):
             self._plan(inner, use, integral)
@@ -101,15 +112,17 @@ class _Rewriter:
             new: Any = self.replacements[syntax]
         elif text in self.expression.reader.outlines:
             new = _item("__values__", text)
+        elif syntax in self.casts:
+            new = _call("__doubled__", self.copy(self.casts[syntax]))
         else:
             new = type(syntax)(**{field: self.copy(value) for field, value in ast.iter_fields(syntax)})
         return _call("__widened__", new, ast.Constant(self.widenings[syntax])) if syntax in self.widenings else new
 
 
 @lru_cache(maxsize=1024)
-def program(expression: Expression, syntax: ast.expr) -> Program:
-    """A piece of an expression, or all of it, ready to evaluate."""
-    rewriter = _Rewriter(expression)
+def program(expression: Expression, syntax: ast.expr, smooth: bool) -> Program:
+    """A piece of an expression, or all of it, ready to evaluate. With ``smooth``, only steps lose any digits."""
+    rewriter = _Rewriter(expression, smooth)
     try:
         tree = ast.fix_missing_locations(ast.Expression(rewriter.copy(syntax)))
         return Program(compile(tree, "<formula>", "eval"), rewriter.uses)

@@ -15,6 +15,11 @@ _SHRINKING = 16
 _ROUNDS = 5
 _AGREEMENT = 1e-3  # between two one-sided quotients; their mean is then good to about its square
 _ROUNDING = 8 * np.finfo(float).eps
+_BEYOND_ROUNDING = 1e-10  # a relative change that no smooth function loses whole by one shrinking of the step
+
+# The step below, as a share of that above. With equal ones, the two sides of a cube root would agree at zero, and
+# those of a rounded function would often do so by chance.
+_BELOW = 0.618034
 
 
 class Slopes(NamedTuple):
@@ -53,7 +58,7 @@ class _Differences:
 
     def quotients(self, rows: Array, step: Array) -> Array:
         """(2, width, rows): from above, and from below."""
-        return np.stack([self._quotients(rows, step), self._quotients(rows, -step)])
+        return np.stack([self._quotients(rows, step), self._quotients(rows, -_BELOW * step)])
 
 
 def _finite_sizes(values: Array) -> Array:
@@ -64,12 +69,18 @@ def _agree(first: Array, second: Array, size: Array) -> Array:
     return (np.abs(first - second) <= _AGREEMENT * size).all(axis=0) & np.isfinite(first + second).all(axis=0)
 
 
+def _lost(rises: Array, sides: Array, centre: Array) -> Array:
+    """Rows where a slope on both sides has vanished with a shorter step, as it does in a function that rounds."""
+    was_sloped = (np.abs(rises) > _BEYOND_ROUNDING * np.abs(centre)).all(axis=0) & (rises[0] * rises[1] > 0)
+    return (was_sloped & (sides == 0).all(axis=0)).any(axis=0)
+
+
 def _shortest_step(factor: Factor, name: Any, x: Array) -> Array:
     """A step that is not lost in rounding. Comparisons are made at the precision of the fit."""
     fitted = factor.types.get(name)
     compares = any(node.is_step for node in factor.expression.root.walk())
     precision = fitted.precision if fitted and compares else None
-    return 4 * np.finfo(precision or float).eps * np.abs(x)
+    return 8 * np.finfo(precision or float).eps * np.abs(x)
 
 
 def _slopes(factor: Factor, table: Table, name: Any, spread: float) -> Slopes:
@@ -90,8 +101,9 @@ def _slopes(factor: Factor, table: Table, name: Any, spread: float) -> Slopes:
     settled = np.full(sides.shape, np.nan)  # each side's quotient, once a shorter step has left it as it was
     # At first, a slope that is all rounding counts as agreement. Later that would hide a kink.
     noise = _ROUNDING * np.abs(differences.centre[:, rows]) / step / _AGREEMENT
+    has_none = np.zeros(len(table), bool)
     for number in range(_ROUNDS + 1):
-        found[:, rows] = sides[0] / 2 + sides[1] / 2
+        found[:, rows] = (_BELOW * sides[0] + sides[1]) / (1 + _BELOW)  # These weights cancel the curvature.
         apart = ~_agree(sides[0], sides[1], sizes.max(axis=0) + (0 if number else noise))
         rows, x, step, shortest = rows[apart], x[apart], step[apart], shortest[apart]
         sides, sizes, settled = (values[..., apart] for values in (sides, sizes, settled))
@@ -101,6 +113,7 @@ def _slopes(factor: Factor, table: Table, name: Any, spread: float) -> Slopes:
         shorter = np.maximum(np.minimum(step / _SHRINKING, np.where(x == 0, np.inf, 1e-4 * np.abs(x))), shortest)
         before, sides = sides, differences.quotients(rows, shorter)
         sizes = np.maximum(sizes, _finite_sizes(sides))
+        has_none[rows] |= _lost(before * step, sides, differences.centre[:, rows])
         for side in range(2):
             steady = _agree(sides[side], before[side], sizes[side]) & (shorter < step / 2)
             settled[side] = np.where(steady & np.isnan(settled[side]), sides[side], settled[side])
@@ -109,7 +122,17 @@ def _slopes(factor: Factor, table: Table, name: Any, spread: float) -> Slopes:
     above, below = ~np.isnan(settled).any(axis=1)
     found[:, rows] = np.where(above == below, np.nan, np.where(above, settled[0], settled[1]))
     at_jump[rows] = (above != below) & np.isfinite(sides).all(axis=(0, 1))
+    found[:, has_none] = np.nan
     return Slopes(found, at_jump)
+
+
+def spread_of(values: Array) -> float:
+    """By how much a column's values differ. The quartiles ignore an extreme one, which would swamp the others."""
+    if not len(values):
+        return 1.0
+    values = np.sort(values)
+    quartiles = values[3 * len(values) // 4] - values[len(values) // 4]
+    return float(quartiles or values.std() or np.abs(values).max() or 1.0)
 
 
 def slopes(factor: Factor, table: Table, name: Any, spread: float) -> Slopes:

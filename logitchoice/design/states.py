@@ -5,7 +5,7 @@ The values are the roundest that will do, so that they are no row's own.
 """
 
 import ast
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ from logitchoice.exceptions import LogitChoiceError
 from logitchoice.partitions import Partitions
 
 _MOST_KEPT = 50  # A column of labels with more is looked at again when its effects are asked for.
+_OTHER_WORDS = ("(other)", "{other}")  # One sorts before any word, and one after.
 
 
 class _Gate(NamedTuple):
@@ -79,18 +80,32 @@ def _python_values(column: Column, rows: Array) -> list[Any]:
     return [None if missing else value for value, missing in zip(values, picked.missing, strict=True)]
 
 
+def _combined(keys: Sequence[Array]) -> Array:
+    """A code for each combination of the keys, in order of appearance."""
+    codes = pd.factorize(keys[0])[0]
+    for key in keys[1:]:
+        codes = pd.factorize(codes * (key.max() + 1) + key)[0]
+    return codes
+
+
+def _alone(name: Any, column: Column) -> Table:
+    return Table(pd.DataFrame(index=range(len(column.values))), replaced={name: column})
+
+
+def step_codes(design: Design, name: Any, column: Column) -> Array:
+    """Which step each value of a column is on, numbered in order of appearance."""
+    return _combined([gate.codes(_alone(name, column))[0] for gate in _gates(design, name)])
+
+
 def _examples(gates: Sequence[_Gate], name: Any, most: int, table: Table) -> list[Any] | None:
     """A value on each step that these rows reach, or each of their labels. None if there are too many steps."""
     if not len(table):
         return []
     column = table[name]
     if column.labels is None:
-        keys = [gate.codes(table)[0] for gate in gates]
+        state = _combined([gate.codes(table)[0] for gate in gates])
     else:
-        keys = [column.values, *([] if column.missing is None else [column.missing])]
-    state = pd.factorize(keys[0])[0]
-    for key in keys[1:]:
-        state = pd.factorize(state * (key.max() + 1) + key)[0]
+        state = _combined([column.values, *([] if column.missing is None else [column.missing])])
     if state.max() >= most:
         return None
     rows = np.empty(state.max() + 1, np.intp)
@@ -107,8 +122,7 @@ def _rounded(value: Any) -> list[Any]:
 
 def _steps_at(gates: Sequence[_Gate], name: Any, values: Sequence[Any]) -> list[tuple[Any, ...]]:
     """What each gate is at each of these values."""
-    column = read_column(pd.Series(values, dtype=object), name)
-    table = Table(pd.DataFrame(index=range(len(values))), replaced={name: column})
+    table = _alone(name, read_column(pd.Series(values, dtype=object), name))
     found = (gate.codes(table) for gate in gates)
     return list(zip(*([labels[code] for code in codes] for codes, labels in found), strict=True))
 
@@ -169,7 +183,8 @@ def states_among(design: Design, name: Any, values: Sequence[Any]) -> tuple[Stat
     counts = [len(set(each)) for each in zip(*steps, strict=True)]
     scores = [gate for gate, count in zip(gates, counts, strict=True) if count > 2 and not gate.is_categorical]
     is_text = any(isinstance(value, str) for value in values)  # Files of format 1 do not say.
-    if scores and (is_text or holds_labels(design, name)):
+    is_date = any(factor.types[name].kind == "time" for factor in design.factors_using(name))
+    if scores and (is_text or holds_labels(design, name)) and not is_date:
         return as_states(name, _in_order(design, name, values))
     if len(steps) < 2 or any(gate.node.shape(name) is not Shape.STEPS for gate in scores):
         return ()
@@ -208,16 +223,36 @@ def learn_states(design: Design, tables: Partitions) -> dict[Any, tuple[State, .
     }
 
 
+def saved_states(design: Design) -> dict[Any, tuple[State, ...]]:
+    """Those that a file may hold. A chooser's label or date, unlike a round number, could be one person's own."""
+    personal = {name for name in design.states if name in design.case_level and holds_labels(design, name)}
+    return {name: states for name, states in design.states.items() if name not in personal}
+
+
+def _is_in_domain(factors: Sequence[Factor], name: Any, value: Any) -> bool:
+    table = _alone(name, read_column(pd.Series([value, value]), name))
+    try:
+        return all(np.isfinite(factor.values(table)).all() for factor in factors if factor.columns == (name,))
+    except LogitChoiceError:
+        return False
+
+
 def written_values(design: Design, name: Any) -> list[Any]:
     """Where there are no data: the values that the terms themselves mention, and some on either side of each."""
     factors = design.factors_using(name)
+    fitted = factors[0].types[name]
+    if fitted.categories is not None or fitted.kind == "flag":
+        return list(fitted.categories or (False, True))
+    if fitted.kind == "time":
+        return []
     nodes = (node for factor in factors for node in ast.walk(factor.expression.code.root))
-    written: Iterable[Any] = [
-        *(node.value for node in nodes if isinstance(node, ast.Constant)),
-        *(value for factor in factors for value in factor.environment.values()),
-    ]
+    written: list[Any] = [node.value for node in nodes if isinstance(node, ast.Constant)]
+    for value in (value for factor in factors for value in factor.environment.values()):
+        written += list(value) if isinstance(value, list | tuple | set | dict) else [value]
     words = [value for value in written if isinstance(value, str) and value != name]
     numbers = [float(value) for value in written if isinstance(value, int | float)]
     if words and (holds_labels(design, name) or not numbers):
-        return [*words, "(other)"]
-    return [sign * number + move for number in numbers for sign in (1, -1) for move in (0, -1, 1)]
+        values: list[Any] = [*words, *_OTHER_WORDS]
+    else:
+        values = [sign * number + move for number in numbers for sign in (1, -1) for move in (0, -1, 1)]
+    return [value for value in dict.fromkeys(values) if _is_in_domain(factors, name, value)]

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from logitchoice import limits
@@ -13,9 +14,12 @@ from logitchoice.design.dtypes import ColumnType
 from logitchoice.design.factors import Factor
 from logitchoice.design.labels import local_levels, merge_levels, refuse_disguised_numbers, refuse_near_twins
 from logitchoice.design.pointwise import is_pointwise
+from logitchoice.design.slopes import slopes, spread_of
 from logitchoice.design.transforms import Categorised
 from logitchoice.exceptions import DataError, FormulaError, listing, shown
 from logitchoice.partitions import Partitions
+
+_ROWS_FOR_ROUNDING = 1_000
 
 
 class _Survey(NamedTuple):
@@ -95,13 +99,33 @@ def fitted_to(factor: Factor, tables: Partitions) -> Factor:
     return fitted
 
 
+def _rounding_error(factor: Factor, table: Table) -> float:
+    """The error of its narrow floats, carried through the factor, beside the size of its values."""
+    errors = {
+        name: float(np.finfo(fitted.precision or float).eps)
+        for name, fitted in factor.types.items()
+        if fitted.rounded and not factor.shape(name).is_flat
+    }
+    if not errors or factor.bare or not factor.pointwise or not len(table):
+        return max(errors.values(), default=0.0)
+    table = table.take(np.arange(0, len(table), len(table) // _ROWS_FOR_ROUNDING + 1))
+    sizes, carried = np.linalg.norm(factor.values(table), axis=1), 0.0
+    for name, error in errors.items():
+        x = table[name].numbers(name, "a variable")
+        changes = slopes(factor, table, name, spread_of(x[np.isfinite(x)])).values * x * error
+        carried += np.linalg.norm(np.nan_to_num(changes), axis=1)
+    relative = carried / np.where(sizes > 0, sizes, np.inf)
+    return float(max(*errors.values(), *np.nan_to_num(relative)))
+
+
 def learn_factor(factor: Factor, tables: Partitions) -> tuple[Factor, Any]:
     """The factor, `fitted_to` the data and with its levels found; and the contrast that it asks for."""
     factor = fitted_to(factor, tables)
     surveys = [survey for survey in tables.gather(partial(_survey, factor)) if survey]
     first = surveys[0]
     if first.levels is None:
-        return replace(factor, width=first.width), None
+        error = max(tables.gather(partial(_rounding_error, factor)))
+        return replace(factor, width=first.width, rounding_error=error), None
     levels = merge_levels(survey.levels for survey in surveys if survey.levels)
     if first.box is None:
         refuse_disguised_numbers(factor.code, first.kind, levels[: limits.FACTOR_LEVELS])

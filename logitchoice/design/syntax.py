@@ -14,7 +14,7 @@ import pandas as pd
 
 from logitchoice.design import functions
 from logitchoice.design.formula import parse_code
-from logitchoice.design.functions import Function, Gaps
+from logitchoice.design.functions import Form, Function, Gaps, Reach
 from logitchoice.design.transforms import BUILTINS
 
 _SCOPES = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -26,6 +26,7 @@ class Value(Enum):
     SCALAR = auto()
     TABLE = auto()
     TRANSFORM = auto()  # a stateful one of the caller's
+    FILLER = auto()  # a function of the caller's that deals with missing values
     OTHER = auto()
 
 
@@ -35,6 +36,8 @@ def outline(value: Any) -> Any:
         return value
     if hasattr(value, "__patsy_stateful_transform__"):
         return Value.TRANSFORM
+    if functions.mentions_gaps(value):
+        return Value.FILLER
     if pd.api.types.is_scalar(value):
         return Value.SCALAR
     return Value.TABLE if pd.api.types.is_list_like(value) and not callable(value) else Value.OTHER
@@ -152,8 +155,7 @@ class Reader:
             keywords.append(callee)
         else:
             function = self._function(called, node)
-        if any(keyword.arg == "fill_value" for keyword in node.keywords):
-            function = replace(function, gaps=Gaps.HANDLES)
+        function = self._given_options(function, positional, {keyword.arg: keyword.value for keyword in node.keywords})
         if called is np.select:  # Its operands come in two lists.
             return self._of_select(function, [*positional, *keywords])
         arguments = [*positional, *keywords]
@@ -163,9 +165,28 @@ class Reader:
         last = len(arguments) if function.operands is None else first + function.operands
         return Call(function, arguments[first:last], [*arguments[:first], *arguments[last:]])
 
+    def _given_options(self, function: Function, positional: list[ast.expr], options: dict[Any, ast.expr]) -> Function:
+        """What a function is when it is called with these arguments."""
+        is_across_columns = "axis" in options or any(isinstance(each, ast.List | ast.Tuple) for each in positional[:1])
+        if function.reach is Reach.COLUMN and is_across_columns:
+            gaps = Gaps.HANDLES if function is functions.NAN_SUMMARY else Gaps.IGNORES
+            return replace(functions.UNKNOWN, gaps=gaps)
+        dtypes = [*(positional[1:2] if function is functions.TO_ARRAY else []), *filter(None, [options.get("dtype")])]
+        if dtypes and function is functions.TO_ARRAY:
+            function = _cast(self.code.written(dtypes[0]).lower())
+        elif function.reach is Reach.ROW and options.keys() & {"dtype", "downcast"}:
+            function = replace(function, form=Form.UNKNOWN, reach=Reach.UNKNOWN)
+        if function.gaps is not Gaps.IGNORES and options.keys() & {"method", "limit"}:
+            return functions.FILL_FROM_NEIGHBOURS
+        if function.learned and "degree" in options and self.code.written(options["degree"]) == "0":
+            return replace(function, form=Form.STAIRS)
+        return replace(function, gaps=Gaps.HANDLES) if options.keys() & {"fill_value", "na", "na_value"} else function
+
     def _function(self, called: Any, node: ast.Call) -> Function:
         if called is Value.TRANSFORM:
             return functions.OWN_TRANSFORM
+        if called is Value.FILLER:
+            return replace(functions.UNKNOWN, gaps=Gaps.HANDLES)
         if called is pd.cut:
             # Given a number of bins, it spaces them over whatever rows it sees.
             bins = [*node.args[1:2], *(keyword.value for keyword in node.keywords if keyword.arg == "bins")]
@@ -177,7 +198,7 @@ class Reader:
     def _of_select(self, function: Function, arguments: list[ast.expr]) -> Call:
         match arguments:
             case [ast.List(elts=conditions), ast.List(elts=choices), *default]:
-                return Call(replace(function, form=functions.Form.CURVE), [*conditions, *choices, *default], [])
+                return Call(replace(function, form=Form.CURVE), [*conditions, *choices, *default], [])
         return Call(functions.UNKNOWN, arguments, [])
 
     def _method(self, name: str, owner: ast.expr, arguments: list[ast.expr]) -> Function:
@@ -196,7 +217,7 @@ class Reader:
 
 def _cast(dtype: str) -> Function:
     if "float" in dtype or "double" in dtype:
-        return replace(functions.SUM, operands=1)
+        return functions.TO_FLOAT
     if "int" in dtype:
         return replace(functions.STAIRS, operands=1)
     if any(word in dtype for word in ("bool", "str", "category")):

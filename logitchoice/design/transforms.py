@@ -9,6 +9,8 @@ import patsy
 import patsy.builtins
 from patsy import mgcv_cubic_splines, splines
 
+_HAIR = 1e-4  # of a spline's range
+
 
 @dataclass(frozen=True)
 class Categorised:
@@ -58,7 +60,19 @@ class _Portable:
 
 
 class BS(_Portable, splines.BS):
-    """patsy's ``bs``."""
+    """patsy's ``bs``, continued in a straight line for a hair beyond its outer knots.
+
+    Knots that were learned in single precision can lie just inside the same values in double.
+    """
+
+    def transform(self, x: Any, *settings: Any, **named: Any) -> Any:
+        low, high = self._all_knots[[0, -1]]
+        values = np.asarray(x, float)
+        inside = values.clip(low, high)
+        if not 0 < np.nanmax(np.abs(values - inside), initial=0) <= _HAIR * (high - low):
+            return super().transform(x, *settings, **named)
+        mirrored = super().transform(2 * inside - values, *settings, **named)
+        return 2 * super().transform(inside, *settings, **named) - mirrored
 
 
 class CR(_Portable, mgcv_cubic_splines.CR):

@@ -17,7 +17,7 @@ from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.population import Population
 from logitchoice.likelihoods.substitution import Rates, add_slopes
 from logitchoice.parallel import add, total
-from logitchoice.postestimation.editing import Edits, View, columns_of, edited, with_one_more, with_value
+from logitchoice.postestimation.editing import Edits, View, columns_of, edited, one_unit_apart, with_value
 from logitchoice.postestimation.levels import LevelShifts, level_shifts
 from logitchoice.postestimation.scenarios import Sums, batch_sum, mean
 from logitchoice.postestimation.variables import Move, constant_slopes
@@ -63,7 +63,8 @@ def two_sides(view: View, move: Move, method: str) -> Sides:
         lower, upper = (view.edits(with_value(table, name, level), name) for level in move.levels)
         return upper, lower, ones
     if move.by_unit:
-        return view.edits(with_one_more(table, name), name), view.edits(table, name), ones
+        lower, upper = (view.edits(end, name) for end in one_unit_apart(view.design, table, name))
+        return upper, lower, ones
     slopes = _slopes(view, move, method)
     step = _step_lengths(view, move, slopes, method)
     upper, lower = {}, {}

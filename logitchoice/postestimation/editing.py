@@ -1,6 +1,6 @@
 """Changing a data column and carrying the change through every term that uses it, one block at a time."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -26,14 +26,26 @@ def constant_column(name: Any, value: Any, size: int) -> Column:
     return read_column(pd.Series([value]), name).take(np.zeros(size, np.intp))
 
 
+def as_in(column: Column, values: Sequence[Any]) -> pd.Series:
+    """Values for a column, in its order if it declares one. The terms of a file of format 1 do not remember that."""
+    if column.kind == "ordered" and column.labels is not None and set(values) <= {None, *column.labels}:
+        return pd.Series(pd.Categorical(values, column.labels, ordered=True))
+    return pd.Series(values)
+
+
 def with_value(table: Table, name: Any, value: Any) -> Table:
-    return table.replacing(name, constant_column(name, value, len(table)))
+    values = as_in(table.whole(name), [value]) if name in table.frame.columns else pd.Series([value])
+    return table.replacing(name, read_column(values, name).take(np.zeros(len(table), np.intp)))
 
 
-def with_one_more(table: Table, name: Any) -> Table:
+def one_unit_apart(design: Design, table: Table, name: Any) -> tuple[Table, Table]:
+    """The data as they are and with one more of a column. At the end of a spline, the unit is the last one."""
     column = table[name]
-    values = column.numbers(name, "a variable") + 1
-    return table.replacing(name, replace(column, kind="number", values=values, labels=None))
+    values = column.numbers(name, "a variable")
+    last = min((factor.last_knot(name) for factor in design.factors_using(name)), default=np.inf)
+    ends = np.minimum(values, last - 1), np.minimum(values + 1, last)
+    lower, upper = (table.replacing(name, replace(column, kind="number", values=end, labels=None)) for end in ends)
+    return lower, upper
 
 
 def encode_part(design: Design, part: str, table: Table, name: Any, outside: Array | None = None) -> Edit:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from logitchoice._typing import Array
@@ -38,16 +39,27 @@ def _occasions(sample: Sample, traits: list[Any]) -> Array:
     return sample.first if changes else people
 
 
+def _group_sizes(sample: Sample) -> Array:
+    sizes = np.empty(len(sample.first))
+    for block in sample.blocks:
+        sizes[block.cases] = block.trials
+    return sizes
+
+
 def market(design: Design, sample: Sample, products: Any, label: Any, no_choice: bool) -> pd.DataFrame:
     roles, frame = design.roles, sample.table.frame
     if not roles.long:
         raise LogitChoiceError("A market needs a model of the alternatives' attributes, fitted on long data.")
     table = _products(design, products, label, no_choice)
     traits = [name for name in design.case_level if name not in table.columns]
-    others = [name for name in (*roles.keys, *named(roles.weights, roles.freq_weights)) if name not in table.columns]
+    amounts = named(roles.weights, roles.freq_weights, roles.trials)
+    others = [name for name in (*roles.keys, *amounts) if name not in table.columns]
     people = frame[[name for name in dict.fromkeys([*others, *traits]) if name in frame.columns]]
     table[roles.alt or DEFAULT_ALT] = table[label]
-    crossed = people.iloc[_occasions(sample, traits)].merge(table, how="cross")
+    people = people.iloc[sample.first if design.grouped else _occasions(sample, traits)]
+    if design.grouped and roles.trials is None:  # A group's size is the sum of its counts.
+        people = people.assign(**{design.outcome[0].columns[0]: _group_sizes(sample) / len(table)})
+    crossed = people.merge(table, how="cross")
     defaults = {**dict.fromkeys(named(roles.available), 1), **dict.fromkeys(roles.offset_columns, 0.0)}
     for name, value in defaults.items():
         crossed[name] = crossed[name].fillna(value) if name in crossed.columns else value

@@ -10,8 +10,8 @@ from logitchoice._typing import Array
 from logitchoice.design.columns import Blend, Column, Table, read_column
 from logitchoice.design.design import Design
 from logitchoice.design.sample import DEFAULT_ALT, Sample, new_sample
-from logitchoice.design.states import holds_labels
-from logitchoice.postestimation.editing import View
+from logitchoice.design.states import holds_labels, step_codes
+from logitchoice.postestimation.editing import View, as_in
 from logitchoice.postestimation.variables import steps_of
 
 
@@ -42,6 +42,16 @@ def _coded(column: Column, rows: Array, base: list[Any]) -> tuple[Array, list[An
     return coded, [*levels, *[None] * (len(used) < len(rows))]
 
 
+def _coded_by_step(design: Design, name: Any, column: Column, rows: Array, base: Any) -> tuple[Array, list[Any]]:
+    """The same for a number that enters by steps, with one of its values standing for each."""
+    values = column.take(rows).numbers(name, "a variable")
+    values = np.r_[base, values if column.missing is None else np.where(column.missing[rows], np.nan, values)]
+    steps = step_codes(design, name, read_column(pd.Series(values), name))
+    coded = np.zeros(len(column.values), np.intp)
+    coded[rows] = steps[1:]
+    return coded, values[np.unique(steps, return_index=True)[1]].tolist()
+
+
 def _shares(codes: Array, count: int, weights: Array, statistic: str) -> Array:
     """The statistic of each level's dummy. The base takes what is left."""
     shares = np.bincount(codes, weights, count) / weights.sum()
@@ -67,7 +77,7 @@ def _stacked(views: list[View]) -> tuple[Table, Array, Array, Array]:
 
 
 def typical_view(design: Design, views: list[View], sample: Sample, statistic: str) -> View:
-    """Numbers at their statistic, and labels blended by that of their dummies; attributes, by alternative."""
+    """Numbers at their statistic, and labels and steps blended by that of their dummies; attributes, by alternative."""
     roles, (table, weights, alts, speakers) = design.roles, _stacked(views)
     present = np.unique(alts) if roles.long else np.zeros(1, int)
 
@@ -83,16 +93,19 @@ def typical_view(design: Design, views: list[View], sample: Sample, statistic: s
         column, picks = table[name], rows_for(name)
         if name == roles.alt:
             continue
-        if not _has_levels(design, name, column):
+        base = [step.value for step in steps_of(design, name, sample)[:1]] if design.factors_using(name) else []
+        if _has_levels(design, name, column):
+            codes, levels = _coded(column, np.concatenate(picks), base)
+        elif base:
+            codes, levels = _coded_by_step(design, name, column, np.concatenate(picks), base[0])
+        else:
             # A column of ones is the constant, which is not a variable to set to zero.
             own = "median" if name in design.constant_columns else statistic
             frame[name] = [_typical_number(name, column.take(rows), weights[rows], own) for rows in picks]
             continue
-        base = [step.value for step in steps_of(design, name, sample)[:1]]
-        codes, levels = _coded(column, np.concatenate(picks), base)
         shares = np.array([_shares(codes[rows], len(levels), weights[rows], statistic) for rows in picks])
-        frame[name] = [levels[code] for code in shares.argmax(axis=1)]
-        blends[name] = Blend(read_column(pd.Series(levels, dtype=object), name), shares)
+        frame[name] = as_in(column, [levels[code] for code in shares.argmax(axis=1)])
+        blends[name] = Blend(read_column(as_in(column, levels), name), shares)
     if roles.long:
         frame[roles.alt or DEFAULT_ALT] = [sample.alternatives[alt] for alt in present]
     typical = new_sample(

@@ -14,7 +14,7 @@ from logitchoice.design.design import Design, State
 from logitchoice.design.expressions import Shape
 from logitchoice.design.factors import Factor
 from logitchoice.design.sample import Sample, require_pointwise
-from logitchoice.design.slopes import slopes
+from logitchoice.design.slopes import slopes, spread_of
 from logitchoice.exceptions import LogitChoiceError, one_or_many, shown
 from logitchoice.partitions import InMemory
 from logitchoice.postestimation.scenarios import model_variables, require_variable
@@ -59,6 +59,8 @@ def steps_of(design: Design, name: Any, sample: Sample | None) -> Sequence[State
             return states.as_states(name, [base, *levels])
     if name in design.states or not states.may_have_steps(design, name):
         return design.states.get(name, ())
+    if sample is not None and sample.table.whole(name).kind == "ordered" and not states.holds_labels(design, name):
+        return states.as_states(name, sample.inside[name].levels())  # A file of format 1 does not know their order.
     if sample is not None:
         return states.states_in(design, name, InMemory(sample.inside), limits.FACTOR_LEVELS) or ()
     written = states.written_values(design, name)
@@ -85,12 +87,8 @@ def moves_of(design: Design, name: Any, sample: Sample | None, dummy: bool = Fal
     rows = sample.rows if column.missing is None else sample.rows[~column.missing[sample.rows]]
     if dummy and np.isin(column.take(rows).numbers(name, "a dummy"), (0, 1)).all():
         return [_as_dummy(move)]
-    values = np.sort(column.take(rows[:: len(rows) // _VALUES_FOR_SPREAD + 1]).numbers(name, "a variable"))
-    if not len(values):
-        return [move]
-    # The quartiles ignore an extreme value, which would make the step too long for all the others.
-    spread = values[3 * len(values) // 4] - values[len(values) // 4] or values.std() or np.abs(values).max() or 1.0
-    return [replace(move, spread=float(spread))]
+    values = column.take(rows[:: len(rows) // _VALUES_FOR_SPREAD + 1]).numbers(name, "a variable")
+    return [replace(move, spread=spread_of(values))]
 
 
 def moves(design: Design, sample: Sample | None, variables: Any = None, dummy: bool = False) -> list[Move]:
@@ -122,6 +120,8 @@ def _has_derivative(design: Design, move: Move, tables: Iterable[Table], at_zero
     factors = [factor for factor in design.factors_using(name) if factor.shape(name) is not Shape.LINEAR]
     if utility_shape(design, name).is_flat or any(not f.levels and f.expression.root.rounds(name) for f in factors):
         return False
+    # A step that is a factor of its own adds nothing to a derivative, whichever side of it a row is on.
+    factors = [factor for factor in factors if not factor.shape(name).is_flat]
     is_offset = name in design.roles.offset_columns
     # Only its slopes can tell whether an unknown function is flat.
     may_be_flat = not is_offset and all(

@@ -16,14 +16,15 @@ from logitchoice.design.design import Design
 from logitchoice.design.expressions import Shape
 from logitchoice.design.sample import Sample
 from logitchoice.design.specification import BINARY
+from logitchoice.design.states import holds_labels
 from logitchoice.exceptions import DataError, LogitChoiceError, listing, one_or_many, require_option, shown, warn
 from logitchoice.postestimation.derived import Derived, stacked_index
 from logitchoice.postestimation.editing import (
     Edits,
     constant_column,
     encode_part,
+    one_unit_apart,
     part_slopes,
-    with_one_more,
     with_value,
 )
 from logitchoice.postestimation.inference import critical_value, z_values
@@ -100,7 +101,7 @@ def _changes(design: Design, move: Move, table: Table) -> Edits:
         if move.is_derivative:
             changes[part] = part_slopes(design, part, table, name, None, move.spread)
             continue
-        ends = [with_value(table, name, level) for level in move.levels or ()] or [table, with_one_more(table, name)]
+        ends = [with_value(table, name, level) for level in move.levels or ()] or one_unit_apart(design, table, name)
         (which, lower), (_, upper) = (encode_part(design, part, end, name) for end in ends)
         changes[part] = which, upper - lower
     return changes
@@ -119,6 +120,8 @@ def _any_value(design: Design, move: Move, setting: Mapping[Any, Any], sample: S
     name = move.variable
     if move.is_derivative and utility_shape(design, name) in (Shape.LINEAR, Shape.LINEAR_WITH_STEPS):
         return _ANYWHERE
+    if sample is None and holds_labels(design, name):
+        raise LogitChoiceError(f"The saved model does not hold the values of {shown(name)}. Pass them in data=.")
     if sample is None:
         raise _depends_on(name, [name])
     column = sample.inside[name]

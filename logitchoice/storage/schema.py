@@ -13,6 +13,7 @@ from logitchoice.design.encoder import DesignColumn, Encoder
 from logitchoice.design.factors import Factor
 from logitchoice.design.learning import Census
 from logitchoice.design.specification import Roles
+from logitchoice.design.states import saved_states
 from logitchoice.estimation.covariance import Covariance
 from logitchoice.estimation.layout import Solution
 from logitchoice.exceptions import LogitChoiceError, listing, shown
@@ -142,7 +143,7 @@ def dump_design(design: Design) -> dict[str, Any]:
             ("formula", "outcome_levels", "alternatives", "base", "outside_constant", "case_level", "constant_columns"),
         ),
         "roles": _record(design.roles, _ROLES),
-        "states": [[name, [list(state) for state in states]] for name, states in design.states.items()],
+        "states": [[name, [list(state) for state in states]] for name, states in saved_states(design).items()],
         "outcome": [_dump_factor(factor) for factor in design.outcome],
         "parts": {
             name: {

@@ -107,6 +107,38 @@ def test_a_stratum_of_one_psu():
     same_fit(*map(fit, certain))
 
 
+def test_a_subpopulation_in_one_psu_is_refused():
+    frame = women()
+    inside = (frame.stratum == 0) & (frame.psu == 1)
+    for rows, subset in (frame, inside), (frame.assign(w=frame.w * inside), None):
+        with pytest.raises(lc.DataError, match="lies in one PSU.*Widen"):
+            fit(rows, subset=subset)
+    assert (fit(frame, None, inside).bse > 0.01).all()
+
+
+@pytest.mark.parametrize("occupied", [2, 3])
+def test_no_more_occupied_psus_than_parameters_are_few_clusters(occupied):
+    frame = women()
+    with pytest.warns(UserWarning, match=f"only {occupied} PSUs with a case in use for 3 parameters"):
+        results = fit(frame, subset=(frame.stratum == 0) & (frame.psu < occupied))
+    assert results.df_resid_inference == occupied - 1
+    close(results.pvalues, 2 * stats.t(occupied - 1).sf(np.abs(results.tvalues)))
+
+
+def test_the_designs_degrees_of_freedom_are_only_ever_lowered():
+    frame = women()
+    assert fit(frame, subset=(frame.stratum == 0) & (frame.psu < 4)).df_resid_inference == 6 - 1
+    pairs = frame.assign(stratum=frame.stratum % 2, psu=frame.psu % 2, psus=10)
+    with pytest.warns(UserWarning, match="only 4 PSUs"):
+        assert fit(pairs, formula=f"{FORMULA} + education").df_resid_inference == 4 - 2
+
+
+def test_repeats_count_as_occupied_psus():
+    frame = pd.DataFrame({"y": [0.25, 0.5], "x": [-1, 2], "f": [9, 5], "w": 1, "stratum": 0, "trials": 4})
+    results = fit(frame, {"strata": "stratum"}, formula="y ~ x", freq_weights="f", trials="trials")
+    assert results.df_resid_inference == 14 - 1
+
+
 @pytest.mark.parametrize("psus, message", [
     (lambda f: f.psus - 5, "below the number of PSUs sampled in the strata 0\\."),
     (lambda f: f.psus + f.psu, "varies within"),

@@ -52,8 +52,9 @@ class Meat(NamedTuple):
     """The middle of a sandwich."""
 
     products: Array
-    clusters: float = 0
+    clusters: float = 0  # those with a case in use
     strata: int = 0  # of a survey, those with a case in use
+    sampled: float = 0  # all the PSUs of those strata
 
 
 def matrix_root(matrix: Array) -> Array:
@@ -169,7 +170,8 @@ def _moments(sums: Array, strata: Array, repeats: Array | float, factors: Array)
     totals = np.zeros((len(factors), sums.shape[1]))
     np.add.at(totals, strata, sums)
     products = (sums.T * (factors[strata] / repeats)) @ sums
-    return _Moments(products, totals, np.bincount(strata, minlength=len(factors)))
+    present = np.bincount(strata, np.broadcast_to(repeats, len(strata)), len(factors))
+    return _Moments(products, totals, present)
 
 
 def _unit_moments(scores: Scores, basis: Array, clusters: Clusters, factors: Array, sample: Sample) -> _Moments | None:
@@ -207,7 +209,7 @@ def survey_products(pieces: Partitions, scores: Scores, basis: Array, clusters: 
     _require_estimable(clusters.survey[used])
     totals = moments.totals[used]
     products = moments.products - (totals.T * (factors[used] / sampled[used])) @ totals
-    return Meat(products, float(sampled[used].sum()), int(used.sum()))
+    return Meat(products, float(moments.present.sum()), int(used.sum()), float(sampled[used].sum()))
 
 
 def robust_root(root: Array, products: Array, cov_type: str) -> Array:

@@ -70,7 +70,14 @@ class Request:
         """The sum of outer products of some scores, as this covariance forms and corrects it."""
         correction = self.options.get("use_correction", True)
         if self.clusters is not None and self.clusters.survey is not None:
-            return survey_products(likelihood.blocks.pieces, scores, basis, self.clusters, bool(correction))
+            meat = survey_products(likelihood.blocks.pieces, scores, basis, self.clusters, bool(correction))
+            if meat.clusters < 2:
+                # The scores sum to zero at the estimates, so the one PSU's total is as empty as the others'.
+                raise DataError(
+                    "Every case in use lies in one PSU, so the design cannot show how the estimates vary between "
+                    "PSUs. Widen the subpopulation; or, to describe that PSU alone, fit without cov_kwds."
+                )
+            return meat
         meat, n = self._uncorrected(likelihood, scores, basis), self.model._census.n_cases
         factor = n / self._residual_df() if self.type == "HC1" else 1.0
         if self.clusters is not None:
@@ -106,20 +113,20 @@ class Request:
     def _clustered(self, root: Array, meat: Meat) -> Covariance:
         groups = self.options.get("groups")
         by = f" by {groups}" if groups is not None and np.ndim(groups) == 0 else ""
+        df, description = np.inf, f"clustered{by} ({numbers.count(meat.clusters)} clusters)"
         if meat.strata:
-            df = meat.clusters - meat.strata
+            df = meat.sampled - meat.strata
             strata = "1 stratum" if meat.strata == 1 else f"{numbers.count(meat.strata)} strata"
             fpc = ", fpc" if "fpc" in self.options else ""
-            description = f"survey design{by} ({counted(meat.clusters, 'PSU')}, {strata}{fpc})"
-            return Covariance(self.type, root, description, self.options, df)
-        df = np.inf
+            description = f"survey design{by} ({counted(meat.sampled, 'PSU')}, {strata}{fpc})"
         if meat.clusters <= root.shape[1]:
-            df = float(meat.clusters - 1)
+            df = min(df, float(meat.clusters - 1))
+            clusters = "PSUs with a case in use" if meat.strata else "clusters"
             warn(
-                f"There are only {meat.clusters:g} clusters for {root.shape[1]} parameters, so clustered errors are "
+                f"There are only {meat.clusters:g} {clusters} for {root.shape[1]} parameters, so clustered errors are "
                 f"unreliable. Tests use the t distribution, with df = {df:g}."
             )
-        return Covariance(self.type, root, f"clustered{by} ({numbers.count(meat.clusters)} clusters)", self.options, df)
+        return Covariance(self.type, root, description, self.options, df)
 
     def covariance(self, solution: Solution) -> Covariance:
         if self.type == "nonrobust":

@@ -15,7 +15,9 @@ from tests.helpers import close
 PEOPLE = data.people(300).assign(sum=lambda f: f.x + f.z, year=lambda f: 2000 + f.firm / 4)
 PEOPLE["other"] = np.random.default_rng(1).permutation(PEOPLE.y)
 SHUFFLED = PEOPLE.sample(frac=1, random_state=0)
-LONG = data.choices(50, spread=1.0)
+LONG = data.choices(50, spread=1.0).assign(minutes=lambda f: 60 * f.time, both=lambda f: f.time + f.quality)
+NORMALS = {"time": "normal", "quality": "normal"}
+CONSTANTS = {"Intercept": "normal"}
 FEW_DRAWS = {"draws": 32, "draw_type": "halton"}
 
 
@@ -32,16 +34,21 @@ def conditional(terms, frame=LONG, ids=IDS, **options):
 
 
 def mixed(terms, random, ids=PANEL, **options):
-    return lc.MixedLogit.from_formula(f"chosen ~ {terms}", LONG, **ids, random=random, **FEW_DRAWS, **options).fit()
+    return lc.MixedLogit.from_formula(f"chosen ~ {terms}", LONG, **ids, random=random, **(FEW_DRAWS | options)).fit()
 
 
 def nested(terms, nests=NESTS, **options):
     return lc.NestedLogit.from_formula(f"chosen ~ {terms}", data.frame("nested"), **IDS, nests=nests, **options).fit()
 
 
-def latent(terms, membership):
-    frame = data.frame("latent")
-    return lc.LatentClassLogit.from_formula(f"chosen ~ {terms}", frame, **PANEL, membership=membership).fit(n_starts=3)
+def latent(terms, membership="1", frame=None, **options):
+    frame = data.frame("latent") if frame is None else frame
+    model = lc.LatentClassLogit.from_formula(f"chosen ~ {terms}", frame, **PANEL, membership=membership, **options)
+    return model.fit(n_starts=12)
+
+
+def in_money(terms, random=None, **options):
+    return mixed(terms, random, PANEL if random else IDS, wtp_space="cost", **options)
 
 
 def long_form():
@@ -96,6 +103,74 @@ NESTED = {
         mixed("cost + time", {"time": "normal"}, fixed={"time": 0}),
     ),
     "membership": lambda: (latent("cost + time", "income"), latent("cost + time", "1")),
+    "relabelled classes": lambda: (
+        latent("cost + time + quality", fixed={"class2.quality": 0}),
+        latent("cost + time + quality", fixed={"class1.quality": 0, "class1.time": 0}),
+    ),
+    "relabelled membership": lambda: (
+        latent("cost + time + quality", "income", fixed={"membership.class2.income": 1}),
+        latent("cost + time", "income", fixed={"membership.class2.income": -1}),
+    ),
+    "one fixed valuation": lambda: (
+        in_money("cost + time + quality", fixed={"time": 0.5}),
+        conditional("I(cost - 0.5 * time)"),
+    ),
+    "a valuation of zero": lambda: (
+        in_money("cost + time + quality + brand", fixed={"quality": 0}),
+        conditional("cost + time"),
+    ),
+    "a turned lognormal": lambda: (
+        mixed("cost + time", {"cost": "neg_lognormal"}),
+        mixed("I(-cost / 100)", {"I(-cost / 100)": "lognormal"}),
+    ),
+    "a rescaled uniform": lambda: (
+        mixed("cost + time", {"time": "uniform"}),
+        mixed("I(60 * time)", {"I(60 * time)": "uniform"}),
+    ),
+    "a rescaled fixed spread": lambda: (
+        mixed("cost + time", {"time": "normal"}, fixed={"sd.time": 1}),
+        mixed("I(2 * time)", {"I(2 * time)": "normal"}, fixed={"sd.I(2 * time)": 0.5}),
+    ),
+    "censored": lambda: (
+        mixed("cost + time + quality", {"time": "censored_normal"}, draws=512),
+        mixed("cost + time", {"time": "censored_normal"}, draws=512),
+    ),
+    "no correlation": lambda: (
+        mixed("cost + time + quality", NORMALS, correlated=True),
+        mixed("time + quality", NORMALS),
+    ),
+    "one fixed correlation": lambda: (
+        mixed("cost + time + quality", NORMALS, correlated=True, fixed={"chol.time:quality": -0.1}),
+        mixed("time + quality", NORMALS, correlated=True, fixed={"chol.time:quality": -0.1}),
+    ),
+    "random constants": lambda: (mixed("cost + time | 1", CONSTANTS), mixed("time | 1", CONSTANTS)),
+    "correlated constants on another base": lambda: (
+        mixed("cost + time | 1", CONSTANTS, correlated=True, base="b"),
+        mixed("time | 1", CONSTANTS),
+    ),
+    "random in money": lambda: (
+        in_money("cost + time + quality", {"time": "normal"}),
+        mixed("cost + time", {"time": "normal"}),
+    ),
+    "a random scale": lambda: (
+        in_money("cost + time + quality", {"scale": "lognormal", "time": "normal"}),
+        in_money("cost + time", {"scale": "lognormal", "time": "normal"}),
+    ),
+    "lognormals in either space": lambda: (
+        in_money(
+            "cost + time + quality", {"scale": "lognormal", "time": "lognormal"}, correlated=True, fixed={"quality": 0}
+        ),
+        mixed("cost + time", {"cost": "neg_lognormal", "time": "lognormal"}, fixed={"sd.cost": 0.8}),
+    ),
+    "a factor in a polynomial": lambda: (logit("y ~ k + I(k**2) + x"), logit("y ~ 0 + C(k)")),
+    "a curve in a factor": lambda: (logit("y ~ C(k)"), logit("y ~ np.log(k)")),
+    "a curve in two values": lambda: (logit("y ~ d + x"), logit("y ~ np.exp(d)")),
+    "a factor of two values": lambda: (logit("y ~ d + x"), logit("y ~ C(d)")),
+    "a curve held at zero": lambda: (logit("y ~ x + z"), logit("y ~ z + I(z**2)", fixed={"I(z ** 2)": 0})),
+    "fixed on another base": lambda: (
+        mnl("pick ~ x + d", fixed={"x:car": 0.5}),
+        mnl("pick ~ x", base="car", fixed={"x:bus": -0.5}),
+    ),
 }
 
 # The refusal; the fits; and whether it can be told without rows.
@@ -128,7 +203,11 @@ REFUSED = {
     ),
     "another column": ("not nested", lambda: (logit("y ~ x + z"), logit("y ~ d")), True),
     "an interaction": ("not nested", lambda: (logit("y ~ x + z + d"), logit("y ~ z:d")), True),
-    "a logarithm": ("not nested", lambda: (logit("y ~ x + z"), logit("y ~ np.log(z)")), False),
+    "a logarithm": ("not nested", lambda: (logit("y ~ x + z"), logit("y ~ np.log(z)")), True),
+    "a factor": ("not nested", lambda: (logit("y ~ k + x + z"), logit("y ~ C(k)")), True),
+    "a square": ("not nested", lambda: (logit("y ~ z + x + d"), logit("y ~ z + I(z**2)")), True),
+    "a spline": ("not nested", lambda: (logit("y ~ z + I(z**2) + x + d"), logit("y ~ bs(z, df=3)")), True),
+    "a step": ("not nested", lambda: (logit("y ~ z + x"), logit("y ~ I(z > 2)")), True),
     "no constants": ("not nested", lambda: (conditional("cost + time + brand"), conditional("0 | 1")), True),
     "its own offset": ("not nested", lambda: (logit("y ~ x + z", offset=PEOPLE.w / 9), logit("y ~ z")), True),
     "two offsets": ("not nested", lambda: (logit("y ~ x + z", offset=PEOPLE.w / 9), logit("y ~ z", offset="w")), True),
@@ -168,6 +247,65 @@ REFUSED = {
         True,
     ),
     "other membership": ("not nested", lambda: (latent("cost + time", "income"), latent("cost", "w")), True),
+    "fixed in one class": (
+        "fixes a coefficient",
+        lambda: (latent("cost + time + quality", fixed={"class2.cost": 0}), latent("cost")),
+        True,
+    ),
+    "fixed in two classes, and not in one": (
+        "fixes a coefficient",
+        lambda: (
+            latent("cost + time + quality + brand", fixed={"class1.cost": -2, "class2.quality": 0}),
+            latent("cost + quality", fixed={"class1.cost": -2, "class1.quality": 0}),
+        ),
+        True,
+    ),
+    "fixed membership": (
+        "fixes a parameter of membership",
+        lambda: (latent("cost + time", "income", fixed={"membership.class2.income": 1}), latent("cost", "income")),
+        True,
+    ),
+    "a fixed valuation": (
+        "not nested",
+        lambda: (
+            in_money("cost + time + quality", {"time": "normal"}, fixed={"quality": 0.1}),
+            conditional("cost + quality"),
+        ),
+        True,
+    ),
+    "another family, turned": (
+        "is lognormal in the restricted",
+        lambda: (mixed("cost + time", {"cost": "normal"}), mixed("I(-cost)", {"I(-cost)": "lognormal"})),
+        True,
+    ),
+    "another family, rescaled": (
+        "is lognormal in the restricted",
+        lambda: (mixed("cost + time", {"time": "normal"}), mixed("minutes", {"minutes": "lognormal"})),
+        False,
+    ),
+    "a random sum": (
+        "covariance",
+        lambda: (mixed("cost + time + quality", NORMALS), mixed("cost + both", {"both": "normal"})),
+        False,
+    ),
+    "a correlation": (
+        "covariance",
+        lambda: (mixed("cost + time + quality + brand", NORMALS), mixed("time + quality", NORMALS, correlated=True)),
+        True,
+    ),
+    "a fixed spread": (
+        "covariance",
+        lambda: (
+            mixed("cost + time + quality", {"time": "normal"}, fixed={"sd.time": 1}),
+            mixed("time", {"time": "normal"}),
+        ),
+        True,
+    ),
+    "random constants on another base": (
+        "covariance",
+        lambda: (mixed("cost + time | 1", CONSTANTS, base="b"), mixed("time | 1", CONSTANTS)),
+        True,
+    ),
 }
 
 
@@ -225,3 +363,20 @@ def test_a_fingerprint_without_pairings_is_compared_on_the_rest(tmp_path):
     assert full.lr_test(old).df == 1
     with pytest.raises(lc.LogitChoiceError, match="different cases"):
         logit("d ~ x + z").lr_test(old)
+
+
+def test_correlated_tastes_hold_a_random_sum():
+    full = mixed("cost + time + quality", NORMALS, correlated=True)
+    assert full.lr_test(mixed("cost + both", {"both": "normal"})).df == 3
+
+
+def test_what_a_rule_leaves_undetermined_is_no_degree_of_freedom(tmp_path):
+    frame = data.choices(120, 8, "abc")
+    frame = frame.assign(chosen=frame.chosen.where(frame.person % 4 > 0, (frame.alt == "c") * 1))
+    full, restricted = latent("cost + time + quality | 1", frame=frame), latent("cost + time | 1", frame=frame)
+    assert np.isnan(full.params["class2.quality"])
+    for test in full.lr_test(restricted), loaded(full, tmp_path).lr_test(loaded(restricted, tmp_path)):
+        assert test.df == 1
+        assert abs(test.pvalue - full.pvalues["class1.quality"]) < 0.01
+    # Without constants no class can follow the rule, so all that they add counts.
+    assert restricted.lr_test(latent("cost + time", frame=frame)).df == 4

@@ -37,12 +37,12 @@ def _number_hashes(values: Array) -> Array:
     return pd.util.hash_array(values + 0.0)  # so that 1, 1.0 and True agree, and 0.0 with -0.0
 
 
-def _text(label: Any) -> str:
+def label_text(label: Any) -> str:
     return str(int(label) if isinstance(label, bool | np.bool_) else plain_label(label))
 
 
 def _label_hashes(labels: Iterable[Any]) -> Array:
-    return pd.util.hash_array(np.array([_text(label) for label in labels], object), categorize=False)
+    return pd.util.hash_array(np.array([label_text(label) for label in labels], object), categorize=False)
 
 
 def _value_hashes(column: Column) -> Array:
@@ -91,6 +91,12 @@ class _Slots:
         choices, rows = _hashed(self.outcome[self.chosen], labels[self.chosen]), self.row[self.chosen]
         return {name: _sum(pd.util.hash_array(self.values(name)[rows] + choices)) for name in names}
 
+    def few_values(self, name: Any) -> set[int]:
+        """The hashes of up to three of a column's values. Those of an outside option are never read."""
+        outside = self.sample.blocks[0].structure.outside
+        rows = self.row if outside is None else self.row[self.alternative != outside]
+        return set(pd.unique(self.values(name)[rows])[:3].tolist())
+
     def case_hashes(self, names: Iterable[Any], labels: Array) -> Array:
         """A hash for each case, of its choice and its values in some columns."""
         hashes = np.zeros(len(self.sample.first), np.uint64)
@@ -119,6 +125,17 @@ def _partition_hashes(columns: Sequence[Any], labelled: bool, sample: Sample) ->
     }
 
 
+def _partition_values(columns: Sequence[Any], sample: Sample) -> list[set[int]]:
+    return list(map(_Slots(sample).few_values, columns)) if sample.blocks else [set() for _ in columns]
+
+
+def _many_valued(model: "StorableModel") -> list[str]:
+    """The columns with more than two values. Any function of the others is a straight line."""
+    columns = model._design.variables()
+    by_column = zip(*model._pieces.gather(partial(_partition_values, columns)), strict=True)
+    return [str(name) for name, found in zip(columns, by_column, strict=True) if len(set().union(*found)) > 2]
+
+
 def fingerprint(model: "StorableModel") -> dict[str, Any]:
     """What stored results keep of their cases.
 
@@ -134,6 +151,7 @@ def fingerprint(model: "StorableModel") -> dict[str, Any]:
         "sets": hashes["sets"] % _STORED_HASHES,
         "cases": hashes["cases"] % _STORED_HASHES,
         "columns": {str(name): value % _STORED_HASHES for name, value in hashes["columns"].items()},
+        "many_valued": _many_valued(model),
     }
     if labelled:
         found["choices"] = " ".join(f"{count:.9g}" for count in np.sort(chosen_totals(model._blocks)))
@@ -152,6 +170,16 @@ def columns_in_common(full: "StorableModel", restricted: "StorableModel") -> set
         return set(map(str, _columns(full))) & set(map(str, _columns(restricted)))
     ours, theirs = (pairing["columns"] for pairing in pairings)
     return {name for name, value in theirs.items() if value in ours.values()}
+
+
+def has_many_values(model: "StorableModel", name: Any) -> bool:
+    """Whether a column is known to have more than two values. Older files do not say."""
+    return str(name) in model._fingerprint.get("pairings", {}).get("many_valued", ())
+
+
+def labels_agree(full: "StorableModel", restricted: "StorableModel") -> bool:
+    ours, theirs = (set(map(label_text, model._design.alternatives)) for model in (full, restricted))
+    return ours == theirs
 
 
 def fingerprints_agree(full: "StorableModel", restricted: "StorableModel") -> bool:

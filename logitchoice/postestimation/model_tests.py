@@ -16,6 +16,7 @@ from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.kernel import Evaluation
 from logitchoice.likelihoods.logit import LogitKernel
 from logitchoice.likelihoods.softmax import NEVER
+from logitchoice.postestimation.coordinates import class_table
 from logitchoice.postestimation.inference import ChiSquaredTest, chi2_tail, joint_test, wald_statistic
 from logitchoice.postestimation.nesting import require_nested
 
@@ -42,13 +43,28 @@ def _require_comparable(full: "ChoiceResults", restricted: "ChoiceResults") -> N
         raise LogitChoiceError("With different numbers of classes, a likelihood ratio is not chi-squared. Compare bic.")
 
 
+def _n_rule_classes(fit: "ChoiceResults") -> int:
+    undetermined = fit._solution.extras.get("undetermined")
+    return 0 if undetermined is None else int(class_table(fit.model, undetermined.any(axis=1)).any(axis=1).sum())
+
+
+def _n_parameters(full: "ChoiceResults", restricted: "ChoiceResults") -> tuple[int, int]:
+    """Those that each fit estimates, and so not those that a class's rule leaves undetermined."""
+    if _n_rule_classes(full) > _n_rule_classes(restricted):
+        # The null denies that rule, and under the null its class's parameters would be estimated.
+        return full._n_free, restricted._n_free
+    return full._solution.root.shape[1], restricted._solution.root.shape[1]
+
+
 def lr_test(full: "ChoiceResults", restricted: "ChoiceResults") -> ChiSquaredTest:
     _require_comparable(full, restricted)
-    df, statistic = full._n_free - restricted._n_free, 2 * (full.llf - restricted.llf)
+    ours, theirs = _n_parameters(full, restricted)
+    df, statistic = ours - theirs, 2 * (full.llf - restricted.llf)
     if df <= 0:
+        uncounted = " Those with no finite estimate do not count." if ours < full._n_free else ""
         raise LogitChoiceError(
-            f"The restricted fit must have fewer free parameters ({restricted._n_free}) than the one that lr_test is "
-            f"called on ({full._n_free})."
+            f"The restricted fit must have fewer free parameters ({theirs}) than the one that lr_test is called on "
+            f"({ours}).{uncounted}"
         )
     has_rows = require_nested(full, restricted)
     noise = sum(getattr(fit, "llf_simulation_error", 0.0) for fit in (full, restricted))

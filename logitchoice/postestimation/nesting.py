@@ -3,22 +3,25 @@
 Every check is of something that nesting requires, so a failure is a proof. Passing them all is not quite one.
 """
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from logitchoice._typing import Array
 from logitchoice.design.design import Design
+from logitchoice.design.expressions import Shape
 from logitchoice.design.factors import Factor
 from logitchoice.exceptions import LogitChoiceError, listing, shown
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.logit import equal_shares_information
 from logitchoice.parallel import total
-from logitchoice.postestimation import matching
+from logitchoice.postestimation import coordinates, matching, reproduction
+from logitchoice.postestimation.coordinates import class_table
+from logitchoice.postestimation.reproduction import central_coefficients, typical_params
 
 if TYPE_CHECKING:
+    from logitchoice.models.base import ChoiceModel
     from logitchoice.results.base import ChoiceResults
 
 _RELATIVE_ROUNDING = 1e-4  # of a utility, which may have been worked out in single precision
@@ -29,6 +32,13 @@ _REFINEMENTS = 3
 def _refuse(reason: str) -> None:
     raise LogitChoiceError(
         f"The models are not nested: {reason}. Test each against a model that holds both, or compare aic or bic."
+    )
+
+
+def _refuse_without_rows(reason: str, remedy: str) -> None:
+    raise LogitChoiceError(
+        f"The models are not nested, as far as can be told without their rows: {reason}. {remedy}; or test fits that "
+        "have their rows in memory."
     )
 
 
@@ -63,47 +73,12 @@ def _check_nests(full: "ChoiceResults", restricted: "ChoiceResults") -> None:
             _refuse("the larger one fixes or shares a lambda where the restricted one does not")
 
 
-def _families(fit: "ChoiceResults") -> dict[str, str]:
-    """The distribution of each coefficient that has one."""
-    if not (varying := fit.model._varying_coefficients):
-        return {}
-    mixing, names = fit.model._mixing, fit.model._names  # type: ignore[attr-defined]
-    return {names[k]: family for k, family in zip(mixing.random, mixing.families, strict=True) if names[k] in varying}
-
-
-def _correlations(fit: "ChoiceResults") -> set[frozenset[str]]:
-    """The pairs of random coefficients whose correlation is not held at zero."""
-    if not fit.model._varying_coefficients:
-        return set()
-    mixing, names = fit.model._mixing, fit.model._names  # type: ignore[attr-defined]
-    cells = zip(mixing.spreads, names[mixing.size :], strict=True)
-    pairs = (cell for cell, name in cells if cell[0] != cell[1] and fit.model._fixed.get(name) != 0)
-    return {frozenset(names[mixing.random[dimension]] for dimension in pair) for pair in pairs}
-
-
-def _check_tastes(full: "ChoiceResults", restricted: "ChoiceResults") -> None:
-    ours, theirs = _families(full), _families(restricted)
-    for name in ours.keys() & theirs.keys():
-        if ours[name] != theirs[name]:
-            _refuse(f"{shown(name)} is {ours[name]} in one and {theirs[name]} in the other")
-    for pair in _correlations(restricted) - _correlations(full):
-        if pair <= ours.keys():
-            _refuse(f"only the restricted one correlates {listing(sorted(pair))}")
-    if theirs and not ours:
-        _refuse(f"only the restricted one has random coefficients, {listing(theirs)}")
-    our_money, their_money = (fit.model._settings.get("wtp_space") for fit in (full, restricted))
-    price = our_money if their_money is None else "scale"
-    if our_money != their_money and price in theirs and not _correlations(full):
-        # A random scale moves every coefficient together.
-        _refuse("the price's coefficient is random, and only one of them is in its willingness-to-pay space")
-    tastes_vary = theirs or restricted.model._n_segments > 1
-    if tastes_vary and full.model._census.n_units != restricted.model._census.n_units:
+def _check_heterogeneity(full: "ChoiceResults", restricted: "ChoiceResults") -> None:
+    random = restricted.model._varying_coefficients
+    if random and not full.model._varying_coefficients:
+        _refuse(f"only the restricted one has random coefficients, {listing(sorted(random))}")
+    if (random or restricted.model._n_segments > 1) and full.model._census.n_units != restricted.model._census.n_units:
         _refuse("they hold tastes constant over different panels")
-    spreads = full.model._names[full.model._design.structure.size :] if ours else []
-    for name, value in full.model._fixed.items():
-        held = restricted.model._fixed.get(name) if name in restricted.params else 0
-        if name in spreads and held != value:
-            _refuse(f"only the larger one fixes {shown(name)} at {value:g}")
 
 
 # What the formulas say, where there are no rows.
@@ -123,11 +98,13 @@ def _check_columns(full: "ChoiceResults", restricted: "ChoiceResults") -> None:
     known = {*ours.variables(), *ours.roles.offset_columns, theirs.roles.alt}
     renamed = matching.columns_in_common(full.model, restricted.model)
     if strangers := [name for name in theirs.variables() if name not in known and str(name) not in renamed]:
-        raise LogitChoiceError(
-            f"The models are not nested, as far as can be told without their rows: only the restricted one uses "
-            f"{listing(strangers)}. If that is made from the other's columns, write it so in the formula, as in "
-            "I(a + b); or test fits that have their rows in memory."
+        _refuse_without_rows(
+            f"only the restricted one uses {listing(strangers)}",
+            "If that is made from the other's columns, write it so in the formula, as in I(a + b)",
         )
+    is_shared = any(str(name) in renamed for name in theirs.roles.offset_columns)
+    if not is_shared and not set(ours.roles.offset_columns) <= {*ours.variables(), *theirs.variables()}:
+        _refuse("the larger one has an offset that the restricted one lacks")
 
 
 def _check_terms(ours: Design, theirs: Design) -> None:
@@ -143,17 +120,53 @@ def _check_terms(ours: Design, theirs: Design) -> None:
         _refuse("only the restricted one has constants")
 
 
-def _check_held_values(full: "ChoiceResults", restricted: "ChoiceResults") -> None:
-    ours, theirs = full.model._design, restricted.model._design
-    in_common = matching.columns_in_common(full.model, restricted.model)
-    is_shared = any(str(name) in in_common for name in theirs.roles.offset_columns)
-    if not is_shared and not set(ours.roles.offset_columns) <= {*ours.variables(), *theirs.variables()}:
-        _refuse("the larger one has an offset that the restricted one lacks")
-    if ours.roles.offsets or theirs.roles.offsets:
-        return  # An offset might stand for any fixed value.
-    for name, value in full.model._fixed.items():
-        if name in restricted.params and restricted.model._fixed.get(name) != value:
-            _refuse(f"only the larger one fixes {shown(name)} at {value:g}")
+def _shape(factors: Iterable[Factor], name: Any) -> Shape:
+    """How the product of some factors moves with a column."""
+    shapes = [factor.shape(name) for factor in factors if name in factor.columns]
+    return Shape.CURVED if shapes.count(Shape.LINEAR) > 1 else max(shapes, default=Shape.CONSTANT)
+
+
+def _n_functions(model: "ChoiceModel", name: Any) -> int:
+    """How many functions of one column alone, beyond a constant, a model's estimates prove to be independent."""
+    fixed = {each.column for each in model._parameters if each.name in model._fixed}
+    counts = []
+    for kind, part in model._design.parts.items():
+        own = [each for each in part.columns if _read_by(part.factors_of(each)) == {name} and each.name not in fixed]
+        # Without an intercept, they may add up to one. Where they are generic, that would not be identified.
+        may_be_constant = kind != "generic" and all(column.pieces for column in part.columns)
+        counts.append(len(own) - may_be_constant)
+    return max(counts)
+
+
+def _shapes(model: "ChoiceModel", name: Any, ignored: Container[Any] = ()) -> list[Shape]:
+    """How each design column that reads a column moves with it."""
+    parts = model._design.parts.values()
+    columns = [(part, part.columns[index]) for part in parts for index in part.using(name)]
+    return [_shape(part.factors_of(column), name) for part, column in columns if column.name not in ignored]
+
+
+def _check_shapes(full: "ChoiceModel", restricted: "ChoiceModel") -> None:
+    dropped = {each.column for each in restricted._parameters if restricted._fixed.get(each.name) == 0}
+    for name in restricted._design.variables():
+        if not (ours := _shapes(full, name)) or name == restricted._design.roles.alt:
+            continue
+        is_linear = set(ours) == {Shape.LINEAR}
+        bends = set(_shapes(restricted, name, dropped)) - {Shape.CONSTANT, Shape.LINEAR, Shape.UNKNOWN}
+        has_more = _n_functions(restricted, name) > (1 if is_linear else len(ours))
+        if has_more or (is_linear and bends and matching.has_many_values(restricted, name)):
+            _refuse_without_rows(
+                f"the restricted one has a function of {shown(name)} that the larger one's terms in it cannot make",
+                "If another of the larger one's columns is made from it, write it so in the formula, as in I(a**2)",
+            )
+
+
+def _check_families(full: "ChoiceModel", restricted: "ChoiceModel") -> None:
+    ours, theirs = reproduction.random_columns(full), reproduction.random_columns(restricted)
+    if ours is None or theirs is None:
+        return
+    for name, family in sorted(theirs - ours, key=str):
+        if name in full._design.variables():
+            _refuse(f"the taste for {shown(name)} is {family} in the restricted one, and not in the larger")
 
 
 def _check_formulas(full: "ChoiceResults", restricted: "ChoiceResults") -> None:
@@ -161,45 +174,23 @@ def _check_formulas(full: "ChoiceResults", restricted: "ChoiceResults") -> None:
         return  # The columns of an array have no names to go by.
     _check_columns(full, restricted)
     _check_terms(full.model._design, restricted.model._design)
-    _check_held_values(full, restricted)
-    constant = set(full.model._names) - full.model._varying_coefficients
-    if lacking := sorted(restricted.model._varying_coefficients & constant):
-        _refuse(f"{listing(lacking)} is random only in the restricted one")
+    _check_shapes(full.model, restricted.model)
+    _check_families(full.model, restricted.model)
+    if full.model._is_plain_logit and not full.model._fixed:
+        return
+    sizes = [np.abs(central_coefficients(fit.model, typical_params(fit))).max(axis=0) for fit in (full, restricted)]
+    by_name = coordinates.from_names(full.model, restricted.model, np.concatenate(sizes))
+    if reason := reproduction.lacking(full, restricted, *by_name):
+        _refuse(reason)
 
 
 # What the designs say.
 
 
-@dataclass(frozen=True)
-class _Reach:
-    """The utility coefficients that a model can have: ``at`` one point, and along some directions from it."""
-
-    at: Array  # (K,)
-    moved: Array  # (K,): what a random change in the free parameters does to their mean
-    spread: Array  # (K,): a random difference between people
-
-    @classmethod
-    def of(cls, fit: "ChoiceResults") -> "_Reach":
-        rng, model, solution = np.random.default_rng(0), fit.model, fit._solution
-        root, size = np.nan_to_num(solution.root), model._design.structure.size
-        step = root @ rng.uniform(1, 2, root.shape[1]) * model._free
-        before, after = (model._population(params) for params in (solution.params, solution.params + step))
-        start, end = (np.average(each.coefs[:, :size], axis=0, weights=each.weights) for each in (before, after))
-        # A fixed mean is taken as it was given, and not with the error of averaging over people.
-        held = _holds_mean(fit)
-        at = np.where(held, model._held[:size], start)
-        moved = np.where(held, 0, end - start)
-        people = after.coefs[:, :size]
-        spread = rng.standard_normal(len(people)) @ (people - people[0]) / np.sqrt(len(people))
-        return cls(at, moved, spread)
-
-
-def _holds_mean(fit: "ChoiceResults") -> Array:
-    """(K,): the coefficients whose mean is a fixed parameter as it stands."""
-    model = fit.model
-    size = model._design.structure.size
-    as_it_stands = np.array([parameter.in_utility for parameter in model._parameters[:size]])
-    return as_it_stands & ~model._free[:size] & (model._n_segments == 1)
+def _held_coefficients(model: "ChoiceModel") -> Array:
+    """(K,): those that are a fixed parameter as it stands, in every class."""
+    as_it_stands = np.array([parameter.in_utility for parameter in model._parameters])
+    return np.asarray(class_table(model, as_it_stands & ~model._free).all(axis=0))
 
 
 def _slot_values(fit: "ChoiceResults", function: Callable[[Block], Array]) -> Array:
@@ -238,28 +229,29 @@ def _membership(fit: "ChoiceResults") -> Array:
 
 def _lacking(full: "ChoiceResults", restricted: "ChoiceResults", places: Array) -> str:
     """What the full design cannot reproduce, if anything, with the restricted one's slots taken at these places."""
-    ours, theirs = _Reach.of(full), _Reach.of(restricted)
-
-    def their(coefs: Array) -> Array:
-        return _slot_values(restricted, lambda block: block.predictor(coefs))[places]
-
-    free = ours.moved != 0
-    blocks = full.model._well_conditioned(free).map(lambda block: block)
-    if not _is_spanned(blocks, free, their(theirs.moved)):
+    # First slot by slot, for the average class, which shows a difference in a single case.
+    ours = central_coefficients(full.model, full._solution.params).mean(axis=0)
+    points = restricted._solution.params, typical_params(restricted)
+    theirs, nearby = (central_coefficients(restricted.model, params).mean(axis=0) for params in points)
+    free = ~_held_coefficients(full.model)
+    always_free = np.asarray(class_table(full.model, full.model._free).all(axis=0))
+    blocks = full.model._well_conditioned(always_free).map(lambda block: block)
+    moved = _slot_values(restricted, lambda block: block.predictor(nearby - theirs))[places]
+    if not _is_spanned(blocks, free, moved):
         return "the restricted one has a term that is no combination of the larger one's free terms"
-    held = _slot_values(full, lambda block: block.utilities(np.where(free, 0, ours.at)))
-    fitted = _slot_values(restricted, lambda block: block.utilities(theirs.at))[places]
+    held = _slot_values(full, lambda block: block.utilities(np.where(free, 0, ours)))
+    fitted = _slot_values(restricted, lambda block: block.utilities(theirs))[places]
     if not _is_spanned(blocks, free, fitted - held):
         return "they differ in an offset or a fixed value, by more than the larger one's free terms can make up"
-    if theirs.spread.any() and not _is_spanned(full.model._sample.blocks, ours.spread != 0, their(theirs.spread)):
-        return "tastes vary for a term in the restricted one, and not in the larger"
     if restricted.model._n_segments > 1:
         traits, wanted = _membership(full), _membership(restricted)[places]
         traits = traits / np.abs(traits).max(axis=0)
         gaps = wanted - traits @ np.linalg.lstsq(traits, wanted, rcond=None)[0]
         if (np.abs(gaps).max(axis=0) > _RELATIVE_ROUNDING * np.abs(wanted).max(axis=0)).any():
             return "the restricted one's membership has a term that is no combination of the larger one's"
-    return ""
+    if not full.model._has_heterogeneity and full.model._settings.get("wtp_space") is None:
+        return ""
+    return reproduction.lacking(full, restricted, *coordinates.from_rows(full.model, restricted.model, places))
 
 
 def _check_designs(full: "ChoiceResults", restricted: "ChoiceResults") -> None:
@@ -288,5 +280,5 @@ def require_nested(full: "ChoiceResults", restricted: "ChoiceResults") -> bool:
     else:
         _refuse_other_cases(full, restricted)
     _check_nests(full, restricted)
-    _check_tastes(full, restricted)
+    _check_heterogeneity(full, restricted)
     return has_rows

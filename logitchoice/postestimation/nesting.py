@@ -53,6 +53,11 @@ def _refuse_other_cases(full: "ChoiceResults", restricted: "ChoiceResults", othe
 # What the models' options say.
 
 
+def _is_linear(model: "ChoiceModel") -> bool:
+    """Whether everyone has the same coefficients, which are parameters as they stand."""
+    return not model._has_heterogeneity and model._settings.get("wtp_space") is None
+
+
 def _lambdas(fit: "ChoiceResults") -> dict[frozenset[Any], str | float]:
     """For each nest that matters, its lambda's name, or its value if that is fixed."""
     settings, found = fit.model._settings, {}
@@ -176,7 +181,7 @@ def _check_formulas(full: "ChoiceResults", restricted: "ChoiceResults") -> None:
     _check_terms(full.model._design, restricted.model._design)
     _check_shapes(full.model, restricted.model)
     _check_families(full.model, restricted.model)
-    if full.model._is_plain_logit and not full.model._fixed:
+    if _is_linear(full.model) and not full.model._fixed:
         return
     sizes = [np.abs(central_coefficients(fit.model, typical_params(fit))).max(axis=0) for fit in (full, restricted)]
     by_name = coordinates.from_names(full.model, restricted.model, np.concatenate(sizes))
@@ -249,7 +254,7 @@ def _lacking(full: "ChoiceResults", restricted: "ChoiceResults", places: Array) 
         gaps = wanted - traits @ np.linalg.lstsq(traits, wanted, rcond=None)[0]
         if (np.abs(gaps).max(axis=0) > _RELATIVE_ROUNDING * np.abs(wanted).max(axis=0)).any():
             return "the restricted one's membership has a term that is no combination of the larger one's"
-    if not full.model._has_heterogeneity and full.model._settings.get("wtp_space") is None:
+    if _is_linear(full.model):
         return ""
     return reproduction.lacking(full, restricted, *coordinates.from_rows(full.model, restricted.model, places))
 

@@ -50,7 +50,7 @@ def ranked(optima: list[Optimum]) -> list[Optimum]:
     return sorted(optima, key=lambda optimum: -np.nan_to_num(optimum.evaluation.value, nan=-np.inf))
 
 
-def count_best(optima: list[Optimum]) -> int:
-    """How many of the ranked optima are the first one."""
-    best = optima[0].evaluation.value
+def count_best(optima: list[Optimum], reported: float = np.inf) -> int:
+    """How many of the ranked optima are the first one; or, if a lower value is reported, get as high as that."""
+    best = min(optima[0].evaluation.value, reported)
     return 1 + sum(bool(optimum.evaluation.value > best - _SAME_OPTIMUM) for optimum in optima[1:])

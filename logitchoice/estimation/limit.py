@@ -3,8 +3,12 @@
 People who always opt out, or always take the cheapest, are separated in the sense of `separation`. The likelihood then
 rises to a limit in which that class rules some alternatives out for certain. The limit is a model like any other, with
 fewer parameters. It is represented by coefficients so far along the separating direction that nothing changes further.
+
+In a short panel, a rule in more terms can nearly always take in a few more people by chance, and so reach a little
+higher. Limits are therefore compared by Schwarz's criterion, in which a rule pays for its terms.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -13,11 +17,11 @@ from scipy import linalg
 
 from logitchoice._typing import Array
 from logitchoice.design.sample import Sample
+from logitchoice.estimation.cone import Cone, simplest_cones
 from logitchoice.estimation.layout import Layout
 from logitchoice.estimation.newton import Optimum, Search, maximise
 from logitchoice.estimation.rank import redundant_rows
 from logitchoice.estimation.search import Likelihood, checked
-from logitchoice.estimation.separation import find_separation
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.latent import LatentKernel
 from logitchoice.likelihoods.panel import Panel, gather_panels
@@ -29,6 +33,7 @@ _NO_INFORMATION = 1e-12  # the same
 _TIE = 1e-7  # along a separating direction, as in `separation`
 _CERTAIN = 1000.0  # a gap in utility that leaves a probability of exactly zero
 _ROUNDING = 1e-6  # in log-likelihood
+_OVERRULING = 100.0  # how much longer one direction must be than another, to decide wherever it is not tied
 _ROWS_PER_PANEL = 20_000
 
 
@@ -37,11 +42,23 @@ class Rule:
     """What the members of one class always do. Arrays are in the kernel's coefficients."""
 
     group: int
-    direction: Array  # (K,): the coefficients that make the rule certain
-    moved: Array  # the user's coefficients that it moves
+    cones: list[Cone]  # the simplest ways to say it, all equally good; the first one stands in for them
+    direction: Array  # (K,): the coefficients that make it certain
+    by_constants: bool
     undetermined: Array  # (K, F): directions that nothing in the data depends on, each about a unit of utility
     offered: Array  # (A,): how often its members were offered each alternative,
     chosen: Array  # and chose it
+    forgone: float = 0.0  # how much higher the log-likelihood is under a rule in more terms
+
+    @property
+    def moved(self) -> Array:
+        """The user's coefficients that it moves."""
+        return self.cones[0].moved
+
+    @property
+    def complexity(self) -> int:
+        """How many coefficients it is charged for. A rule in several terms is free to use all that are open."""
+        return 0 if self.by_constants else 1 if len(self.moved) == 1 else self.undetermined.shape[1]
 
 
 @dataclass(frozen=True)
@@ -58,12 +75,25 @@ class Limit:
         return self.layout.full(self.optimum.params)
 
 
-def _members(kernel: LatentKernel, rotation: Array, params: Array, group: int, sample: Sample) -> Sample:
-    """The sample, with only the cases of people who may be in the class."""
+def _obeys(directions: Array, panel: Panel) -> Array:
+    """(n, D): who never passes over an alternative that is ahead along each of (K, D) directions."""
+    return (panel.design @ directions).max(axis=(1, 2)) <= _TIE
+
+
+def _obeying(kernel: LatentKernel, params: Array, group: int, directions: Array, panel: Panel) -> tuple[Array, float]:
+    """The expected number of a class's members who obey each direction, and of all its members."""
+    members = kernel.class_probabilities(panel, params)[1][:, group] * panel.weights
+    return members @ _obeys(directions, panel), members.sum()
+
+
+def _members(
+    kernel: LatentKernel, rotation: Array, params: Array, group: int, obeyed: Array, sample: Sample
+) -> Sample:
+    """The sample, with only the cases of people who may be in the class, and who obey a direction."""
     belongs, units = np.zeros(sample.n_units, bool), sample.case_units
     for panel in gather_panels(sample.blocks, units, 0, _ROWS_PER_PANEL):
         posteriors = kernel.class_probabilities(replace(panel, membership=panel.membership @ rotation), params)[1]
-        belongs[panel.ranks] = posteriors[:, group] > _MEMBER
+        belongs[panel.ranks] = (posteriors[:, group] > _MEMBER) & _obeys(obeyed[:, None], panel)[:, 0]
     kept = ((block, np.flatnonzero(belongs[units[block.cases]])) for block in sample.blocks)
     return sample.with_blocks([block.take(cases) for block, cases in kept if len(cases)])
 
@@ -89,6 +119,7 @@ class Classes:
     pooled: Array  # the one-class fit
     metric: Array  # (K, K)
     columns: Array  # numbers each coefficient's design column; -1 for constants
+    penalty: float  # what a parameter must add to the log-likelihood; zero to take the highest limit as it is
 
     def _own(self, group: int) -> slice:
         return slice(group * self.kernel.size, (group + 1) * self.kernel.size)
@@ -100,33 +131,32 @@ class Classes:
         values, vectors = linalg.eigh(information[own, own][chosen] / mass, self.metric[chosen])
         return np.eye(len(free))[:, free] @ vectors[:, values < threshold]
 
-    def _simplest_separation(self, members: Blocks, layout: Layout) -> tuple[Array, Array] | None:
-        """By the constants alone if they suffice, and otherwise by as few columns as can be, counting theirs."""
-        found = find_separation(members, layout, self.metric, self.columns)
-        if found is None or len(set(self.columns[found[1]] < 0)) == 1:
-            return found
-        return find_separation(members, layout, self.metric, self.columns + 1)
+    def _length(self, direction: Array) -> float:
+        return float(np.sqrt(direction @ self.metric @ direction))
 
-    def _rule(self, limit: Limit, group: int) -> tuple[Rule, Array] | None:
-        """The rule that a class follows, if the exact test finds one, and the parameters at its limit."""
-        own, params, mass = self._own(group), limit.params, limit.search.mass
+    def _certain(self, direction: Array) -> Array:
+        """The direction, so long that whatever it puts behind has a probability of zero."""
+        return direction * _CERTAIN / min(self.panels.map(partial(_narrowest_gap, direction)))
+
+    def _rule(self, limit: Limit, group: int, obeyed: Array) -> tuple[Rule, Array] | None:
+        """The rule that the exact test finds in the members who obey a direction, and the parameters at its limit."""
+        own, params = self._own(group), limit.params
         free = limit.layout.free[own]
-        if not free.any() or not self._flat_directions(params, group, free, mass, _SUSPECT).size:
+        select = partial(_members, self.kernel, self.rotation, params, group, obeyed)
+        members = Blocks(self.cases.pieces.transform(select))
+        if (counts := members.sum(_counts)) is None:
             return None
-        members = Blocks(self.cases.pieces.transform(partial(_members, self.kernel, self.rotation, params, group)))
-        counts = members.sum(_counts)
-        if counts is None:
+        if not (cones := simplest_cones(members, Layout(free, params[own], self.to_user), self.metric, self.columns)):
             return None
-        if (separation := self._simplest_separation(members, Layout(free, params[own], self.to_user))) is None:
-            return None
-        direction, moved = separation
-        direction = direction * _CERTAIN / min(self.panels.map(partial(_narrowest_gap, direction)))
-        reached = params[own].copy()
+        direction = self._certain(cones[0].direction)
+        # Where some members are left out, the coefficients that were fitted to them are no start for the rest.
+        reached = np.where(free & obeyed.any(), self.pooled, params[own])
         params[own] = reached + direction
-        undetermined = self._flat_directions(params, group, free, mass, _NO_INFORMATION)
+        undetermined = self._flat_directions(params, group, free, limit.search.mass, _NO_INFORMATION)
         # Wherever the search had wandered to along those, the one-class fit is the tamer stand-in.
         params[own] += undetermined @ (undetermined.T @ self.metric @ (self.pooled - reached))
-        return Rule(group, direction, moved, undetermined, *counts), params
+        by_constants = bool((self.columns[cones[0].moved] < 0).all())
+        return Rule(group, cones, direction, by_constants, undetermined, *counts), params
 
     def _following(self, limit: Limit, rule: Rule, params: Array) -> Limit:
         """The maximum over all that the rule leaves to be estimated."""
@@ -139,15 +169,65 @@ class Classes:
         optimum = replace(checked(optimum, search), iterations=limit.optimum.iterations + optimum.iterations)
         return Limit(optimum, layout, search, (*limit.rules, rule))
 
+    def _habits(self, limit: Limit, group: int) -> Array:
+        """(D, K) directions that most of a class obeys, of those that move one coefficient or all the constants."""
+        free = limit.layout.free[self._own(group)]
+        moves = np.column_stack([np.eye(len(free))[:, free], free & (self.columns < 0)])
+        moves = moves[:, moves.any(axis=0)]
+        moves = moves if self.to_user is None else np.linalg.solve(self.to_user, moves)
+        directions = np.hstack([moves, -moves])
+        directions = directions / [self._length(direction) for direction in directions.T]
+        obeying, everyone = self.panels.sum(partial(_obeying, self.kernel, limit.params, group, directions))
+        numbers, first = np.unique(obeying, return_index=True)  # The same people would give the same rule.
+        return directions.T[first[numbers > everyone / 2]]
+
+    def _schwarz(self, limit: Limit) -> float:
+        size = limit.layout.free.sum() + sum(rule.complexity for rule in limit.rules)
+        return float(limit.optimum.evaluation.value - self.penalty * size)
+
+    def _simpler(self, limit: Limit, highest: Limit) -> Iterator[Limit]:
+        """The limits under rules that are simpler than the last one of ``highest``, and at least as well supported."""
+        exact = highest.rules[-1]
+        for habit in self._habits(limit, exact.group) if exact.complexity and self.penalty else ():
+            found = self._rule(limit, exact.group, habit)
+            if found is None or found[0].complexity >= min(exact.complexity, 2):
+                continue
+            simpler = self._following(limit, *found)
+            if self._schwarz(simpler) >= self._schwarz(highest):
+                forgone = highest.optimum.evaluation.value - simpler.optimum.evaluation.value
+                yield replace(simpler, rules=(*limit.rules, replace(found[0], forgone=forgone)))
+
+    def _further(self, limit: Limit, group: int) -> Limit | None:
+        """The limit in one more class, if it is separated."""
+        free = limit.layout.free[self._own(group)]
+        if not free.any() or not self._flat_directions(limit.params, group, free, limit.search.mass, _SUSPECT).size:
+            return None
+        if (found := self._rule(limit, group, np.zeros(len(free)))) is None:
+            return None
+        highest = self._following(limit, *found)
+        if highest.optimum.evaluation.value < limit.optimum.evaluation.value - _ROUNDING:
+            return None
+        simpler = self._simpler(limit, highest)
+        return max(simpler, key=lambda each: (each.optimum.converged, self._schwarz(each)), default=highest)
+
+    def rivals(self, rule: Rule) -> Array:
+        """(K, V) changes in a class's coefficients that fit just as well, and go as far apart as its rule allows."""
+        flat = rule.undetermined
+        step = flat @ np.linspace(0.6, 1, flat.shape[1]) ** 2.5  # unequal, so that the directions do not cancel
+        stand_in = flat @ (flat.T @ self.metric @ self.pooled)
+        changes = [rule.direction + step, rule.direction - step - 2 * stand_in]
+        for cone in rule.cones:
+            inside = self._certain(cone.direction)
+            edges = [edge * _OVERRULING * self._length(inside) / self._length(edge) for edge in cone.edges()]
+            changes += [inside + edge - rule.direction for edge in edges or [inside]]
+        return np.column_stack(changes)
+
     def limit(self, limit: Limit) -> Limit:
         """Carry a search on to the limit in each class that is separated, unless that lowers the likelihood."""
         waiting = list(range(self.kernel.n_classes))
         while not limit.optimum.converged:
             for group in waiting:
-                if (found := self._rule(limit, group)) is None:
-                    continue
-                further = self._following(limit, *found)
-                if further.optimum.evaluation.value > limit.optimum.evaluation.value - _ROUNDING:
+                if (further := self._further(limit, group)) is not None:
                     limit = further
                     waiting.remove(group)
                     break

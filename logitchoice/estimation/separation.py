@@ -88,7 +88,7 @@ def _most_broken(direction: Array, count: int, block: Block) -> Array:
 
 
 @dataclass
-class _Program:
+class Program:
     """Directions are in units of ``scale``, so that one extreme value does not make the other rows look like zeros."""
 
     blocks: Blocks
@@ -96,7 +96,27 @@ class _Program:
     scale: Array
     pool: Array
 
-    def _best(self, gain: Array, excluded: Array) -> Array:
+    @classmethod
+    def of(cls, blocks: Blocks, layout: Layout, metric: Array) -> "Program":
+        logs, counts = blocks.sum(lambda block: total(map(_log_sizes, expandable([block]))))
+        with np.errstate(all="ignore"):
+            scale = np.where(counts > 0, np.exp(-logs / counts), np.nan_to_num(np.diag(metric) ** -0.5, posinf=1))
+        return cls(blocks, layout, scale, np.empty((0, layout.free.sum())))
+
+    @property
+    def user_rows(self) -> Array:
+        """(K, K): takes a direction to the user's parameters, each in units of its own range."""
+        rows = np.eye(len(self.scale)) if self.layout.to_user is None else self.layout.to_user
+        rows = rows * self.layout.free
+        return rows / np.abs(rows * self.scale).max(axis=1, keepdims=True, initial=1e-300)
+
+    def moved(self, direction: Array) -> Array:
+        """The user's parameters that a direction moves."""
+        return np.flatnonzero(np.abs(self.user_rows @ direction) > _STRICT)
+
+    def best(self, gain: Array, excluded: Array) -> Array:
+        """The direction with the most gain that lowers no chosen alternative, without the excluded parameters."""
+        excluded = excluded & self.layout.free
         free, to_user = self.layout.free, self.layout.directions(np.diag(self.scale[self.layout.free]))
         zeros = to_user[excluded] / np.abs(to_user[excluded]).max(axis=1, keepdims=True, initial=1e-300)
         direction = np.zeros(len(free))
@@ -122,7 +142,7 @@ class _Program:
         gain, count = self.blocks.sum(partial(_remaining_gain, direction))
         while count < enough:
             try:
-                trial = direction + self._best(gain, excluded & self.layout.free)
+                trial = direction + self.best(gain, excluded)
             except _Unsolved:
                 if count:  # Separation is proved already, if in fewer cases than it might be.
                     break
@@ -133,39 +153,40 @@ class _Program:
             direction, count = trial, reached
         return direction, count
 
+    def separation(self) -> tuple[Array, int]:
+        """`widest`, with every parameter."""
+        try:
+            return self.widest(np.zeros(len(self.scale), bool))
+        except _Unsolved:
+            raise SeparationError(
+                "Separation is likely: the likelihood has no clear maximum, and the linear program that would name the "
+                "terms failed numerically. Drop or coarsen rare levels, rescale extreme columns, or in a plain logit "
+                "use fit(penalty='firth')."
+            ) from None
+
+    def using(self, allowed: Array, count: int) -> Array | None:
+        """A direction in the allowed parameters that makes this many constraints strict, if there is one."""
+        try:
+            direction, reached = self.widest(~allowed, count)
+        except _Unsolved:
+            return None
+        return direction if reached >= count else None
+
 
 def find_separation(blocks: Blocks, layout: Layout, metric: Array, groups: Array) -> tuple[Array, Array] | None:
     """A separating direction in the kernel's coefficients, and the user's parameters that it moves; or None.
 
     It uses few of the ``groups``, which number the coefficients by design column; those below zero cost nothing.
     """
-    logs, counts = blocks.sum(lambda block: total(map(_log_sizes, expandable([block]))))
-    with np.errstate(all="ignore"):
-        scale = np.where(counts > 0, np.exp(-logs / counts), np.nan_to_num(np.diag(metric) ** -0.5, posinf=1))
-    program = _Program(blocks, layout, scale, np.empty((0, layout.free.sum())))
-    try:
-        direction, count = program.widest(np.zeros(len(groups), bool))
-    except _Unsolved:
-        raise SeparationError(
-            "Separation is likely: the likelihood has no clear maximum, and the linear program that would name the "
-            "terms failed numerically. Drop or coarsen rare levels, rescale extreme columns, or in a plain logit use "
-            "fit(penalty='firth')."
-        ) from None
+    program = Program.of(blocks, layout, metric)
+    direction, count = program.separation()
     if not count:
         return None
 
-    def sizes(direction: Array) -> Array:
-        ranges = np.abs(layout.directions(np.diag(scale[layout.free]))).max(axis=1, initial=1e-300)
-        return np.abs(layout.directions(direction[layout.free, None])[:, 0]) / ranges
-
     def using(allowed: list[int]) -> Array | None:
-        try:
-            trial, reached = program.widest((groups >= 0) & ~np.isin(groups, allowed), count)
-        except _Unsolved:
-            return None
-        return trial if reached >= count else None
+        return program.using((groups < 0) | np.isin(groups, allowed), count)
 
-    size = sizes(direction)
+    size = np.abs(program.user_rows @ direction)
     ranked = list(dict.fromkeys(groups[i] for i in np.argsort(-size) if groups[i] >= 0 and size[i] > _STRICT))
     for length in (length for length in (0, 1, 2, 4, _MOST_PRUNED) if length < len(ranked)):
         if (trial := using(ranked[:length])) is not None:
@@ -174,4 +195,4 @@ def find_separation(blocks: Blocks, layout: Layout, metric: Array, groups: Array
     for group in ranked[::-1] if 1 < len(ranked) <= _MOST_PRUNED else ():
         if (trial := using([other for other in ranked if other != group])) is not None:
             direction, ranked = trial, [other for other in ranked if other != group]
-    return direction, np.flatnonzero(sizes(direction) > _STRICT)
+    return direction, program.moved(direction)

@@ -5,7 +5,7 @@ computed from a fit works from the methods of `Population`.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, Protocol
 
@@ -78,9 +78,12 @@ class Population:
     weights : (R,), or None where they are equal.
     for_ratios
         Given the positions of some coefficients, the same population on vectors that suit a mean divided by those.
-    rival
-        Where the data leave some coefficients undetermined, a population that fits them just as well. A prediction on
-        which the two disagree is NaN.
+    rivals
+        Where the data leave some coefficients undetermined, populations that fit them just as well. A prediction on
+        which they disagree is NaN.
+    tracer : (P,)
+        With rivals, the gradient of something undetermined. It is added to that of a sum in proportion to their
+        disagreement, so that whatever is made from the sum is seen to be undetermined, unless the disagreement cancels.
     """
 
     coefs: Array
@@ -91,7 +94,8 @@ class Population:
     one_at_a_time: bool = False  # whether the kernel can take only one vector
     weights: Array | None = None
     for_ratios: Callable[[Array], "Population"] | None = None
-    rival: "Population | None" = None
+    rivals: tuple["Population", ...] = ()
+    tracer: Array | None = None
 
     @property
     def n_params(self) -> int:
@@ -104,17 +108,29 @@ class Population:
         count = len(self.coefs)
         return np.full((count, 1), 1 / count) if self.weights is None else self.weights[:, None], None
 
+    @property
+    def _alone(self) -> "Population":
+        return replace(self, rivals=(), tracer=None)
+
     def determined(self, predict: Callable[["Population"], Array]) -> Array:
-        """A prediction, with NaN wherever the rival's is different."""
-        values = predict(self)
-        if self.rival is None:
-            return values
-        return np.where(np.isclose(values, predict(self.rival), rtol=0, atol=_SAME), values, np.nan)
+        """A prediction, with NaN wherever a rival's is different."""
+        if not self.rivals:
+            return predict(self)
+        values = predict(self._alone)
+        agreed = [np.isclose(values, predict(rival), rtol=0, atol=_SAME) for rival in self.rivals]
+        return np.where(np.all(agreed, axis=0), values, np.nan)
+
+    def open_cases(self, block: Block) -> Array:
+        """(n,) flags of the cases in which some probability is undetermined."""
+        return np.isnan(self.probabilities(block)).any(axis=0)
 
     def runs(self, block: Block, copies: int = 1) -> Iterator[Run]:
         """Cache-sized runs of the vectors."""
         count, (slots, n) = len(self.coefs), block.shape
         weights, gradients = self._weights_in(block)
+        if self.tracer is not None and gradients is not None:
+            # All that such a case adds to a slope or a surplus is in doubt.
+            gradients = gradients + np.outer(self.tracer, self.open_cases(block))
         step = 1 if self.one_at_a_time else max(DOUBLES_PER_BLOCK // (slots * n * max(copies, 1)), 1)
         for run in (slice(start, start + step) for start in range(0, count, step)):
             yield run, self.kernel(block, self.coefs[run]), weights[run], None if gradients is None else gradients[run]
@@ -145,6 +161,9 @@ class Population:
 
     def log_probabilities(self, block: Block) -> Array:
         """(J, n), finite even where the probability underflows."""
+        return self.determined(lambda population: population._log_probabilities(block))
+
+    def _log_probabilities(self, block: Block) -> Array:
         if len(self.coefs) == 1:
             return self.kernel(block, self.coefs).log_probabilities[0]
         runs = self.runs(block)
@@ -154,7 +173,7 @@ class Population:
 
     def weighted_runs(self, block: Block, slot_weights: Array, logs: bool) -> Iterator[Run]:
         """`runs`, with the (R, J, n) weight of each vector's log-probabilities in a change of `shares`."""
-        mixture = self.log_probabilities(block) if logs and len(self.coefs) > 1 else None
+        mixture = self._log_probabilities(block) if logs and len(self.coefs) > 1 else None
         for run, response, weights, gradients in self.runs(block, copies=2):
             if not logs:
                 amounts = response.probabilities * (slot_weights * weights[:, None, :])
@@ -186,6 +205,9 @@ class Population:
 
     def shares(self, block: Block, slot_weights: Array, logs: bool = False) -> tuple[Array, Array]:
         """``sum_n c_j P_j``, or ``sum_n c_j ln P_j``, by alternative, (A,); and its Jacobian (A, P)."""
+        if self.tracer is not None:
+            values, jacobian = self._alone.shares(block, slot_weights, logs)
+            return values, jacobian + np.outer(self._disagreement(block, slot_weights, logs), self.tracer)
         if self.hands > 1 and not logs:
             return total(hand.shares(block.take(cases), slot_weights[..., cases]) for hand, cases in self.dealt(block))
         sums: Any = None
@@ -198,6 +220,13 @@ class Population:
         if logs:
             values *= response.log_probabilities[0] if len(self.coefs) == 1 else self.log_probabilities(block)
         return block.alternative_totals(values), jacobian
+
+    def _disagreement(self, block: Block, slot_weights: Array, logs: bool) -> Array:
+        """(A,): how far the rivals' `shares` are from these. They count unequally, so that they do not cancel."""
+        predict = Population._log_probabilities if logs else Population._probabilities
+        own, counts = predict(self._alone, block), np.linspace(0.6, 1, len(self.rivals)) ** 2.5
+        gaps = total(count * (predict(rival, block) - own) for count, rival in zip(counts, self.rivals, strict=True))
+        return block.alternative_totals(np.where(np.abs(gaps) > _SAME, gaps, 0) * slot_weights)
 
     def _log_changes(self, block: Block, root: Array) -> tuple[Array, Array]:
         """Probabilities (J, n), and the changes in their logs along the columns of ``root``, (D, J, n)."""
@@ -222,9 +251,10 @@ class Population:
 
     def log_odds(self, block: Block, root: Array) -> tuple[Array, Array]:
         """Each slot's log-odds and their standard error, (J, n), under the covariance ``root @ root.T``."""
+        if self.rivals:
+            odds, errors = np.where(np.isnan(self.probabilities(block)), np.nan, self._alone.log_odds(block, root))
+            return odds, errors
         probabilities, logs = self._log_changes(block, root)
-        if self.rival is not None:
-            probabilities = self.probabilities(block)
         # Near one, a probability and its change are known accurately only through those of the other slots.
         likely = probabilities > 0.5
         others = probabilities * ~likely

@@ -31,13 +31,13 @@ from logitchoice.models.identified import require_classes
 from logitchoice.models.panels import panels, personal_utilities
 from logitchoice.models.parameters import Parameter, utility_parameters
 from logitchoice.models.pooled import Pooled, column_sizes, fit_pooled
-from logitchoice.models.rules import column_numbers, rule_note, undetermined_directions
+from logitchoice.models.rules import column_numbers, left_open, rule_note
 from logitchoice.partitions import Blocks
 from logitchoice.results.latent import LatentClassResults
 
 _STARTS_PER_FURTHER_CLASS = 24
 _MOST_BATCHES = 4  # of that many starts
-_CHOICES_PER_WEIGHT = 50  # before a rule in several terms is believed
+_CHOICES_PER_WEIGHT = 50  # before a rule in several terms is believed; people, if one of them is a trait
 _STEEP = 30.0  # a typical gap in utility that leaves next to no room for the logit's error
 _ENOUGH_STEPS = 30  # for a flat direction to mean more than an unfinished search
 
@@ -169,9 +169,9 @@ class LatentClassLogit(ConditionalLogit):
             raise IdentificationError(f"In membership, {names} are collinear. Drop one of them.") from None
         return np.eye(len(columns)) if found.to_user is None else found.to_user, found.metric
 
-    def _ordered(self, blocks: Blocks, params: Array) -> Array:
+    def _ordered(self, params: Array, shares: Array) -> Array:
         """The classes by falling share, unless fixed values tell them apart."""
-        order = np.argsort(-_class_shares(self._kernel, blocks, params), kind="stable")
+        order = np.argsort(-shares, kind="stable")
         coefs, membership = (part[order] for part in self._kernel.split(params))
         ordered = np.r_[coefs.reshape(-1), (membership - membership[0])[1:].reshape(-1)]
         return ordered if (ordered == self._held)[~self._free].all() else params
@@ -209,18 +209,20 @@ class LatentClassLogit(ConditionalLogit):
         metric = layout.block(block_diag(*[pooled.metric] * classes, *[traits] * (classes - 1)))
         search = replace(pooled.search, metric=metric, radius=2.0, maxiter=options.maxiter)
         screened = self._screened(options, pooled, blocks, layout, search)
-        start = self._ordered(blocks, layout.full(screened[0].params))[layout.free]
-        found = climb(layout.objective(Likelihood(kernel, blocks).evaluate), start, search, options.method)
-        limit = Limit(checked(found, search), layout, search)
+        best = layout.full(screened[0].params)
+        start = self._ordered(best, _class_shares(kernel, blocks, best))[layout.free]
+        objective = layout.objective(Likelihood(kernel, blocks).evaluate)
+        found = climb(objective, start, search, options.method)
+        limit, extras = Limit(checked(found, search), layout, search), {}
         if is_doubtful(limit.optimum, search):
             usual = scattered_starts(kernel, pooled.coefs, pooled.metric, 1, np.random.default_rng(0))[0, layout.free]
             require_classes(kernel, blocks, layout, usual, search.metric, self._names)
-            limit = self._limit(limit, pooled, blocks, rotation)
+            limit, extras = self._limit(limit, pooled, blocks, rotation)
             if not limit.rules and not self._is_cross_section:
                 limit = replace(limit, optimum=checked(found, self._relative(limit, pooled)))
         optimum, shares = limit.optimum, _class_shares(kernel, blocks, limit.params)
         solution = self._solution(optimum, limit.search, limit.layout)
-        count, reached = len(screened), count_best(screened)
+        count, reached = len(screened), count_best(screened, optimum.evaluation.value)
         retvals = {
             **solution.retvals,
             "iterations": optimum.iterations + screened[0].iterations,
@@ -231,12 +233,9 @@ class LatentClassLogit(ConditionalLogit):
             retvals["message"] = self._class_failure(optimum, limit.search, limit.layout, shares) or retvals["message"]
         elif reached == 1 and count > 1:
             warn(f"Only one of {count} starts reached the best optimum, so a better one may exist. Raise n_starts.")
-        extras = {"class_shares": shares}
-        if limit.rules:
-            extras["undetermined"] = undetermined_directions(limit.rules, pooled, len(self._names))
         notes = [rule_note(self._design, self._classes[rule.group], rule, pooled) for rule in limit.rules]
         notes += self._steep_notes(limit, pooled) + self._ignoring_notes()
-        return replace(solution, retvals=retvals, extras=extras, notes=tuple(notes))
+        return replace(solution, retvals=retvals, extras={"class_shares": shares, **extras}, notes=tuple(notes))
 
     def _ignoring_notes(self) -> list[str]:
         """Name the classes in which a coefficient that others have is held at zero."""
@@ -248,18 +247,27 @@ class LatentClassLogit(ConditionalLogit):
             if ignored.any()
         ]
 
-    def _limit(self, reached: Limit, pooled: Pooled, panels: Blocks, rotation: Array) -> Limit:
-        """The maximum at infinity that a search was heading for, if there is one; and otherwise where it stopped."""
-        shares = _class_shares(self._kernel, panels, reached.params)
-        if self._is_empty(shares) or reached.search.maxiter < _ENOUGH_STEPS:
-            return reached
-        columns = column_numbers(self._design)
+    def _limit(self, reached: Limit, pooled: Pooled, panels: Blocks, rotation: Array) -> tuple[Limit, dict[str, Array]]:
+        """The maximum at infinity that a search was heading for, and what it leaves open; or else where it stopped."""
+        kernel, census = self._kernel, self._census
+        if self._is_empty(_class_shares(kernel, panels, reached.params)) or reached.search.maxiter < _ENOUGH_STEPS:
+            return reached, {}
+        # Schwarz's, on the scale of the weights. One choice each cannot show that people have a habit.
+        penalty = 0.0 if self._is_cross_section else np.log(census.n_units) / 2 * self._mass / census.n_cases
+        to_user, columns = pooled.layout.to_user, column_numbers(self._design, self._blocks)
         classes = Classes(
-            self._kernel, panels, pooled.blocks, rotation, pooled.layout.to_user, pooled.coefs, pooled.metric, columns
+            kernel, panels, pooled.blocks, rotation, to_user, pooled.coefs, pooled.metric, columns, penalty
         )
         limit = classes.limit(reached)
-        shares = _class_shares(self._kernel, panels, limit.params)
-        return reached if any(self._is_contrived(rule, shares[rule.group]) for rule in limit.rules) else limit
+        ordered = self._ordered(reached.params, _class_shares(kernel, panels, limit.params))
+        if (ordered != reached.params).any():
+            # A simpler rule has changed the order of the shares.
+            optimum = replace(reached.optimum, params=ordered[reached.layout.free])
+            limit = classes.limit(replace(reached, optimum=optimum))
+        shares = _class_shares(kernel, panels, limit.params)
+        if not limit.rules or any(self._is_contrived(rule, shares[rule.group]) for rule in limit.rules):
+            return reached, {}
+        return limit, left_open(limit.rules, classes, pooled, len(self._names))
 
     @property
     def _is_cross_section(self) -> bool:
@@ -289,9 +297,12 @@ class LatentClassLogit(ConditionalLogit):
 
     def _is_contrived(self, rule: Rule, share: float) -> bool:
         """Some weighted sum of several terms explains any few choices, and they do not say what its weights are."""
-        if len(rule.moved) == 1 or all(self._design.coefficients[position].constant for position in rule.moved):
+        if rule.by_constants or len(rule.moved) == 1:
             return False
-        return self._is_cross_section or share * self._census.n_cases < _CHOICES_PER_WEIGHT * len(rule.moved)
+        terms = [self._design.coefficients[position] for position in rule.moved]
+        in_a_trait = any(term.part == "individual" and not term.constant for term in terms)
+        evidence = self._census.n_units if in_a_trait else self._census.n_cases
+        return self._is_cross_section or share * evidence < _CHOICES_PER_WEIGHT * len(terms)
 
     def _is_empty(self, shares: Array) -> bool:
         return bool(shares.min() * self._census.n_units < 0.5)

@@ -1,27 +1,57 @@
 """A latent class that follows a rule without fail, in the user's terms: what it does, and what is left unestimated."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from logitchoice._typing import Array
 from logitchoice.design.design import Design
-from logitchoice.estimation.limit import Rule
+from logitchoice.estimation.limit import Classes, Rule
 from logitchoice.exceptions import listing, shown
+from logitchoice.likelihoods.block import Block
 from logitchoice.models.pooled import Pooled
+from logitchoice.partitions import Blocks
 
 _ROUNDING = 1e-6
+_VISIBLE = 0.005  # in log-likelihood
 
 
-def column_numbers(design: Design) -> Array:
-    """For each coefficient, the number of its design column; -1 for a constant."""
+def _ranges(n_alts: int, block: Block) -> tuple[Array, Array]:
+    """The least and the greatest value of each generic column, (A, K), in each alternative."""
+    values, alts = block.generic.reshape(len(block.generic), -1).T, block.slot_alts.reshape(-1)
+    least, greatest = (np.full((n_alts, len(block.generic)), start) for start in (np.inf, -np.inf))
+    np.minimum.at(least, alts, values)
+    np.maximum.at(greatest, alts, values)
+    return least, greatest
+
+
+def _constants(design: Design, blocks: Blocks) -> Array:
+    """Flags of the constants, and of the dummies that only mark some alternatives, as an opt-out's does."""
+    flags = np.array([coefficient.constant for coefficient in design.coefficients])
+    if design.alternatives and design.structure.n_generic:
+        ranges = np.array(blocks.map(partial(_ranges, len(design.alternatives))))
+        least, greatest = ranges[:, 0].min(axis=0), ranges[:, 1].max(axis=0)
+        for position, (low, high) in enumerate(zip(least.T, greatest.T, strict=True)):
+            # A list price also belongs to its alternative, but it is a quantity.
+            is_dummy = len(np.unique(np.abs(low[np.isfinite(low)]))) <= 2
+            flags[position] |= is_dummy and (low >= high).all()
+    return flags
+
+
+def column_numbers(design: Design, blocks: Blocks) -> Array:
+    """For each coefficient, the number of its design column; -1 for one that acts as a constant."""
     columns = list(dict.fromkeys(coefficient.column for coefficient in design.coefficients))
-    return np.array([-1 if each.constant else columns.index(each.column) for each in design.coefficients])
+    return np.where(_constants(design, blocks), -1, [columns.index(each.column) for each in design.coefficients])
+
+
+def _to_user(pooled: Pooled) -> Array:
+    return np.eye(len(pooled.coefs)) if pooled.layout.to_user is None else pooled.layout.to_user
 
 
 def _open_directions(rule: Rule, pooled: Pooled) -> Array:
     """(K, F) changes in the user's coefficients that fit just as well. The last doubles the rule's own."""
-    to_user = np.eye(len(rule.direction)) if pooled.layout.to_user is None else pooled.layout.to_user
+    to_user = _to_user(pooled)
     directions = to_user @ np.column_stack([rule.undetermined, rule.direction])
     units = np.abs(to_user) @ np.diag(pooled.metric) ** -0.5
     estimated = np.linalg.norm(directions[:, :-1], axis=1) < _ROUNDING * units
@@ -29,36 +59,48 @@ def _open_directions(rule: Rule, pooled: Pooled) -> Array:
     return directions
 
 
-def undetermined_directions(rules: Sequence[Rule], pooled: Pooled, n_params: int) -> Array:
-    """The same for every class that has a rule, in all the model's parameters."""
-    found = []
-    for rule in rules:
-        own = _open_directions(rule, pooled)
-        before = rule.group * len(own)
-        found.append(np.pad(own, ((before, n_params - before - len(own)), (0, 0))))
-    return np.hstack(found)
+def _in_all_params(rule: Rule, own: Array, n_params: int) -> Array:
+    before = rule.group * len(own)
+    return np.pad(own, ((before, n_params - before - len(own)), (0, 0)))
 
 
-def _behaviour(design: Design, rule: Rule, direction: Array) -> str:
-    terms = [design.coefficients[position] for position in rule.moved if not design.coefficients[position].constant]
-    if not terms and design.alternatives:
+def left_open(rules: Sequence[Rule], classes: Classes, pooled: Pooled, n_params: int) -> dict[str, Array]:
+    """What results need to know of the rules, as columns of changes in all the model's parameters."""
+    directions = [_in_all_params(rule, _open_directions(rule, pooled), n_params) for rule in rules]
+    rivals = [_in_all_params(rule, _to_user(pooled) @ classes.rivals(rule), n_params) for rule in rules]
+    return {"undetermined": np.hstack(directions), "rivals": np.hstack(rivals)}
+
+
+def _by_terms(design: Design, moved: Array, direction: Array) -> str:
+    if len(moved) == 1:
+        extreme = "highest" if direction[moved[0]] > 0 else "lowest"
+        return f"always chooses an alternative with the {extreme} {shown(design.coefficients[moved[0]].name)}"
+    return f"follows a strict rule in {listing(design.coefficients[position].name for position in moved)}"
+
+
+def _behaviour(design: Design, rule: Rule, pooled: Pooled) -> str:
+    if rule.by_constants and design.alternatives:
         if len(chosen := np.flatnonzero(rule.chosen)) == 1:
             return f"always chooses {shown(design.alternatives[chosen[0]])}"
         if len(always := np.flatnonzero((rule.chosen == rule.offered) & (rule.offered > 0))):
             return f"always chooses {listing(design.alternatives[alt] for alt in always)} where it is offered"
         if len(never := np.flatnonzero((rule.chosen == 0) & (rule.offered > 0))):
             return f"never chooses {listing(design.alternatives[alt] for alt in never)}"
-    if len(rule.moved) == 1:
-        extreme = "highest" if direction[rule.moved[0]] > 0 else "lowest"
-        return f"always chooses an alternative with the {extreme} {shown(design.coefficients[rule.moved[0]].name)}"
-    return f"follows a strict rule in {listing(design.coefficients[position].name for position in rule.moved)}"
+    ways = (_by_terms(design, cone.moved, _to_user(pooled) @ cone.direction) for cone in rule.cones)
+    return ", or just as well ".join(ways)
 
 
 def rule_note(design: Design, name: str, rule: Rule, pooled: Pooled) -> str:
     """What the summary says about the class."""
     directions = _open_directions(rule, pooled)
     unknown = [design.coefficients[position].name for position in np.flatnonzero(directions.any(axis=1))]
-    return (
-        f"{name} {_behaviour(design, rule, directions[:, -1])}, so its {listing(unknown, 12)} "
+    note = (
+        f"{name} {_behaviour(design, rule, pooled)}, so its {listing(unknown, 12)} "
         f"{'has' if len(unknown) == 1 else 'have'} no finite estimate. The other estimates are those of that limit."
+    )
+    if rule.forgone < _VISIBLE:
+        return note
+    return (
+        f"{note} A rule in more terms would take in a few other people, and add {rule.forgone:.2f} to the "
+        "log-likelihood. By Schwarz's criterion that is chance, so this is the maximum under the simple rule."
     )

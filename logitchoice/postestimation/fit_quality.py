@@ -85,7 +85,11 @@ def pred_table(sample: Sample, population: Population, threshold: float | None) 
         probabilities = population.probabilities(block)
         if threshold is not None:
             probabilities[0] = threshold
-        return block.by_alternative(block.outcome * block.weights) @ block.by_alternative(best(probabilities)).T
+        observed = block.by_alternative(block.outcome * block.weights)
+        predicted = block.by_alternative(best(probabilities)).T
+        if not (unknown := np.isnan(predicted)).any():
+            return observed @ predicted
+        return np.where(observed @ unknown > 0, np.nan, observed @ np.nan_to_num(predicted))
 
     counts = total(thread_map(of_block, sample.blocks))
     counts = counts.astype(int) if (counts == np.rint(counts)).all() else counts
@@ -133,7 +137,8 @@ class Performance(Displayed):
 def performance(sample: Sample, population: Population, llf: float, with_shares: bool) -> Performance:
     def of_block(block: Block) -> tuple[Any, ...]:
         probabilities, observed = population.probabilities(block), block.outcome * block.weights
-        top = probabilities == probabilities.max(axis=0)
+        largest = probabilities.max(axis=0)
+        top = np.where(np.isnan(largest), np.nan, probabilities == largest)
         shares = (
             [block.alternative_totals(part) for part in (observed, probabilities * block.mass)] if with_shares else 0
         )

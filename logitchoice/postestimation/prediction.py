@@ -71,11 +71,12 @@ def case_values(sample: Sample, function: Callable[[Block], Array], name: str) -
 
 
 def best(values: Array) -> Array:
-    """(J, n) flags of the largest value in each case; of equal ones, the first."""
-    flags = values == values.max(axis=0)
-    if np.count_nonzero(flags) != values.shape[1]:
+    """(J, n) flags of the largest value in each case; of equal ones, the first. NaN in a case that has a NaN."""
+    largest = values.max(axis=0)
+    flags, unknown = values == largest, np.isnan(largest)
+    if unknown.any() or np.count_nonzero(flags) != values.shape[1]:
         flags = np.arange(len(values))[:, None] == flags.argmax(axis=0)
-    return flags
+    return np.where(unknown, np.nan, flags) if unknown.any() else flags
 
 
 def _as_labels(sample: Sample, flags: Array, labels: tuple[Any, ...], name: str) -> pd.Series:

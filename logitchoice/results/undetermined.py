@@ -2,7 +2,8 @@
 
 The solution holds stand-in values for those, and the directions in which they could as well be moved. The directions
 ride along as the last columns of the covariance's root, so the delta method itself shows whatever depends on them.
-That is then reported as NaN.
+That is then reported as NaN. Where a prediction is certain at the stand-in, no small move shows anything. So the
+solution also holds rivals, which fit as well and are far from it; see `Population`.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,8 +18,9 @@ from statsmodels.stats.contrast import ContrastResults
 from logitchoice._typing import Array
 from logitchoice.estimation.covariance import Covariance
 from logitchoice.estimation.layout import Solution
+from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.population import Population
-from logitchoice.postestimation import inference
+from logitchoice.postestimation import fit_quality, inference, prediction
 from logitchoice.postestimation.derived import Derived
 from logitchoice.postestimation.tastes import is_undetermined
 from logitchoice.results.base import ChoiceResults
@@ -27,11 +29,21 @@ if TYPE_CHECKING:
     from logitchoice.models.base import ChoiceModel
 
 _NOTE = "What is left blank depends on coefficients that have no finite estimate."
+_SAME = 1e-4  # in log-likelihood
 _STATISTICS = ("effect", "sd", "statistic", "tvalue", "fvalue", "pvalue")
 
 
 def _blanked(values: Any, flags: Any) -> Any:
     return np.where(flags, np.nan, values)
+
+
+def _tracer(root: Array, directions: Array) -> Array:
+    """(P,): a gradient that the estimates' root takes to zero, and the open directions to a vector of length one."""
+    units = np.linalg.norm(np.hstack([root, directions[:, :1]]), axis=1)
+    units = np.where(units > 0, units, 1)
+    estimated, first = root / units[:, None], directions[:, 0] / units
+    tracer = (first - estimated @ np.linalg.lstsq(estimated, first, rcond=None)[0]) / units
+    return tracer / np.linalg.norm(tracer @ directions)
 
 
 class PartlyDeterminedResults(ChoiceResults):
@@ -46,15 +58,40 @@ class PartlyDeterminedResults(ChoiceResults):
         self._unknown = self._directions.any(axis=1)
         self.params = self._series(_blanked(solution.params, self._unknown))
 
+    @property
+    def _rivals(self) -> Array:
+        """(V, P) parameters that fit as well as the solution's."""
+        return self._solution.params + self._solution.extras["rivals"].T
+
     @cached_property
     def _population(self) -> Population:
-        params = self._solution.params
-        population = self.model._population(params)
+        population = self.model._population(self._solution.params)
         if not self._unknown.any():
             return population
-        # Unequal steps, so that the directions do not cancel.
-        step = self._directions @ np.linspace(0.6, 1, self._directions.shape[1]) ** 2.5
-        return replace(population, rival=self.model._population(params + step))
+        tracer = _tracer(np.nan_to_num(self._solution.root), self._directions)
+        return replace(population, rivals=tuple(map(self.model._population, self._rivals)), tracer=tracer)
+
+    def simulate(self, data: Any = None, seed: Any = None) -> pd.Series | pd.DataFrame:
+        """As `ChoiceResults.simulate`. The outcome is missing in a case whose probabilities are undetermined."""
+        if not self._unknown.any():
+            return super().simulate(data, seed)
+        rng, sample = np.random.default_rng(seed), self.model._prediction_sample(data, whole_units=True)
+        drawn = self.model._simulator(self._solution.params, sample, rng)
+
+        def utilities(block: Block) -> Array:
+            return _blanked(drawn(block), self._population.open_cases(block))
+
+        return prediction.simulate(self.model._design, sample, utilities, rng)
+
+    def evaluate(self, data: Any = None) -> fit_quality.Performance:
+        """As `ChoiceResults.evaluate`, with NaN for a measure that rests on undetermined probabilities."""
+        if not self._unknown.any():
+            return super().evaluate(data)
+        sample = self._averaging_sample(data, outcome=True)[0]
+        likelihood = self.model._on(sample)._likelihood_of(self._solution, reported=True)
+        llf = likelihood.value(self._solution.params)
+        agreed = all(abs(likelihood.value(rival) - llf) < _SAME for rival in self._rivals)
+        return fit_quality.performance(sample, self._population, llf if agreed else np.nan, self.model._is_labelled)
 
     def _derived(
         self,

@@ -4,8 +4,8 @@ People who always opt out, or always take the cheapest, are separated in the sen
 rises to a limit in which that class rules some alternatives out for certain. The limit is a model like any other, with
 fewer parameters. It is represented by coefficients so far along the separating direction that nothing changes further.
 
-In a short panel, a rule in more terms can nearly always take in a few more people by chance, and so reach a little
-higher. Limits are therefore compared by Schwarz's criterion, in which a rule pays for its terms.
+In a short panel, a looser rule can nearly always take in a few more people by chance, and so reach a little higher.
+Limits are therefore compared by Schwarz's criterion.
 """
 
 from collections.abc import Iterator
@@ -48,7 +48,7 @@ class Rule:
     undetermined: Array  # (K, F): directions that nothing in the data depends on, each about a unit of utility
     offered: Array  # (A,): how often its members were offered each alternative,
     chosen: Array  # and chose it
-    forgone: float = 0.0  # how much higher the log-likelihood is under a rule in more terms
+    forgone: float = 0.0  # how much higher the log-likelihood is under a looser rule
 
     @property
     def moved(self) -> Array:
@@ -56,9 +56,10 @@ class Rule:
         return self.cones[0].moved
 
     @property
-    def complexity(self) -> int:
-        """How many coefficients it is charged for. A rule in several terms is free to use all that are open."""
-        return 0 if self.by_constants else 1 if len(self.moved) == 1 else self.undetermined.shape[1]
+    def saving(self) -> int:
+        """How many parameters it saves. Picking a term costs one, and weighing several uses all that are open."""
+        count = self.undetermined.shape[1]
+        return count if self.by_constants else count - 1 if len(self.moved) == 1 else -1
 
 
 @dataclass(frozen=True)
@@ -86,9 +87,7 @@ def _obeying(kernel: LatentKernel, params: Array, group: int, directions: Array,
     return members @ _obeys(directions, panel), members.sum()
 
 
-def _members(
-    kernel: LatentKernel, rotation: Array, params: Array, group: int, obeyed: Array, sample: Sample
-) -> Sample:
+def _members(kernel: LatentKernel, rotation: Array, params: Array, group: int, obeyed: Array, sample: Sample) -> Sample:
     """The sample, with only the cases of people who may be in the class, and who obey a direction."""
     belongs, units = np.zeros(sample.n_units, bool), sample.case_units
     for panel in gather_panels(sample.blocks, units, 0, _ROWS_PER_PANEL):
@@ -182,15 +181,16 @@ class Classes:
         return directions.T[first[numbers > everyone / 2]]
 
     def _schwarz(self, limit: Limit) -> float:
-        size = limit.layout.free.sum() + sum(rule.complexity for rule in limit.rules)
-        return float(limit.optimum.evaluation.value - self.penalty * size)
+        return float(limit.optimum.evaluation.value + self.penalty * sum(rule.saving for rule in limit.rules))
 
     def _simpler(self, limit: Limit, highest: Limit) -> Iterator[Limit]:
         """The limits under rules that are simpler than the last one of ``highest``, and at least as well supported."""
         exact = highest.rules[-1]
-        for habit in self._habits(limit, exact.group) if exact.complexity and self.penalty else ():
+        if not self.penalty or exact.saving == limit.layout.free[self._own(exact.group)].sum():
+            return
+        for habit in self._habits(limit, exact.group):
             found = self._rule(limit, exact.group, habit)
-            if found is None or found[0].complexity >= min(exact.complexity, 2):
+            if found is None or found[0].saving <= exact.saving:
                 continue
             simpler = self._following(limit, *found)
             if self._schwarz(simpler) >= self._schwarz(highest):

@@ -4,8 +4,8 @@ People who always opt out, or always take the cheapest, are separated in the sen
 rises to a limit in which that class rules some alternatives out for certain. The limit is a model like any other, with
 fewer parameters. It is represented by coefficients so far along the separating direction that nothing changes further.
 
-In a short panel, a looser rule can nearly always take in a few more people by chance, and so reach a little higher.
-Limits are therefore compared by Schwarz's criterion.
+In a short panel, a looser rule or huge finite coefficients can nearly always take in a few more people by chance, and
+so reach a little higher. Where the data say next to nothing about a class, fits are compared by Schwarz's criterion.
 """
 
 from collections.abc import Iterator
@@ -48,7 +48,7 @@ class Rule:
     undetermined: Array  # (K, F): directions that nothing in the data depends on, each about a unit of utility
     offered: Array  # (A,): how often its members were offered each alternative,
     chosen: Array  # and chose it
-    forgone: float = 0.0  # how much higher the log-likelihood is under a looser rule
+    forgone: float = 0.0  # how much higher the log-likelihood is without it
 
     @property
     def moved(self) -> Array:
@@ -74,6 +74,10 @@ class Limit:
     @property
     def params(self) -> Array:
         return self.layout.full(self.optimum.params)
+
+    @property
+    def saving(self) -> int:
+        return sum(rule.saving for rule in self.rules)
 
 
 def _obeys(directions: Array, panel: Panel) -> Array:
@@ -181,33 +185,36 @@ class Classes:
         return directions.T[first[numbers > everyone / 2]]
 
     def _schwarz(self, limit: Limit) -> float:
-        return float(limit.optimum.evaluation.value + self.penalty * sum(rule.saving for rule in limit.rules))
+        return float(limit.optimum.evaluation.value + self.penalty * limit.saving)
 
-    def _simpler(self, limit: Limit, highest: Limit) -> Iterator[Limit]:
-        """The limits under rules that are simpler than the last one of ``highest``, and at least as well supported."""
-        exact = highest.rules[-1]
-        if not self.penalty or exact.saving == limit.layout.free[self._own(exact.group)].sum():
+    def _highest(self, limit: Limit, group: int) -> Limit:
+        """The limit that a class is heading for, if all its members follow a rule; and otherwise the one given."""
+        if limit.optimum.converged or (found := self._rule(limit, group, np.zeros(self.kernel.size))) is None:
+            return limit
+        further = self._following(limit, *found)
+        return further if further.optimum.evaluation.value > limit.optimum.evaluation.value - _ROUNDING else limit
+
+    def _simpler(self, limit: Limit, group: int, highest: Limit) -> Iterator[Limit]:
+        """The limits under rules that most of a class follows, which are simpler than ``highest`` and as good."""
+        saved = highest.saving - limit.saving
+        if not self.penalty or saved == limit.layout.free[self._own(group)].sum():
             return
-        for habit in self._habits(limit, exact.group):
-            found = self._rule(limit, exact.group, habit)
-            if found is None or found[0].saving <= exact.saving:
+        for habit in self._habits(limit, group):
+            if (found := self._rule(limit, group, habit)) is None or found[0].saving <= saved:
                 continue
             simpler = self._following(limit, *found)
-            if self._schwarz(simpler) >= self._schwarz(highest):
+            is_separated = highest is not limit
+            if self._schwarz(simpler) >= self._schwarz(highest) and (is_separated or simpler.optimum.converged):
                 forgone = highest.optimum.evaluation.value - simpler.optimum.evaluation.value
                 yield replace(simpler, rules=(*limit.rules, replace(found[0], forgone=forgone)))
 
-    def _further(self, limit: Limit, group: int) -> Limit | None:
-        """The limit in one more class, if it is separated."""
+    def _further(self, limit: Limit, group: int) -> Limit:
+        """The limit in one more class, if that follows a rule; and otherwise the one given."""
         free = limit.layout.free[self._own(group)]
         if not free.any() or not self._flat_directions(limit.params, group, free, limit.search.mass, _SUSPECT).size:
-            return None
-        if (found := self._rule(limit, group, np.zeros(len(free)))) is None:
-            return None
-        highest = self._following(limit, *found)
-        if highest.optimum.evaluation.value < limit.optimum.evaluation.value - _ROUNDING:
-            return None
-        simpler = self._simpler(limit, highest)
+            return limit
+        highest = self._highest(limit, group)
+        simpler = self._simpler(limit, group, highest)
         return max(simpler, key=lambda each: (each.optimum.converged, self._schwarz(each)), default=highest)
 
     def rivals(self, rule: Rule) -> Array:
@@ -223,14 +230,9 @@ class Classes:
         return np.column_stack(changes)
 
     def limit(self, limit: Limit) -> Limit:
-        """Carry a search on to the limit in each class that is separated, unless that lowers the likelihood."""
-        waiting = list(range(self.kernel.n_classes))
-        while not limit.optimum.converged:
-            for group in waiting:
-                if (further := self._further(limit, group)) is not None:
-                    limit = further
-                    waiting.remove(group)
-                    break
-            else:
-                break
+        """Carry a search on to the limit in each class that follows a rule."""
+        ruled = {rule.group for rule in limit.rules}
+        for group in range(self.kernel.n_classes):
+            if group not in ruled and (further := self._further(limit, group)) is not limit:
+                return self.limit(further)
         return limit

@@ -54,6 +54,19 @@ class Response(Protocol):
         """The derivatives of ``sum_n (a_j slope_j + b_j ln P_j)`` for (R, J, n) weights, by alternative, (R, A, K)."""
 
 
+class _OpenResponse(LogitResponse):
+    """A logit with undetermined cases. Their slopes are so too, however certain these coefficients make the choice."""
+
+    def __init__(self, block: Block, coefs: Array, open_cases: Array, tracers: Array) -> None:
+        super().__init__(block, coefs)
+        self.open_cases, self.tracers = open_cases, tracers  # (n,) and (R, K)
+
+    def slope_jacobian(self, alt: int, of_slopes: Array, of_logs: Array) -> Array:
+        sizes = (np.abs(of_slopes) + np.abs(of_logs)).sum(axis=1) * self.open_cases
+        doubt = sizes @ self.block.by_alternative(np.ones(self.block.shape)).T
+        return super().slope_jacobian(alt, of_slopes, of_logs) + doubt[:, :, None] * self.tracers[:, None, :]
+
+
 Membership = Callable[[Block], tuple[Array, Array]]
 Run = tuple[slice, Response, Array, Array | None]  # some vectors, their response, weights and weight gradients
 
@@ -122,15 +135,12 @@ class Population:
 
     def open_cases(self, block: Block) -> Array:
         """(n,) flags of the cases in which some probability is undetermined."""
-        return np.isnan(self.probabilities(block)).any(axis=0)
+        return np.isnan(self.probabilities(block).sum(axis=0))
 
     def runs(self, block: Block, copies: int = 1) -> Iterator[Run]:
         """Cache-sized runs of the vectors."""
         count, (slots, n) = len(self.coefs), block.shape
         weights, gradients = self._weights_in(block)
-        if self.tracer is not None and gradients is not None:
-            # All that such a case adds to a slope or a surplus is in doubt.
-            gradients = gradients + np.outer(self.tracer, self.open_cases(block))
         step = 1 if self.one_at_a_time else max(DOUBLES_PER_BLOCK // (slots * n * max(copies, 1)), 1)
         for run in (slice(start, start + step) for start in range(0, count, step)):
             yield run, self.kernel(block, self.coefs[run]), weights[run], None if gradients is None else gradients[run]
@@ -174,7 +184,11 @@ class Population:
     def weighted_runs(self, block: Block, slot_weights: Array, logs: bool) -> Iterator[Run]:
         """`runs`, with the (R, J, n) weight of each vector's log-probabilities in a change of `shares`."""
         mixture = self._log_probabilities(block) if logs and len(self.coefs) > 1 else None
+        open_cases = self.open_cases(block) if self.rivals else None
         for run, response, weights, gradients in self.runs(block, copies=2):
+            if open_cases is not None and open_cases.any():
+                assert self.jacobian is not None
+                response = _OpenResponse(block, self.coefs[run], open_cases, self.jacobian[run] @ self.tracer)
             if not logs:
                 amounts = response.probabilities * (slot_weights * weights[:, None, :])
             elif mixture is None:
@@ -277,7 +291,7 @@ class Population:
         """
         if self.for_ratios:
             return self.for_ratios(np.flatnonzero(price.any(axis=1))).surplus(block, case_weights, price)
-        parts = []
+        parts, open_cases = [], self.open_cases(block) if self.rivals else None
         for run, response, weights, gradients in self.runs(block):
             marginal_utility = -self.coefs[run] @ price
             wrong_sign = ~(marginal_utility > 0)
@@ -288,5 +302,7 @@ class Population:
             jacobian = self.chained(run, derivatives[:, None, :])
             if gradients is not None:
                 jacobian += np.einsum("rpn,rn->p", gradients, values)
+            if open_cases is not None:
+                jacobian += self.tracer * values[:, open_cases].sum()
             parts.append(((values.sum().reshape(1), jacobian), np.count_nonzero(wrong_sign)))
         return total(parts)

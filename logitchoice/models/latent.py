@@ -213,7 +213,8 @@ class LatentClassLogit(ConditionalLogit):
         start = self._ordered(best, _class_shares(kernel, blocks, best))[layout.free]
         objective = layout.objective(Likelihood(kernel, blocks).evaluate)
         found = climb(objective, start, search, options.method)
-        limit, extras = Limit(checked(found, search), layout, search), {}
+        limit = Limit(checked(found, search), layout, search)
+        extras: dict[str, Array] = {}
         if is_doubtful(limit.optimum, search):
             usual = scattered_starts(kernel, pooled.coefs, pooled.metric, 1, np.random.default_rng(0))[0, layout.free]
             require_classes(kernel, blocks, layout, usual, search.metric, self._names)

@@ -101,6 +101,6 @@ def rule_note(design: Design, name: str, rule: Rule, pooled: Pooled) -> str:
     if rule.forgone < _VISIBLE:
         return note
     return (
-        f"{note} A looser rule would take in a few other people, and add {rule.forgone:.2f} to the "
-        "log-likelihood. By Schwarz's criterion that is chance, so this is the maximum under the simple rule."
+        f"{note} A looser class would take in a few other people, and add {rule.forgone:.2f} to the log-likelihood. "
+        "By Schwarz's criterion that is chance, so this is the maximum under the simple rule."
     )

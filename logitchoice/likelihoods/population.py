@@ -5,7 +5,7 @@ computed from a fit works from the methods of `Population`.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, Protocol
 
@@ -54,6 +54,19 @@ class Response(Protocol):
         """The derivatives of ``sum_n (a_j slope_j + b_j ln P_j)`` for (R, J, n) weights, by alternative, (R, A, K)."""
 
 
+class _OpenResponse(LogitResponse):
+    """A logit with undetermined cases. Their slopes are so too, however certain these coefficients make the choice."""
+
+    def __init__(self, block: Block, coefs: Array, open_cases: Array, tracers: Array) -> None:
+        super().__init__(block, coefs)
+        self.open_cases, self.tracers = open_cases, tracers  # (n,) and (R, K)
+
+    def slope_jacobian(self, alt: int, of_slopes: Array, of_logs: Array) -> Array:
+        sizes = (np.abs(of_slopes) + np.abs(of_logs)).sum(axis=1) * self.open_cases
+        doubt = sizes @ self.block.by_alternative(np.ones(self.block.shape)).T
+        return super().slope_jacobian(alt, of_slopes, of_logs) + doubt[:, :, None] * self.tracers[:, None, :]
+
+
 Membership = Callable[[Block], tuple[Array, Array]]
 Run = tuple[slice, Response, Array, Array | None]  # some vectors, their response, weights and weight gradients
 
@@ -78,9 +91,12 @@ class Population:
     weights : (R,), or None where they are equal.
     for_ratios
         Given the positions of some coefficients, the same population on vectors that suit a mean divided by those.
-    rival
-        Where the data leave some coefficients undetermined, a population that fits them just as well. A prediction on
-        which the two disagree is NaN.
+    rivals
+        Where the data leave some coefficients undetermined, populations that fit them just as well. A prediction on
+        which they disagree is NaN.
+    tracer : (P,)
+        With rivals, the gradient of something undetermined. It is added to that of a sum in proportion to their
+        disagreement, so that whatever is made from the sum is seen to be undetermined, unless the disagreement cancels.
     """
 
     coefs: Array
@@ -91,7 +107,8 @@ class Population:
     one_at_a_time: bool = False  # whether the kernel can take only one vector
     weights: Array | None = None
     for_ratios: Callable[[Array], "Population"] | None = None
-    rival: "Population | None" = None
+    rivals: tuple["Population", ...] = ()
+    tracer: Array | None = None
 
     @property
     def n_params(self) -> int:
@@ -104,12 +121,21 @@ class Population:
         count = len(self.coefs)
         return np.full((count, 1), 1 / count) if self.weights is None else self.weights[:, None], None
 
+    @property
+    def _alone(self) -> "Population":
+        return replace(self, rivals=(), tracer=None)
+
     def determined(self, predict: Callable[["Population"], Array]) -> Array:
-        """A prediction, with NaN wherever the rival's is different."""
-        values = predict(self)
-        if self.rival is None:
-            return values
-        return np.where(np.isclose(values, predict(self.rival), rtol=0, atol=_SAME), values, np.nan)
+        """A prediction, with NaN wherever a rival's is different."""
+        if not self.rivals:
+            return predict(self)
+        values = predict(self._alone)
+        agreed = [np.isclose(values, predict(rival), rtol=0, atol=_SAME) for rival in self.rivals]
+        return np.where(np.all(agreed, axis=0), values, np.nan)
+
+    def open_cases(self, block: Block) -> Array:
+        """(n,) flags of the cases in which some probability is undetermined."""
+        return np.isnan(self.probabilities(block).sum(axis=0))
 
     def runs(self, block: Block, copies: int = 1) -> Iterator[Run]:
         """Cache-sized runs of the vectors."""
@@ -145,6 +171,9 @@ class Population:
 
     def log_probabilities(self, block: Block) -> Array:
         """(J, n), finite even where the probability underflows."""
+        return self.determined(lambda population: population._log_probabilities(block))
+
+    def _log_probabilities(self, block: Block) -> Array:
         if len(self.coefs) == 1:
             return self.kernel(block, self.coefs).log_probabilities[0]
         runs = self.runs(block)
@@ -154,8 +183,12 @@ class Population:
 
     def weighted_runs(self, block: Block, slot_weights: Array, logs: bool) -> Iterator[Run]:
         """`runs`, with the (R, J, n) weight of each vector's log-probabilities in a change of `shares`."""
-        mixture = self.log_probabilities(block) if logs and len(self.coefs) > 1 else None
+        mixture = self._log_probabilities(block) if logs and len(self.coefs) > 1 else None
+        open_cases = self.open_cases(block) if self.rivals else None
         for run, response, weights, gradients in self.runs(block, copies=2):
+            if open_cases is not None and open_cases.any():
+                assert self.jacobian is not None
+                response = _OpenResponse(block, self.coefs[run], open_cases, self.jacobian[run] @ self.tracer)
             if not logs:
                 amounts = response.probabilities * (slot_weights * weights[:, None, :])
             elif mixture is None:
@@ -186,6 +219,9 @@ class Population:
 
     def shares(self, block: Block, slot_weights: Array, logs: bool = False) -> tuple[Array, Array]:
         """``sum_n c_j P_j``, or ``sum_n c_j ln P_j``, by alternative, (A,); and its Jacobian (A, P)."""
+        if self.tracer is not None:
+            values, jacobian = self._alone.shares(block, slot_weights, logs)
+            return values, jacobian + np.outer(self._disagreement(block, slot_weights, logs), self.tracer)
         if self.hands > 1 and not logs:
             return total(hand.shares(block.take(cases), slot_weights[..., cases]) for hand, cases in self.dealt(block))
         sums: Any = None
@@ -198,6 +234,13 @@ class Population:
         if logs:
             values *= response.log_probabilities[0] if len(self.coefs) == 1 else self.log_probabilities(block)
         return block.alternative_totals(values), jacobian
+
+    def _disagreement(self, block: Block, slot_weights: Array, logs: bool) -> Array:
+        """(A,): how far the rivals' `shares` are from these. They count unequally, so that they do not cancel."""
+        predict = Population._log_probabilities if logs else Population._probabilities
+        own, counts = predict(self._alone, block), np.linspace(0.6, 1, len(self.rivals)) ** 2.5
+        gaps = total(count * (predict(rival, block) - own) for count, rival in zip(counts, self.rivals, strict=True))
+        return block.alternative_totals(np.where(np.abs(gaps) > _SAME, gaps, 0) * slot_weights)
 
     def _log_changes(self, block: Block, root: Array) -> tuple[Array, Array]:
         """Probabilities (J, n), and the changes in their logs along the columns of ``root``, (D, J, n)."""
@@ -222,9 +265,10 @@ class Population:
 
     def log_odds(self, block: Block, root: Array) -> tuple[Array, Array]:
         """Each slot's log-odds and their standard error, (J, n), under the covariance ``root @ root.T``."""
+        if self.rivals:
+            odds, errors = np.where(np.isnan(self.probabilities(block)), np.nan, self._alone.log_odds(block, root))
+            return odds, errors
         probabilities, logs = self._log_changes(block, root)
-        if self.rival is not None:
-            probabilities = self.probabilities(block)
         # Near one, a probability and its change are known accurately only through those of the other slots.
         likely = probabilities > 0.5
         others = probabilities * ~likely
@@ -247,7 +291,7 @@ class Population:
         """
         if self.for_ratios:
             return self.for_ratios(np.flatnonzero(price.any(axis=1))).surplus(block, case_weights, price)
-        parts = []
+        parts, open_cases = [], self.open_cases(block) if self.rivals else None
         for run, response, weights, gradients in self.runs(block):
             marginal_utility = -self.coefs[run] @ price
             wrong_sign = ~(marginal_utility > 0)
@@ -258,5 +302,7 @@ class Population:
             jacobian = self.chained(run, derivatives[:, None, :])
             if gradients is not None:
                 jacobian += np.einsum("rpn,rn->p", gradients, values)
+            if open_cases is not None:
+                jacobian += self.tracer * values[:, open_cases].sum()
             parts.append(((values.sum().reshape(1), jacobian), np.count_nonzero(wrong_sign)))
         return total(parts)

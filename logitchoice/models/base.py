@@ -18,6 +18,7 @@ from logitchoice.estimation import firth
 from logitchoice.estimation.covariance import Covariance
 from logitchoice.estimation.layout import Layout, Solution
 from logitchoice.estimation.newton import Optimum, Search
+from logitchoice.estimation.profile import Surface
 from logitchoice.estimation.search import METHODS, FitOptions, Likelihood
 from logitchoice.exceptions import LogitChoiceError, require_count, require_option, warn
 from logitchoice.likelihoods.block import Block
@@ -26,7 +27,7 @@ from logitchoice.likelihoods.population import Population
 from logitchoice.likelihoods.sparse import written_out
 from logitchoice.models import diagnostics
 from logitchoice.models.parameters import Parameter, as_vector, fixed_values, unique_names, utility_parameters
-from logitchoice.models.pooled import conditioned, fit_pooled
+from logitchoice.models.pooled import conditioned, fit_pooled, penalised_surface
 from logitchoice.models.storable import StorableModel
 from logitchoice.parallel import running
 from logitchoice.partitions import Blocks
@@ -69,9 +70,11 @@ class ChoiceModel(Displayed, StorableModel):
     def _solve(self, options: FitOptions) -> Solution:
         pooled = fit_pooled(self, self._free, self._held, self._free, options)
         solution = self._solution(pooled.optimum, pooled.search, pooled.layout)
-        if options.penalty:
-            return replace(solution, retvals={**solution.retvals, "estimator": firth.ESTIMATOR})
-        return solution
+        if not options.penalty:
+            return solution
+        # A prior correction moves the estimates, but not the maximum from which the profile is measured.
+        extras = {"profile": {"centre": solution.params}} if solution.converged else {}
+        return replace(solution, retvals={**solution.retvals, "estimator": firth.ESTIMATOR}, extras=extras)
 
     def _population(self, params: Array) -> Population:
         return Population(params[None])
@@ -153,6 +156,9 @@ class ChoiceModel(Displayed, StorableModel):
         """The blocks, in which these coefficients' columns keep their span but are far from dependent."""
         return conditioned(self, free, free).blocks
 
+    def _penalised_surface(self, solution: Solution) -> Surface:
+        return penalised_surface(self, solution)
+
     def _per_unit(self, params: Any, what: str) -> Array:
         _, likelihood = self._sample, self._likelihood(vector := self._vector(params))
         function = getattr(likelihood.kernel, what)
@@ -207,7 +213,8 @@ class ChoiceModel(Displayed, StorableModel):
             For clusters: ``groups``, a column or array; and ``use_correction``, True, False or ``"stata"``. With
             ``strata`` or ``fpc`` it is a survey design, whose ``groups`` may be left out and whose tests are t and F.
         penalty : {None, "firth"}
-            Firth's penalty gives finite estimates under separation. It is for plain logit models.
+            Firth's penalty gives finite estimates under separation. It is for plain logit models. Tests and intervals
+            are then those of the profile penalised likelihood.
         n_starts : int, optional
             How many starting points to try, where the likelihood can have several maxima.
         n_jobs : int, optional

@@ -10,8 +10,9 @@ from scipy.linalg import block_diag
 from logitchoice._typing import Array
 from logitchoice.estimation import firth
 from logitchoice.estimation.identification import ROUNDING, Conditioned, Dependent, condition
-from logitchoice.estimation.layout import Layout
+from logitchoice.estimation.layout import Layout, Solution
 from logitchoice.estimation.newton import EXACT, Optimum, Search, is_flat, maximise
+from logitchoice.estimation.profile import Surface
 from logitchoice.estimation.search import FitOptions, Likelihood, climb, coarse_start
 from logitchoice.estimation.separation import find_separation
 from logitchoice.likelihoods.logit import LogitKernel
@@ -73,6 +74,16 @@ def conditioned(model: "ChoiceModel", free: Array, rotatable: Array) -> Conditio
     except Dependent as dependent:
         comparisons = model._blocks.sum(lambda block: (block.shape[0] - 1) * block.shape[1])
         raise diagnostics.dependence_error(design, dependent.sets, int(free.sum()), comparisons) from None
+
+
+def penalised_surface(model: "ChoiceModel", solution: Solution) -> Surface:
+    """The penalised likelihood around a fit that maximised it."""
+    found = conditioned(model, model._free, model._free)
+    layout = Layout(model._free, model._held, found.to_user)
+    root = solution.root if found.to_user is None else np.linalg.solve(found.to_user, solution.root)
+    search = Search(layout.block(found.metric), model._mass, EXACT * model._mass, FitOptions.maxiter)
+    centre = layout.from_user(solution.extras["profile"]["centre"])
+    return Surface(partial(firth.penalised, found.blocks, layout), centre, root[model._free], search)
 
 
 def _information_is_stale(blocks: Blocks, layout: Layout, optimum: Optimum) -> bool:

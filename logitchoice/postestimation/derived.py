@@ -10,8 +10,9 @@ import pandas as pd
 from statsmodels.stats.contrast import ContrastResults
 
 from logitchoice._typing import Array
-from logitchoice.postestimation import inference
+from logitchoice.postestimation import inference, ratios
 from logitchoice.postestimation.inference import Hypotheses
+from logitchoice.postestimation.restating import InProfile
 from logitchoice.report.entries import Entry, Line
 from logitchoice.report.summary import Displayed, Summary, estimates_grid
 from logitchoice.report.tables import Document
@@ -127,13 +128,17 @@ class Derived(Displayed):
         A ratio is tested on the scale of its interval: an odds ratio in logs, for one.
         """
         stated, tested = self._hypotheses(r_matrix)
-        test = inference.t_test(stated, self.df, tested)
+        z = self.restate.signed_roots(tested) if isinstance(self.restate, InProfile) else tested.z
+        test = inference.t_test(stated, self.df, z)
         test.conf_int = partial(self._limits_of, stated)
         return test
 
     def wald_test(self, r_matrix: Any) -> inference.ChiSquaredTest:
         """Test linear hypotheses jointly. Names are as in `t_test`."""
-        statistic, rank = inference.wald_test(self._hypotheses(r_matrix)[1])
+        tested = self._hypotheses(r_matrix)[1]
+        statistic, rank = inference.wald_test(tested)
+        if isinstance(self.restate, InProfile):
+            return inference.joint_test(f"{ratios.NAME} test", self.restate.joint(tested, statistic), rank, self.df)
         return inference.joint_test("Wald test", statistic, rank, self.df)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:

@@ -124,11 +124,14 @@ class Hypotheses(NamedTuple):
     def errors(self) -> Array:
         return np.linalg.norm(self.matrix @ self.root, axis=1)
 
+    @property
+    def z(self) -> Array:
+        return z_values(self.gaps, self.errors)
 
-def t_test(stated: Hypotheses, df: float, tested: Hypotheses | None = None) -> ContrastResults:
-    """Test each hypothesis. ``tested`` are the same ones on another scale, such as in logs."""
-    tested = stated if tested is None else tested
-    effect, statistic = stated.matrix @ stated.estimates, z_values(tested.gaps, tested.errors)
+
+def t_test(stated: Hypotheses, df: float, statistic: Array) -> ContrastResults:
+    """The test of each hypothesis, given its z-value or what stands in for that."""
+    effect = stated.matrix @ stated.estimates
     if np.isinf(df):
         return ContrastResults(effect=effect, statistic=statistic, sd=stated.errors, distribution="norm")
     return ContrastResults(effect=effect, t=statistic, sd=stated.errors, df_denom=df)

@@ -11,7 +11,7 @@ from logitchoice.design.design import Design
 from logitchoice.exceptions import LogitChoiceError
 from logitchoice.postestimation.derived import Derived
 from logitchoice.postestimation.inference import exponentiated_interval, z_values
-from logitchoice.postestimation.restating import InLogs
+from logitchoice.postestimation.restating import InLogs, InProfile
 
 if TYPE_CHECKING:
     from logitchoice.results.base import ChoiceResults
@@ -36,10 +36,9 @@ def odds_ratios(results: "ChoiceResults") -> Derived:
     errors = np.linalg.norm(root, axis=1)
     with np.errstate(over="ignore", invalid="ignore"):
         found = results._derived("Odds ratios", np.exp(logs), np.exp(logs)[:, None] * root, results.params.index[rows])
-    return replace(
-        found,
-        interval=partial(exponentiated_interval, logs, errors, df=found.df),
-        z=z_values(logs, errors),
-        restate=InLogs(logs, root),
-        facts={**_base_levels(results.model._design), **found.facts},
-    )
+    found = replace(found, facts={**_base_levels(results.model._design), **found.facts, **results._test_facts})
+    if results._ratios:
+        profile = InProfile(logs, root, results._ratios, np.eye(len(results.params))[rows])
+        return replace(found, interval=profile.interval, z=results.tvalues.to_numpy()[rows], restate=profile)
+    interval = partial(exponentiated_interval, logs, errors, df=found.df)
+    return replace(found, interval=interval, z=z_values(logs, errors), restate=InLogs(logs, root))

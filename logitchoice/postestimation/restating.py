@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from logitchoice._typing import Array
+from logitchoice.exceptions import LogitChoiceError
 from logitchoice.postestimation.inference import Hypotheses
+from logitchoice.postestimation.ratios import Ratios
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,34 @@ class InLogs(Restating):
         if len(used) == 2 and value == 0 and used[0] * used[1] < 0:  # a r = b s
             return np.sign(weights), np.log(-used.min() / used.max())
         return None
+
+
+@dataclass(frozen=True)
+class InProfile(InLogs):
+    """The logarithms are coefficients, which the penalised likelihood ratio tests."""
+
+    ratios: Ratios
+    selection: Array  # from the fit's parameters to those coefficients
+
+    def _on_parameters(self, tested: Hypotheses) -> tuple[Array, Array]:
+        on_ratios, on_logs = np.split(tested.matrix, 2, axis=1)
+        if on_ratios.any():
+            raise LogitChoiceError(
+                "After Firth's penalty an odds ratio is tested against a positive number or a multiple of another, "
+                "as in 'a = 1' or 'a = 2 * b'. Where data are ample, delta_method gives Wald's test of anything else."
+            )
+        return on_logs @ self.selection, tested.values
+
+    def signed_roots(self, tested: Hypotheses) -> Array:
+        return self.ratios.signed_roots(*self._on_parameters(tested))
+
+    def joint(self, tested: Hypotheses, wald: float) -> float:
+        return self.ratios.joint(*self._on_parameters(tested), wald)
+
+    def interval(self, alpha: float) -> tuple[Array, Array]:
+        with np.errstate(over="ignore"):
+            lower, upper = np.exp(self.ratios.limits(self.selection, alpha)).T
+        return lower, upper
 
 
 class AsNumerators(Restating):

@@ -11,7 +11,9 @@ import pandas as pd
 
 from logitchoice._typing import Array
 from logitchoice.design.sample import Sample
+from logitchoice.estimation import firth
 from logitchoice.estimation.covariance import numerical_root
+from logitchoice.estimation.layout import Solution
 from logitchoice.exceptions import LogitChoiceError, unknown
 from logitchoice.likelihoods.population import Population
 from logitchoice.postestimation import (
@@ -73,6 +75,17 @@ class ChoiceResults(Displayed, Estimates):
     def _population(self) -> Population:
         return self.model._population(self._solution.params)
 
+    @property
+    def _is_penalised(self) -> bool:
+        return self._solution.retvals.get("estimator") == firth.ESTIMATOR
+
+    @property
+    def _test_facts(self) -> dict[str, str]:
+        """Which tests the parameters have, where there is a choice."""
+        if not self._is_penalised:
+            return {}
+        return {"Tests": "profile likelihood" if self._ratios else "Wald"}
+
     def _derived(
         self,
         title: str,
@@ -83,7 +96,7 @@ class ChoiceResults(Displayed, Estimates):
         notes: Sequence[str] = (),
     ) -> Derived:
         notes = notes if self.converged else ["The fit did NOT converge, so these are not valid.", *notes]
-        facts = {"Covariance": self._covariance.description}
+        facts = {"Covariance": self._covariance.description, **({"Tests": "Wald"} if self._is_penalised else {})}
         return Derived(title, values, root, rows, columns, notes, facts=facts, df=self._covariance.df)
 
     def _averaging_sample(self, data: Any, outcome: bool = False) -> tuple[Sample, pd.DataFrame]:
@@ -384,8 +397,9 @@ class ChoiceResults(Displayed, Estimates):
 
     # Storage.
 
-    def _state(self) -> dict[str, Any]:
-        return {**self.model._state(), "fit": schema.dump_fit(self._solution, self._covariance, self._priors)}
+    def _state(self, solution: Solution | None = None) -> dict[str, Any]:
+        fit = schema.dump_fit(solution or self._solution_without_rows(), self._covariance, self._priors)
+        return {**self.model._state(), "fit": fit}
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit to a JSON file that holds none of the data's rows. Open it with `load`."""
@@ -395,8 +409,11 @@ class ChoiceResults(Displayed, Estimates):
     load = staticmethod(files.load)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self.model._reduced(self._state())
+        return self.model._reduced(self._state(self._solution if self.model._has_local_rows else None))
 
     def remove_data(self) -> None:
         """Forget the estimation rows, leaving what `save` keeps."""
+        self._solution = self._solution_without_rows()
+        if self._ratios:
+            self._ratios.forget_rows()
         self.model = self.model._without_rows()

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from logitchoice.estimation.covariance import Covariance, Scores
 from logitchoice.estimation.layout import Solution
 from logitchoice.exceptions import LogitChoiceError, one_or_many, require_known, require_option, unknown
 from logitchoice.postestimation import inference
+from logitchoice.postestimation.ratios import Ratios
 from logitchoice.results import covariances
 
 if TYPE_CHECKING:
@@ -51,6 +53,37 @@ class Estimates(LikelihoodModelResults, ResultsWrapper):
     def _series(self, values: Array) -> pd.Series:
         return pd.Series(values, self._index, copy=False)
 
+    @property
+    def _terms(self) -> dict[str, list[int]]:
+        """The positions of each term's free parameters."""
+        terms: dict[str, list[int]] = {}
+        for position in np.flatnonzero(self.model._free).tolist():
+            terms.setdefault(self.model._parameters[position].term, []).append(position)
+        return terms
+
+    @property
+    def _slopes(self) -> list[int]:
+        """The positions of the parameters that are zero if the model explains nothing."""
+        model = self.model
+        slopes = [p.slope and not (p.constant and model._nests_constants) for p in model._parameters]
+        return np.flatnonzero(np.array(slopes) & self.bse.notna().to_numpy()).tolist()
+
+    @cached_property
+    def _ratios(self) -> Ratios | None:
+        """The tests and intervals after Firth's penalty. None where they are Wald's."""
+        if "profile" not in self._solution.extras:
+            return None
+        build_surface = None if self.model._samples is None else partial(self.model._penalised_surface, self._solution)
+        groups = [tuple(group) for group in (*self._terms.values(), self._slopes) if group]
+        return Ratios.of(self._solution, self._covariance, build_surface, groups)
+
+    def _solution_without_rows(self) -> Solution:
+        """The solution, with what its tests and intervals need once the rows are gone."""
+        if self._ratios is None:
+            return self._solution
+        extras = self._solution.extras
+        return replace(self._solution, extras={**extras, "profile": {**extras["profile"], **self._ratios.record()}})
+
     @cached_property
     def normalized_cov_params(self) -> pd.DataFrame:
         return self.cov_params()
@@ -62,7 +95,12 @@ class Estimates(LikelihoodModelResults, ResultsWrapper):
 
     @cached_property
     def tvalues(self) -> pd.Series:
-        """z-values, or t-values where `use_t`."""
+        """z-values, or t-values where `use_t`.
+
+        After Firth's penalty they are the signed roots of the penalised likelihood ratios, and not ``params / bse``.
+        """
+        if self._ratios:
+            return self._series(self._ratios.signed_roots(np.eye(len(self._names)), np.zeros(len(self._names))))
         return self._series(inference.z_values(self._solution.params, self.bse.to_numpy()))
 
     @cached_property
@@ -70,13 +108,28 @@ class Estimates(LikelihoodModelResults, ResultsWrapper):
         """Two-sided p-values, from the normal distribution; where `use_t`, from t on ``df_resid_inference``."""
         return self._series(inference.p_values(self.tvalues.to_numpy(), self._covariance.df))
 
-    def _limits(self, alpha: float) -> Array:
+    def _limits(self, alpha: float, method: str | None = None) -> Array:
+        if self._ratios and method != "wald":
+            return np.where(self.model._free[:, None], self._ratios.limits(np.eye(len(self._names)), alpha), np.nan)
         reach = np.outer(self.bse, [-1, 1]) * inference.critical_value(alpha, self._covariance.df)
         return self._solution.params[:, None] + reach
 
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Confidence limits, in columns 0 and 1."""
-        return pd.DataFrame(self._limits(alpha), self._index)
+    def conf_int(self, alpha: float = 0.05, *, method: str | None = None) -> pd.DataFrame:
+        """Confidence limits, in columns 0 and 1.
+
+        Parameters
+        ----------
+        alpha : float
+        method : {"wald", "profile"}, optional
+            The default is Wald's; and after Firth's penalty, the profile of the penalised likelihood.
+        """
+        require_option("method", method, (None, "wald", "profile"))
+        if method == "profile" and not self._ratios:
+            raise LogitChoiceError(
+                "Only a converged fit(penalty='firth') has profile intervals, and one stored by version 0.1 must be "
+                "fitted again. Otherwise use method='wald'."
+            )
+        return pd.DataFrame(self._limits(alpha, method), self._index)
 
     def cov_params(self, r_matrix: Any = None, column: Any = None) -> pd.DataFrame:
         """The covariance of the parameters, of some of them by name or position, or of linear combinations."""
@@ -207,17 +260,22 @@ class Estimates(LikelihoodModelResults, ResultsWrapper):
         return inference.Hypotheses.of(matrix, values, self._solution.params, self._root)
 
     def t_test(self, r_matrix: Any) -> ContrastResults:
-        """Test linear hypotheses one by one.
+        """Test linear hypotheses one by one. After Firth's penalty, by the signed root of the penalised ratio.
 
         Parameters
         ----------
         r_matrix : str, array or (array, array)
             As in statsmodels: ``"time = 2 * cost, income:bus = 0"``, ``R``, or ``(R, q)``.
         """
-        return inference.t_test(self._hypotheses(r_matrix), self._covariance.df)
+        stated = self._hypotheses(r_matrix)
+        if not self._ratios:
+            return inference.t_test(stated, self._covariance.df, stated.z)
+        test = inference.t_test(stated, self._covariance.df, self._ratios.signed_roots(stated.matrix, stated.values))
+        test.conf_int = partial(self._ratios.limits, stated.matrix)
+        return test
 
     def wald_test(self, r_matrix: Any, *, use_f: bool | None = None, scalar: bool = True) -> ContrastResults:
-        """Test linear hypotheses jointly.
+        """Test linear hypotheses jointly. After Firth's penalty, by the penalised likelihood ratio.
 
         Parameters
         ----------
@@ -228,7 +286,10 @@ class Estimates(LikelihoodModelResults, ResultsWrapper):
         scalar : bool
             Accepted as in statsmodels. The statistic is always a number.
         """
-        statistic, df = inference.wald_test(self._hypotheses(r_matrix))
+        stated = self._hypotheses(r_matrix)
+        statistic, df = inference.wald_test(stated)
+        if self._ratios:
+            statistic = self._ratios.joint(stated.matrix, stated.values, statistic)
         if use_f or (use_f is None and self._has_finite_df):
             denominator = self._covariance.df if self._has_finite_df else self.df_resid
             test = ContrastResults(F=statistic / df, df_num=df, df_denom=denominator)
@@ -268,10 +329,7 @@ class Estimates(LikelihoodModelResults, ResultsWrapper):
         scalar : bool
             Accepted as in statsmodels.
         """
-        terms: dict[str, list[int]] = {}
-        for position in np.flatnonzero(self.model._free).tolist():
-            terms.setdefault(self.model._parameters[position].term, []).append(position)
-        identity = np.eye(len(self._names))
+        terms, identity = self._terms, np.eye(len(self._names))
         hypotheses = [(term, identity[rows]) for term, rows in terms.items() if len(rows) > 1 or not skip_single]
         for part in combine_terms or ():
             if not (rows := [row for term, own in terms.items() if part in term for row in own]):

@@ -6,7 +6,7 @@ import numpy as np
 
 from logitchoice.design.specification import BINARY
 from logitchoice.exceptions import counted
-from logitchoice.postestimation import inference
+from logitchoice.postestimation import inference, ratios
 from logitchoice.report import numbers
 from logitchoice.report.entries import Entry, Line
 from logitchoice.report.summary import estimates_grid
@@ -26,23 +26,23 @@ def _normalisation(results: "ChoiceResults") -> dict[str, str]:
     return {"Base alternative": str(design.alternatives[design.base])} if design.structure.n_individual else {}
 
 
-def _wald_test_of_slopes(results: "ChoiceResults") -> inference.ChiSquaredTest:
-    model = results.model
-    slopes = [p.slope and not (p.constant and model._nests_constants) for p in model._parameters]
-    tested = np.array(slopes) & results.bse.notna().to_numpy()
-    count, statistic = int(tested.sum()), np.nan
+def _test_of_slopes(results: "ChoiceResults") -> inference.ChiSquaredTest:
+    tested = results._slopes
+    count, statistic = len(tested), np.nan
     if count:
         wald, rank = inference.wald_statistic(results._solution.params[tested], results._root[tested])
         statistic = wald if rank == count else np.nan
-    return inference.joint_test("Wald", statistic, count, results._covariance.df)
+    if results._ratios:
+        statistic = results._ratios.joint(np.eye(len(results.params))[tested], np.zeros(count), statistic)
+    return inference.joint_test(ratios.NAME if results._ratios else "Wald", statistic, count, results._covariance.df)
 
 
 def _overall_test(results: "ChoiceResults") -> Facts:
-    """That the model explains nothing: by likelihood ratio where the errors trust the likelihood, else by Wald."""
+    """That the model explains nothing: by `llr` where the errors trust the likelihood, else as `wald_test` does."""
     if results._llr_is_chi2 and results.cov_type not in SANDWICHES:
         test = inference.ChiSquaredTest("LR", results.llr, results.llr_pvalue, results.df_model)
     else:
-        test = _wald_test_of_slopes(results)
+        test = _test_of_slopes(results)
     if not test.df:
         return []
     return [
@@ -63,6 +63,7 @@ def _facts(results: "ChoiceResults", yname: str | None) -> tuple[Facts, Facts]:
         ("Parameters:", str(results._n_free)),
         ("Estimator:", retvals.get("estimator") or "maximum likelihood"),
         ("Covariance:", results._covariance.description),
+        *((f"{title}:", fact) for title, fact in results._test_facts.items()),
         *([("Df of tests:", numbers.count(results.df_resid_inference))] if results._has_finite_df else []),
         ("Converged:", "yes" if results.converged else "NO"),
     ]
@@ -78,6 +79,16 @@ def _facts(results: "ChoiceResults", yname: str | None) -> tuple[Facts, Facts]:
     right += _overall_test(results)
     more_left, more_right = results._more_facts()
     return left + more_left, right + more_right
+
+
+def _notes_on_tests(results: "ChoiceResults") -> list[str]:
+    if results._ratios:
+        statistic = "t" if results._has_finite_df else "z"
+        scaled = "" if results.cov_type == "nonrobust" and not results._priors else ", over its design effect"
+        return [f"{statistic} is the signed root of the penalised likelihood ratio{scaled}, and the limits invert it."]
+    if results._is_penalised:
+        return ["Wald tests and intervals mislead where events are rare. A new, converged fit has the profile's."]
+    return []
 
 
 def _notes(results: "ChoiceResults") -> list[str]:
@@ -99,7 +110,7 @@ def _notes(results: "ChoiceResults") -> list[str]:
             f"{label} {share:.4g}" for label, share in zip(design.alternatives, results._priors["shares"], strict=True)
         )
         notes.append(f"Constants are corrected to the population shares {shares}; the fit statistics are the sample's.")
-    return [*notes, *results._solution.notes]
+    return [*notes, *_notes_on_tests(results), *results._solution.notes]
 
 
 def document(results: "ChoiceResults", alpha: float, title: str | None, yname: str | None, xname: Any) -> Document:
@@ -127,4 +138,5 @@ def entry(results: "ChoiceResults", alpha: float) -> Entry:
         facts["Constants"] = "corrected to population shares"
     if estimator := results.mle_retvals.get("estimator"):
         facts["Estimator"] = estimator
+    facts |= results._test_facts
     return Entry(results, lines, facts, [str(label) for label in model._design.alternatives], results.converged)

@@ -1,0 +1,83 @@
+"""A profile's deviance as a curve through a few knots, which needs no rows once it is traced."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.interpolate import CubicHermiteSpline, KroghInterpolator
+
+from logitchoice._typing import Array
+from logitchoice.estimation.profile import Path, Point
+
+_ACCURACY = 1e-4  # of the deviance between knots, as a share of it
+_NARROWEST = 0.02  # gap between knots, as a share of their distance or of one standard error
+_OVERSHOOT = 1.1  # so that one knot on each side will do where the likelihood is nearly quadratic
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Cubic pieces. ``knots`` has rows of distance, deviance and slope, by rising distance."""
+
+    knots: Array
+
+    @cached_property
+    def _spline(self) -> CubicHermiteSpline:
+        return CubicHermiteSpline(*self.knots.T, extrapolate=False)
+
+    def deviance(self, distance: float) -> float:
+        """NaN beyond the knots."""
+        return float(np.maximum(self._spline(distance), 0))
+
+    def _limit(self, deviance: float, side: int) -> float:
+        distance, reached, slope = self.knots[0 if side < 0 else -1]
+        if deviance < reached:
+            crossings = self._spline.solve(deviance)
+            return side * np.max(side * crossings, initial=0)
+        # Past the last knot, keep its curvature. That is right for a parabola, and for the straight tail of a logit.
+        rise, curvature = deviance - reached, max(self._spline(distance, 2), 0)
+        steepness = side * slope + np.sqrt(slope**2 + 2 * curvature * rise)
+        return distance + side * (2 * rise / steepness if steepness > 0 else np.inf)
+
+    def limits(self, deviance: float) -> Array:
+        """The furthest distances, below and above, at which the curve has this deviance."""
+        return np.array([self._limit(deviance, side) for side in (-1, 1)])
+
+
+def _knots(points: list[Point]) -> Array:
+    return np.array([(point.distance, point.deviance, point.slope) for point in points])
+
+
+def _outwards(path: Path, reach: float, side: int) -> list[Point]:
+    """Points on one side, from Wald's limit on, until the deviance is ``reach**2``."""
+    points, distance = [path.origin], side * reach * _OVERSHOOT
+    while (point := path.towards(distance, points[-1])) is not points[-1]:
+        points.append(point)
+        if point.deviance >= reach**2 or point.distance != distance:
+            break
+        lacking = (reach * _OVERSHOOT) ** 2 - point.deviance
+        distance += side * lacking / max(side * point.slope, lacking / abs(distance))  # Along the tangent, or double.
+    return points[1:]
+
+
+def _is_rough(knots: Array, gap: int, reach: float) -> bool:
+    """Whether the cubic after this knot differs from the polynomial that its neighbours shape too."""
+    ends, around = knots[gap : gap + 2], knots[max(gap - 1, 0) : gap + 3]
+    middle, width = ends[:, 0].mean(), np.ptp(ends[:, 0])
+    if ends[:, 1].min() >= reach**2 or width < _NARROWEST * max(abs(middle), 1):
+        return False
+    cubic, finer = (KroghInterpolator(each[:, 0].repeat(2), each[:, 1:].ravel())(middle) for each in (ends, around))
+    return abs(cubic - finer) > _ACCURACY * abs(cubic)
+
+
+def trace(path: Path, reach: float) -> Curve:
+    """The curve out to where the root of the deviance is ``reach``, with knots only where it needs them."""
+    points = [*reversed(_outwards(path, reach, -1)), path.origin, *_outwards(path, reach, 1)]
+    gap = 0
+    while gap < len(points) - 1:
+        if _is_rough(_knots(points), gap, reach):
+            inner, outer = sorted(points[gap : gap + 2], key=lambda point: abs(point.distance))
+            if (point := path.towards((inner.distance + outer.distance) / 2, inner)) is not inner:
+                points.insert(gap + 1, point)
+                continue
+        gap += 1
+    return Curve(_knots(points))

@@ -1,0 +1,164 @@
+"""Tests and intervals from the penalised likelihood ratio, which keeps its size where Wald's test does not.
+
+The ratio is divided by the design effect of the hypothesis (Rao and Scott): Wald's statistic under the inverse
+information, over that under the fit's covariance. With ample data the result is therefore Wald's statistic.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from logitchoice._typing import Array
+from logitchoice.estimation.covariance import Covariance
+from logitchoice.estimation.curve import Curve, trace
+from logitchoice.estimation.layout import Solution
+from logitchoice.estimation.profile import Path, Surface
+from logitchoice.exceptions import LogitChoiceError
+from logitchoice.postestimation import inference
+
+NAME = "Penalised LR"
+
+_SMALLEST_ALPHA = 1e-6  # that a curve covers. Limits further out are extrapolated.
+_LARGEST_CRITICAL_VALUE = 100.0  # With very few degrees of freedom, that alpha is out of all reach.
+
+
+@dataclass(eq=False)
+class Ratios:
+    """The profile of one fit under one covariance. It computes what it is asked for, and remembers it."""
+
+    estimates: Array
+    model_root: Array  # of the inverse information
+    root: Array  # of the covariance
+    df: float
+    build_surface: Callable[[], Surface] | None  # None without rows
+    groups: Sequence[tuple[int, ...]]  # parameters whose joint test against zero must outlive the rows
+    curves: dict[int, Curve] = field(default_factory=dict)  # by parameter
+    at_zero: dict[tuple[int, ...], float] = field(default_factory=dict)  # deviances, by the parameters held there
+
+    @classmethod
+    def of(
+        cls,
+        solution: Solution,
+        covariance: Covariance,
+        build_surface: Callable[[], Surface] | None,
+        groups: Sequence[tuple[int, ...]],
+    ) -> "Ratios":
+        stored = solution.extras["profile"]
+        curves = {position: Curve(knots) for position, knots in stored.get("curves", ())}
+        at_zero = {tuple(group): deviance for group, deviance in stored.get("at_zero", ())}
+        return cls(
+            solution.params, solution.root, covariance.root, covariance.df, build_surface, groups, curves, at_zero
+        )
+
+    # What outlives the rows.
+
+    def _complete(self) -> None:
+        identity, free = np.eye(len(self.estimates)), np.flatnonzero(self._free).tolist()
+        for position in free:
+            self._curve(identity[position])
+        for group in [*((position,) for position in free), *self.groups]:
+            self._deviance(identity[list(group)], np.zeros(len(group)))
+
+    def record(self) -> Mapping[str, Any]:
+        """What `of` needs in the solution's extras to do without rows, as plain data."""
+        self._complete()
+        return {
+            "curves": [[position, curve.knots] for position, curve in sorted(self.curves.items())],
+            "at_zero": [[list(group), deviance] for group, deviance in sorted(self.at_zero.items())],
+        }
+
+    def forget_rows(self) -> None:
+        self._complete()
+        self.build_surface = None
+        vars(self).pop("_surface", None)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Odds ratios hold this object, and their pickles hold no rows."""
+        self._complete()
+        fit = self.estimates, self.model_root, self.root, self.df
+        return Ratios, (*fit, None, self.groups, self.curves, self.at_zero)
+
+    # The unscaled profile.
+
+    @cached_property
+    def _free(self) -> Array:
+        return self.model_root.any(axis=1)
+
+    @cached_property
+    def _surface(self) -> Surface:
+        if self.build_surface is None:
+            raise LogitChoiceError(
+                "After Firth's penalty this needs the estimation rows, which saved results do not hold. Refit, or "
+                "pickle the fit. Where data are ample, Wald's test will do: results.delta_method(lambda b: b) has "
+                "t_test and wald_test."
+            )
+        return self.build_surface()
+
+    def _errors(self, weights: Array) -> tuple[float, float]:
+        """A combination's standard error under the inverse information, and the root of its design effect."""
+        error = float(np.linalg.norm(weights @ self.model_root))
+        return error, float(np.linalg.norm(weights @ self.root)) / error if error else np.nan
+
+    def _traced(self, weights: Array) -> Curve:
+        critical = min(inference.critical_value(_SMALLEST_ALPHA, self.df), _LARGEST_CRITICAL_VALUE)
+        # Never less than the inverse information needs, since a loaded fit can go back to that covariance.
+        reach = critical * max(self._errors(weights)[1], 1)
+        return trace(Path(self._surface, weights[None] @ self.model_root, np.ones(1)), reach)
+
+    def _curve(self, weights: Array) -> tuple[Curve, float]:
+        """The curve of a combination, and the change in that combination for each unit of distance."""
+        error, used = self._errors(weights)[0], np.flatnonzero(weights * self._free).tolist()
+        if len(used) > 1:
+            return self._traced(weights), error
+        (position,) = used
+        if position not in self.curves:
+            self.curves[position] = self._traced(np.eye(len(weights))[position])
+        return self.curves[position], error * np.sign(weights[position])
+
+    def _deviance(self, matrix: Array, values: Array) -> float:
+        gaps, used = values - matrix @ self.estimates, tuple(np.flatnonzero(matrix.any(axis=0) & self._free).tolist())
+
+        def maximised() -> float:
+            return Path(self._surface, matrix @ self.model_root, gaps).deviance()
+
+        at_zero = np.array_equal(values, matrix @ np.where(self._free, 0, self.estimates))
+        if at_zero and np.linalg.matrix_rank(matrix[:, used]) == len(used):
+            if used not in self.at_zero:
+                self.at_zero[used] = maximised()
+            return self.at_zero[used]
+        if len(used) == 1:
+            curve, unit = self._curve(matrix[0])
+            if np.isfinite(deviance := curve.deviance(gaps[0] / unit)):
+                return deviance
+        return maximised()
+
+    # Tests and intervals.
+
+    def signed_roots(self, matrix: Array, values: Array) -> Array:
+        """For each hypothesis ``weights @ params = value``, what stands in for its z-value."""
+        roots = np.full(len(matrix), np.nan)
+        for number, (weights, value) in enumerate(zip(matrix, values, strict=True)):
+            if (scale := self._errors(weights)[1]) > 0:
+                deviance = self._deviance(weights[None], value[None])
+                roots[number] = np.sign(weights @ self.estimates - value) * np.sqrt(deviance) / scale
+        return roots
+
+    def limits(self, matrix: Array, alpha: float = 0.05) -> Array:
+        """For each combination, the least and greatest values that its test does not reject."""
+        critical, limits = inference.critical_value(alpha, self.df), np.outer(matrix @ self.estimates, [1, 1])
+        for number, weights in enumerate(matrix):
+            error, scale = self._errors(weights)
+            if error:
+                curve, unit = self._curve(weights)
+                limits[number] += np.sort(unit * curve.limits((critical * scale) ** 2)) if scale >= 0 else np.nan
+        return limits
+
+    def joint(self, matrix: Array, values: Array, wald: float) -> float:
+        """What stands in for the Wald statistic of these hypotheses."""
+        if not wald > 0:
+            return wald
+        by_model = inference.wald_statistic(matrix @ self.estimates - values, matrix @ self.model_root)[0]
+        return self._deviance(matrix, values) * wald / by_model

@@ -1,4 +1,6 @@
-"""How often a 5% Wald test after Firth's penalty rejects a true null, for a dummy that is rarely one.
+"""How often a 5% test after Firth's penalty rejects a true null, for a dummy that is rarely one.
+
+First exactly, for two-by-two tables with rare events; then by simulation.
 
 python benchmarks/firth_size.py [replications]
 """
@@ -6,9 +8,11 @@ python benchmarks/firth_size.py [replications]
 import sys
 import warnings
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import pandas as pd
+from scipy.stats import binom, norm
 
 import logitchoice as lc
 
@@ -18,6 +22,10 @@ CLUSTERED = {
     "survey": {"cov_type": "cluster", "groups": "person", "strata": "stratum"},
 }
 COVARIANCES = {name: {"cov_type": name} for name in ("nonrobust", "opg", "HC0", "HC1")} | CLUSTERED
+
+# The exposed, all cases, and the rate of events.
+TABLES = [(15, 1000, 0.01), (10, 5010, 0.001), (10, 600, 0.01), (50, 5000, 0.002), (4, 600, 0.03), (30, 1000, 0.01)]
+TABLES += [(8, 300, 0.05), (100, 1000, 0.03)]
 
 
 @dataclass(frozen=True)
@@ -54,6 +62,27 @@ STUDIES = {
 }
 
 
+def rejects(results, name):
+    # The same as results.pvalues[name], without profiling the other parameters.
+    return bool(results.t_test(1.0 * (results.params.index == name)).pvalue < 0.05)
+
+
+def exact_sizes(exposed, cases, rate):
+    """Over every table but those with a chance below one in a million."""
+    sizes, others = 0, cases - exposed
+    chances = [binom.pmf(np.arange(min(count, 100) + 1), count, rate) for count in (exposed, others)]
+    for (a, first), (b, second) in product(*map(enumerate, chances)):
+        if first * second < 1e-6:
+            continue
+        table = pd.DataFrame({"rare": [1, 1, 0, 0], "y": [1, 0, 1, 0], "n": [a, exposed - a, b, others - b]})
+        results = lc.Logit.from_formula("y ~ rare", table, freq_weights="n").fit(penalty="firth")
+        rejected = {"Wald": abs(results.params["rare"]) > norm.isf(0.025) * results.bse["rare"]}
+        for name in ("nonrobust", "opg", "HC0"):
+            rejected[name] = rejects(results.get_robustcov_results(name), "rare")
+        sizes += first * second * pd.Series(rejected)
+    return sizes
+
+
 def fit(study, rng):
     """A fit on data in which ``rare`` has no effect, and the name of its coefficient."""
     person, task = np.divmod(np.arange(PEOPLE * TASKS), TASKS)
@@ -78,14 +107,18 @@ def rejections(study, replications):
     for _ in range(replications):
         results, name = fit(study, rng)
         tests = {title: results.get_robustcov_results(**each) for title, each in study.covariances.items()}
-        rejected.append({title: each.pvalues[name] < 0.05 for title, each in tests.items()})
+        rejected.append({title: rejects(each, name) for title, each in tests.items()})
     return pd.DataFrame(rejected).mean()
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     count = int(sys.argv[1]) if sys.argv[1:] else 1000
-    print("| Model, and where the dummy is one |", " | ".join(COVARIANCES), "|")
+    print("| Exposed, of all cases | Events | Wald | nonrobust | opg | HC0 |")
+    for exposed, cases, rate in TABLES:
+        sizes = " | ".join(f"{size:.1%}" for size in exact_sizes(exposed, cases, rate))
+        print(f"| {exposed} of {cases:,} | {rate:.1%} | {sizes} |", flush=True)
+    print("\n| Model, and where the dummy is one |", " | ".join(COVARIANCES), "|")
     for title, study in STUDIES.items():
         rates = rejections(study, count)
         print(f"| {title} |", " | ".join(f"{rates[n]:.1%}" if n in rates else "" for n in COVARIANCES), "|", flush=True)

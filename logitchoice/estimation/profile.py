@@ -19,8 +19,15 @@ from logitchoice.likelihoods.kernel import Evaluation
 
 _TOLERANCE = 1e-8  # the Newton decrement at which to stop, as a share of the squared distance
 _SHORTEST_STRIDE = 0.05  # as a share of the distance covered
+_FADED = 0.5  # the share of the estimate's information below which one start is not trusted
+_MORE_STARTS = 4
 _MOST_STRIDES = 100
 _FAR = -np.log(FLAT) / 2  # Where the information is about to vanish, the penalty alone gives twice this deviance.
+
+
+def _is_below(information: Array, share: float) -> bool:
+    """Whether some direction has less than this share of the information that it has at the estimate."""
+    return cholesky(information - share * np.eye(len(information))) is None
 
 
 @dataclass(frozen=True)
@@ -33,7 +40,7 @@ class Surface:
     search: Search
 
     @cached_property
-    def _height(self) -> float:
+    def height(self) -> float:
         return self.objective(self.centre).value
 
     def __call__(self, position: Array) -> Evaluation:
@@ -41,7 +48,7 @@ class Surface:
         with np.errstate(all="ignore"):
             value, score, information = self.objective(self.centre + self.root @ position)
         information = self.root.T @ information @ self.root
-        if cholesky(information - FLAT * np.eye(len(score))) is None:
+        if _is_below(information, FLAT):
             value = -np.inf
         return Evaluation(value, self.root.T @ score, information)
 
@@ -54,6 +61,17 @@ class Point(NamedTuple):
     slope: float  # of the deviance
     nuisance: Array
     drift: Array  # the slope of ``nuisance``
+    faded: bool = False  # whether the nuisance has lost much of its information
+
+
+def _with_secant(evaluation: Evaluation, step: Array, last_score: Array) -> Evaluation:
+    """The information leaves out the penalty's curvature. A BFGS update supplies it along the last step."""
+    value, score, information = evaluation
+    seen, expected = last_score - score, information @ step
+    if not 0 < step @ seen:
+        return evaluation
+    update = np.outer(seen, seen) / (step @ seen) - np.outer(expected, expected) / (step @ expected)
+    return Evaluation(value, score, information + update)
 
 
 class Path:
@@ -70,24 +88,41 @@ class Path:
         moves = surface.root @ self._across
         self._search = replace(surface.search, metric=moves.T @ surface.search.metric @ moves, most_halvings=12)
 
-    def _maximum(self, start: Point, distance: float) -> Point | None:
+    def _climb(self, nuisance: Array, distance: float) -> Point | None:
         along, across, evaluations = self._along, self._across, []
 
         def objective(nuisance: Array) -> Evaluation:
-            evaluations[:] = [found := self._surface(distance * along + across @ nuisance)]
-            return Evaluation(found.value, across.T @ found.score, across.T @ found.information @ across)
+            found = self._surface(distance * along + across @ nuisance)
+            restricted = Evaluation(found.value, across.T @ found.score, across.T @ found.information @ across)
+            if np.isfinite(found.value):
+                if evaluations:
+                    restricted = _with_secant(restricted, nuisance - evaluations[0], across.T @ evaluations[1].score)
+                evaluations[:] = nuisance, found
+            return restricted
 
         search = replace(self._search, tolerance=max(_TOLERANCE * distance**2, self._search.tolerance))
-        optimum = maximise(objective, start.nuisance + start.drift * (distance - start.distance), search)
+        optimum = maximise(objective, nuisance, search)
         if not optimum.converged:
             return None
-        (last,) = evaluations
-        coupling = across.T @ last.information @ along
+        _, score, information = evaluations[1]
+        coupling, own = across.T @ information @ along, across.T @ information @ across
         # At a maximum over the nuisance, the profile's slope is the objective's own.
-        slope = last.score @ along - coupling @ optimum.last_step
-        drift = -np.linalg.solve(optimum.evaluation.information, coupling)
-        deviance = 2 * (self._surface._height - optimum.evaluation.value)
-        return Point(distance, max(deviance, 0.0), -2 * slope, optimum.params, drift)
+        slope = score @ along - coupling @ optimum.last_step
+        deviance = max(2 * (self._surface.height - optimum.evaluation.value), 0.0)
+        drift = -np.linalg.solve(own, coupling)
+        return Point(distance, deviance, -2 * slope, optimum.params, drift, _is_below(own, _FADED))
+
+    def _maximum(self, start: Point, distance: float) -> Point | None:
+        point = self._climb(start.nuisance + start.drift * (distance - start.distance), distance)
+        if point is None or not point.faded:
+            return point
+        # The penalty is not concave, so with little information there can be several maxima. Under separation the
+        # highest is often near a multiple of the estimate.
+        estimate, size = np.linalg.solve(self._surface.root, self._surface.centre), len(point.nuisance)
+        scattered = np.random.default_rng(0).normal(0, abs(distance) / np.sqrt(size), (_MORE_STARTS, size))
+        multiple = estimate @ self._across * distance / (estimate @ self._along or np.inf)
+        rivals = (self._climb(nuisance, distance) for nuisance in (multiple, *(point.nuisance + scattered)))
+        return min([point, *filter(None, rivals)], key=lambda each: each.deviance)
 
     def towards(self, distance: float, start: Point) -> Point:
         """The maximum at a distance. If the information vanishes on the way, the last one before that."""

@@ -163,7 +163,10 @@ class Estimates(LikelihoodModelResults, ResultsWrapper):
         if self._priors:
             raise LogitChoiceError("Choose the covariance first, and then call with_priors.")
         request = covariances.request(self.model, cov_type, {**(cov_kwds or {}), **options})
-        return type(self)(self.model, self._solution, request.covariance(self._solution))
+        results = type(self)(self.model, self._solution, request.covariance(self._solution))
+        if self._ratios and results._ratios:
+            results._ratios.at_zero = self._ratios.at_zero  # They do not depend on the covariance.
+        return results
 
     def _score_products(self, scores: Scores, size: int) -> Array:
         """The middle of a sandwich for any scores, clustered as this fit's covariance is."""

@@ -113,7 +113,7 @@ def rejections(study, replications):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    count = int(sys.argv[1]) if sys.argv[1:] else 1000
+    count = int(sys.argv[1]) if sys.argv[1:] else 300
     print("| Exposed, of all cases | Events | Wald | nonrobust | opg | HC0 |")
     for exposed, cases, rate in TABLES:
         sizes = " | ".join(f"{size:.1%}" for size in exact_sizes(exposed, cases, rate))

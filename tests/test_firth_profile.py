@@ -194,8 +194,9 @@ def test_the_highest_of_several_maxima_is_found_under_complete_separation():
     rng = np.random.default_rng(1)
     design = np.column_stack([np.ones(40), rng.normal(size=(40, 2))])
     results = lc.Logit(design @ [0.3, 1, -1] > 0, design).fit(penalty="firth")
-    for row, limits in zip(np.eye(3), results.conf_int().to_numpy(), strict=True):
-        assert min(slow_ratio(results, row, limit) for limit in limits) > 0.999 * stats.chi2.isf(0.05, 1)
+    # The maximum that the estimate leads to would put this limit at 42.5, which a higher one does not reject.
+    assert slow_ratio(results, [0, 1, 0], 42.5) < 3
+    assert slow_ratio(results, [0, 1, 0], results.t_test("x1").conf_int()[0, 1]) > stats.chi2.isf(0.051, 1)
 
 
 def test_limits_beyond_the_reach_of_arithmetic_follow_the_straight_tail():

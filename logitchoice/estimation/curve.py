@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy.interpolate import CubicHermiteSpline, KroghInterpolator
 
 from logitchoice._typing import Array
-from logitchoice.estimation.profile import Path, Point
+from logitchoice.estimation.profile import Path, Point, highest
 
 _ACCURACY = 1e-4  # of the deviance between knots, as a share of it
 _NARROWEST = 0.02  # gap between knots, as a share of their distance or of one standard error
@@ -69,9 +70,8 @@ def _is_rough(knots: Array, gap: int, reach: float) -> bool:
     return abs(cubic - finer) > _ACCURACY * abs(cubic)
 
 
-def trace(path: Path, reach: float) -> Curve:
-    """The curve out to where the root of the deviance is ``reach``, with knots only where it needs them."""
-    points = [*reversed(_outwards(path, reach, -1)), path.origin, *_outwards(path, reach, 1)]
+def _refine(path: Path, points: list[Point], reach: float) -> None:
+    """Halve the gaps until none is rough."""
     gap = 0
     while gap < len(points) - 1:
         if _is_rough(_knots(points), gap, reach):
@@ -80,4 +80,20 @@ def trace(path: Path, reach: float) -> Curve:
                 points.insert(gap + 1, point)
                 continue
         gap += 1
+
+
+def _sweep(path: Path, points: list[Point]) -> None:
+    """Where there can be several maxima, offer each point its neighbours', so that one lucky start serves them all."""
+    pairs = [*pairwise(range(len(points))), *pairwise(reversed(range(len(points))))]
+    for source, target in pairs:
+        if points[source].faded and points[target].distance:
+            points[target] = highest(points[target], path.continued(points[source], points[target].distance))
+
+
+def trace(path: Path, reach: float) -> Curve:
+    """The curve out to where the root of the deviance is ``reach``, with knots only where it needs them."""
+    points = [*reversed(_outwards(path, reach, -1)), path.origin, *_outwards(path, reach, 1)]
+    _refine(path, points, reach)
+    _sweep(path, points)
+    _refine(path, points, reach)
     return Curve(_knots(points))

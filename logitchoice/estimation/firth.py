@@ -39,6 +39,8 @@ def penalised(blocks: Blocks, layout: Layout, free_params: Array) -> Evaluation:
     """The penalised value and score. The information is the unpenalised one, so the steps are Fisher's scoring."""
     coefs = layout.full(free_params)
     value, score, information = layout.restrict(blocks.sum(partial(LogitKernel().evaluate, params=coefs)))
+    if not len(score):
+        return Evaluation(value, score, information)
     root = np.zeros((len(coefs), len(score)))
     root[layout.free] = inverse_root(information)
     if not np.isfinite(root).all():

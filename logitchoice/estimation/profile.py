@@ -20,7 +20,8 @@ from logitchoice.likelihoods.kernel import Evaluation
 _TOLERANCE = 1e-8  # the Newton decrement at which to stop, as a share of the squared distance
 _SHORTEST_STRIDE = 0.05  # as a share of the distance covered
 _FADED = 0.5  # the share of the estimate's information below which one start is not trusted
-_MORE_STARTS = 4
+_MORE_STARTS = 3
+_NEAR = 0.15  # A stride this short, as a share of the distance, can rely on the starts that its neighbours tried.
 _MOST_STRIDES = 100
 _FAR = -np.log(FLAT) / 2  # Where the information is about to vanish, the penalty alone gives twice this deviance.
 
@@ -64,11 +65,15 @@ class Point(NamedTuple):
     faded: bool = False  # whether the nuisance has lost much of its information
 
 
+def highest(*points: Point | None) -> Point:
+    return min(filter(None, points), key=lambda point: point.deviance)
+
+
 def _with_secant(evaluation: Evaluation, step: Array, last_score: Array) -> Evaluation:
     """The information leaves out the penalty's curvature. A BFGS update supplies it along the last step."""
     value, score, information = evaluation
     seen, expected = last_score - score, information @ step
-    if not 0 < step @ seen:
+    if not step @ seen > 0:
         return evaluation
     update = np.outer(seen, seen) / (step @ seen) - np.outer(expected, expected) / (step @ expected)
     return Evaluation(value, score, information + update)
@@ -87,24 +92,27 @@ class Path:
         self._surface, self._along, self._across = surface, nearest / (self.length or 1), right[rank:].T
         moves = surface.root @ self._across
         self._search = replace(surface.search, metric=moves.T @ surface.search.metric @ moves, most_halvings=12)
+        self._rng = np.random.default_rng(0)
 
     def _climb(self, nuisance: Array, distance: float) -> Point | None:
-        along, across, evaluations = self._along, self._across, []
+        along, across = self._along, self._across
+        last: tuple[Array, Evaluation] | None = None
 
         def objective(nuisance: Array) -> Evaluation:
+            nonlocal last
             found = self._surface(distance * along + across @ nuisance)
             restricted = Evaluation(found.value, across.T @ found.score, across.T @ found.information @ across)
             if np.isfinite(found.value):
-                if evaluations:
-                    restricted = _with_secant(restricted, nuisance - evaluations[0], across.T @ evaluations[1].score)
-                evaluations[:] = nuisance, found
+                if last:
+                    restricted = _with_secant(restricted, nuisance - last[0], across.T @ last[1].score)
+                last = nuisance, found
             return restricted
 
         search = replace(self._search, tolerance=max(_TOLERANCE * distance**2, self._search.tolerance))
         optimum = maximise(objective, nuisance, search)
-        if not optimum.converged:
+        if last is None or not optimum.converged:
             return None
-        _, score, information = evaluations[1]
+        _, score, information = last[1]
         coupling, own = across.T @ information @ along, across.T @ information @ across
         # At a maximum over the nuisance, the profile's slope is the objective's own.
         slope = score @ along - coupling @ optimum.last_step
@@ -112,23 +120,27 @@ class Path:
         drift = -np.linalg.solve(own, coupling)
         return Point(distance, deviance, -2 * slope, optimum.params, drift, _is_below(own, _FADED))
 
+    def continued(self, start: Point, distance: float) -> Point | None:
+        """The maximum to which another leads, or None if the search fails."""
+        return self._climb(start.nuisance + start.drift * (distance - start.distance), distance)
+
     def _maximum(self, start: Point, distance: float) -> Point | None:
-        point = self._climb(start.nuisance + start.drift * (distance - start.distance), distance)
-        if point is None or not point.faded:
+        point = self.continued(start, distance)
+        if point is None or not point.faded or abs(distance - start.distance) < _NEAR * abs(distance):
             return point
         # The penalty is not concave, so with little information there can be several maxima. Under separation the
         # highest is often near a multiple of the estimate.
         estimate, size = np.linalg.solve(self._surface.root, self._surface.centre), len(point.nuisance)
-        scattered = np.random.default_rng(0).normal(0, abs(distance) / np.sqrt(size), (_MORE_STARTS, size))
+        scattered = self._rng.normal(0, abs(distance) / np.sqrt(size), (_MORE_STARTS, size))
         multiple = estimate @ self._across * distance / (estimate @ self._along or np.inf)
         rivals = (self._climb(nuisance, distance) for nuisance in (multiple, *(point.nuisance + scattered)))
-        return min([point, *filter(None, rivals)], key=lambda each: each.deviance)
+        return highest(point, *rivals)
 
     def towards(self, distance: float, start: Point) -> Point:
         """The maximum at a distance. If the information vanishes on the way, the last one before that."""
         stride = distance - start.distance
         for _ in range(_MOST_STRIDES):
-            if start.distance == distance or abs(stride) == 0:
+            if start.distance == distance:
                 return start
             arrives = abs(stride) >= abs(distance - start.distance)
             if point := self._maximum(start, distance if arrives else start.distance + stride):

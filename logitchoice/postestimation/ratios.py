@@ -85,7 +85,7 @@ class Ratios:
 
     @cached_property
     def _free(self) -> Array:
-        return self.model_root.any(axis=1)
+        return np.count_nonzero(self.model_root, axis=1) > 0
 
     @cached_property
     def _surface(self) -> Surface:

@@ -372,7 +372,10 @@ class ChoiceResults(Displayed, Estimates):
         return markets.market(self.model._design, self._averaging_sample(data)[0], products, label, no_choice)
 
     def odds_ratios(self) -> Derived:
-        """``exp(b)`` for the utility coefficients. Intervals come from the log scale, and tests are against one."""
+        """``exp(b)`` for the utility coefficients. Intervals come from the log scale, and tests are against one.
+
+        After Firth's penalty both are the profile's, as the coefficients' are.
+        """
         return odds.odds_ratios(self)
 
     def delta_method(self, func: Callable[[pd.Series], Any]) -> Derived:

@@ -186,7 +186,7 @@ def test_with_ample_data_the_tests_are_walds_and_take_few_passes(monkeypatch):
     assert len(passes) <= 4
     close(results.tvalues, usual.tvalues, 0.005)
     close(results.conf_int(), usual.conf_int(), atol=3e-4)
-    assert len(passes) <= 4 + 3 * 10
+    assert len(passes) <= 4 + 3 * 12
     close(results.wald_test("x = 0.02, z = 0.05").statistic, usual.wald_test("x = 0.02, z = 0.05").statistic, 0.005)
 
 

@@ -1,0 +1,160 @@
+"""The profile of a penalised likelihood: its maximum under linear constraints.
+
+Positions are measured from the estimate along the columns of its root, so in the model's own standard errors. The
+deviance is twice the fall from the maximum. Were the likelihood quadratic, it would be the squared distance.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from logitchoice._typing import Array
+from logitchoice.estimation.newton import Search, cholesky, maximise
+from logitchoice.estimation.search import FLAT
+from logitchoice.exceptions import LogitChoiceError
+from logitchoice.likelihoods.kernel import Evaluation
+
+_TOLERANCE = 1e-8  # the Newton decrement at which to stop, as a share of the squared distance
+_SHORTEST_STRIDE = 0.05  # as a share of the distance covered
+_FADED = 0.5  # the share of the estimate's information below which one start is not trusted
+_MORE_STARTS = 3
+_NEAR = 0.15  # A stride this short, as a share of the distance, can rely on the starts that its neighbours tried.
+_MOST_STRIDES = 100
+_FAR = -np.log(FLAT) / 2  # Where the information is about to vanish, the penalty alone gives twice this deviance.
+
+
+def _is_below(information: Array, share: float) -> bool:
+    """Whether some direction has less than this share of the information that it has at the estimate."""
+    return cholesky(information - share * np.eye(len(information))) is None
+
+
+@dataclass(frozen=True)
+class Surface:
+    """An objective around its maximum. The rest is in the objective's own coordinates."""
+
+    objective: Callable[[Array], Evaluation]
+    centre: Array
+    root: Array
+    search: Search
+
+    @cached_property
+    def height(self) -> float:
+        return self.objective(self.centre).value
+
+    def __call__(self, position: Array) -> Evaluation:
+        """The value is from the maximum, and is minus infinity where rounding would swamp the information."""
+        with np.errstate(all="ignore"):
+            value, score, information = self.objective(self.centre + self.root @ position)
+        information = self.root.T @ information @ self.root
+        if _is_below(information, FLAT):
+            value = -np.inf
+        return Evaluation(value, self.root.T @ score, information)
+
+
+class Point(NamedTuple):
+    """A constrained maximum."""
+
+    distance: float
+    deviance: float
+    slope: float  # of the deviance
+    nuisance: Array
+    drift: Array  # the slope of ``nuisance``
+    faded: bool = False  # whether the nuisance has lost much of its information
+
+
+def highest(*points: Point | None) -> Point:
+    return min(filter(None, points), key=lambda point: point.deviance)
+
+
+def _with_secant(evaluation: Evaluation, step: Array, last_score: Array) -> Evaluation:
+    """The information leaves out the penalty's curvature. A BFGS update supplies it along the last step."""
+    value, score, information = evaluation
+    seen, expected = last_score - score, information @ step
+    if not step @ seen > 0:
+        return evaluation
+    update = np.outer(seen, seen) / (step @ seen) - np.outer(expected, expected) / (step @ expected)
+    return Evaluation(value, score, information + update)
+
+
+class Path:
+    """The maxima under ``constraints @ position = gaps``, as those gaps are stretched."""
+
+    def __init__(self, surface: Surface, constraints: Array, gaps: Array) -> None:
+        sizes = np.linalg.norm(constraints, axis=1)
+        left, singular, right = np.linalg.svd(constraints / sizes[:, None])
+        rank = np.count_nonzero(singular > 1e-11 * singular[0])
+        nearest = (gaps / sizes) @ left[:, :rank] / singular[:rank] @ right[:rank]
+        self.length = float(np.linalg.norm(nearest))  # the distance at which the gaps are as given
+        self.origin = Point(0.0, 0.0, 0.0, *np.zeros((2, len(right) - rank)))
+        self._surface, self._along, self._across = surface, nearest / (self.length or 1), right[rank:].T
+        moves = surface.root @ self._across
+        self._search = replace(surface.search, metric=moves.T @ surface.search.metric @ moves, most_halvings=12)
+        self._rng = np.random.default_rng(0)
+
+    def _climb(self, nuisance: Array, distance: float) -> Point | None:
+        along, across = self._along, self._across
+        last: tuple[Array, Evaluation] | None = None
+
+        def objective(nuisance: Array) -> Evaluation:
+            nonlocal last
+            found = self._surface(distance * along + across @ nuisance)
+            restricted = Evaluation(found.value, across.T @ found.score, across.T @ found.information @ across)
+            if np.isfinite(found.value):
+                if last:
+                    restricted = _with_secant(restricted, nuisance - last[0], across.T @ last[1].score)
+                last = nuisance, found
+            return restricted
+
+        search = replace(self._search, tolerance=max(_TOLERANCE * distance**2, self._search.tolerance))
+        optimum = maximise(objective, nuisance, search)
+        if last is None or not optimum.converged:
+            return None
+        _, score, information = last[1]
+        coupling, own = across.T @ information @ along, across.T @ information @ across
+        # At a maximum over the nuisance, the profile's slope is the objective's own.
+        slope = score @ along - coupling @ optimum.last_step
+        deviance = max(2 * (self._surface.height - optimum.evaluation.value), 0.0)
+        drift = -np.linalg.solve(own, coupling)
+        return Point(distance, deviance, -2 * slope, optimum.params, drift, _is_below(own, _FADED))
+
+    def continued(self, start: Point, distance: float) -> Point | None:
+        """The maximum to which another leads, or None if the search fails."""
+        return self._climb(start.nuisance + start.drift * (distance - start.distance), distance)
+
+    def _maximum(self, start: Point, distance: float) -> Point | None:
+        point = self.continued(start, distance)
+        if point is None or not point.faded or abs(distance - start.distance) < _NEAR * abs(distance):
+            return point
+        # The penalty is not concave, so with little information there can be several maxima. Under separation the
+        # highest is often near a multiple of the estimate.
+        estimate, size = np.linalg.solve(self._surface.root, self._surface.centre), len(point.nuisance)
+        scattered = self._rng.normal(0, abs(distance) / np.sqrt(size), (_MORE_STARTS, size))
+        multiple = estimate @ self._across * distance / (estimate @ self._along or np.inf)
+        rivals = (self._climb(nuisance, distance) for nuisance in (multiple, *(point.nuisance + scattered)))
+        return highest(point, *rivals)
+
+    def towards(self, distance: float, start: Point) -> Point:
+        """The maximum at a distance. If the information vanishes on the way, the last one before that."""
+        stride = distance - start.distance
+        for _ in range(_MOST_STRIDES):
+            if start.distance == distance:
+                return start
+            arrives = abs(stride) >= abs(distance - start.distance)
+            if point := self._maximum(start, distance if arrives else start.distance + stride):
+                start = point
+            elif abs(stride := stride / 2) < _SHORTEST_STRIDE * abs(start.distance):
+                break
+        if start.deviance < _FAR:
+            raise LogitChoiceError(
+                "The penalised likelihood could not be maximised under a constraint, so it has no profile. Drop or "
+                "coarsen the terms with the fewest cases; or for Wald's intervals use conf_int(method='wald')."
+            )
+        return start
+
+    def deviance(self) -> float:
+        """The deviance at the gaps as given. Once probabilities are all but 0 or 1, it goes on in a straight line."""
+        point = self.towards(self.length, self.origin)
+        return point.deviance + max(point.slope, 0) * (self.length - point.distance)

@@ -143,3 +143,12 @@ def test_fishing_is_as_mlogit_and_clogit_give_it():
 @pytest.mark.parametrize("method", ["bfgs", "lbfgs", "nm", "cg", "ncg", "powell", "basinhopping", "minimize"])
 def test_other_optimisers(method):
     same_fit(data.build("logit").fit(method=method), data.fitted("logit"))
+
+
+def test_a_table_of_parameters_on_its_side_is_refused():
+    frame = data.anes()
+    theirs = smf.mnlogit("PID ~ selfLR + age", frame).fit(disp=0)
+    model = lc.MNL.from_formula("PID ~ selfLR + age", frame)
+    close(model.loglike(theirs.params), theirs.llf)
+    with pytest.raises(lc.LogitChoiceError, match="a column for each of the 6 outcomes"):
+        model.loglike(theirs.params.T)

@@ -108,7 +108,8 @@ class ChoiceModel(Displayed, StorableModel):
         return pd.Index(self._names)
 
     def _vector(self, params: Any, what: str = "params") -> Array:
-        return as_vector(params, self._names, self._fixed, what, self._design.structure.by_outcome)
+        structure = self._design.structure
+        return as_vector(params, self._names, self._fixed, what, structure.n_alts - 1 if structure.by_outcome else 0)
 
     @property
     def _nests_constants(self) -> bool:

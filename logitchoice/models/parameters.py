@@ -87,10 +87,10 @@ def fixed_values(fixed: Any, names: Sequence[str]) -> dict[str, float]:
     return {name: float(value) for name, value in fixed.items()}
 
 
-def as_vector(params: Any, names: Sequence[str], defaults: Mapping[str, float], what: str, by_outcome: bool) -> Array:
+def as_vector(params: Any, names: Sequence[str], defaults: Mapping[str, float], what: str, outcomes: int) -> Array:
     """Parameters in the model's order: by label from a Series or dictionary, and otherwise by position.
 
-    With ``by_outcome``, a table is read as ``MNLogit``'s is: column after column.
+    With a number of ``outcomes``, a table is read as ``MNLogit``'s is: one column after another, for each of them.
     """
     if hasattr(params, "keys") and np.ndim(params) < 2 and any(isinstance(key, str) for key in params.keys()):  # noqa: SIM118
         given = {**defaults, **dict(params.items())}
@@ -99,9 +99,12 @@ def as_vector(params: Any, names: Sequence[str], defaults: Mapping[str, float], 
             raise LogitChoiceError(f"{what} lacks {listing(lacking)}.")
         params = [given[name] for name in names]
     try:
-        vector = np.array(params, float).reshape(-1, order="F" if by_outcome else "C")
+        table = np.array(params, float)
     except (TypeError, ValueError):
-        vector = np.empty(0)
+        table = np.empty(0)
+    if outcomes and table.squeeze().ndim > 1 and table.shape[1] != outcomes:
+        raise LogitChoiceError(f"As a table, {what} needs a column for each of the {outcomes} outcomes but the base.")
+    vector = table.reshape(-1, order="F" if outcomes else "C")
     if len(vector) != len(names) or not np.isfinite(vector).all():
         raise LogitChoiceError(f"{what} must be {len(names)} finite numbers, for {listing(names)}.")
     return vector

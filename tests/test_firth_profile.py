@@ -11,7 +11,7 @@ from scipy import linalg, optimize, special, stats
 
 import logitchoice as lc
 from logitchoice.design import sparsity
-from logitchoice.estimation import firth
+from logitchoice.estimation import firth, profile
 from logitchoice.likelihoods.sparse import SparseBlock
 from tests import data
 from tests.data import IDS
@@ -215,3 +215,36 @@ def test_the_profile_does_not_depend_on_how_the_rows_are_held(monkeypatch):
     listed = logit()
     assert isinstance(listed.model._sample.blocks[0], SparseBlock)
     close(listed.summary_frame(), expected, 1e-4)
+
+
+@pytest.mark.parametrize(
+    "frame, formula, starts",
+    [
+        (lambda: data.r_data("AER", "CreditCard"), "I(card == 'yes') ~ expenditure", [[-2, 1], [-2, 10]]),
+        (
+            lambda: data.r_data("AER", "NMES1988").sample(40, random_state=138),
+            "I(hospital > 0) ~ income + novisits",
+            [[-1, 0, 0], [-2, 0, 1.5]],
+        ),
+    ],
+)
+def test_the_estimate_is_the_higher_of_two_maxima(frame, formula, starts):
+    model = lc.Logit.from_formula(formula, frame())
+
+    def loss(params):
+        return -2 * model.loglike(params) - np.linalg.slogdet(model.information(params))[1]
+
+    lower, higher = (optimize.minimize(loss, start, method="Nelder-Mead", tol=1e-9) for start in starts)
+    assert higher.fun < lower.fun - 0.1
+    close(model.fit(penalty="firth").params.to_numpy(), higher.x, 1e-4)
+
+
+def test_a_profile_that_fails_leaves_the_fit_to_be_shown_and_saved(monkeypatch, tmp_path):
+    results = logit()
+    monkeypatch.setattr(profile.Path, "continued", lambda *_: None)
+    with pytest.warns(lc.LogitChoiceWarning, match="could not be maximised"):
+        assert "rare" in str(results.summary())
+        loaded = reopened(results, tmp_path)
+        assert loaded.conf_int().isna().all(axis=None)
+    assert loaded.pvalues.isna().all()
+    close(loaded.params, results.params)

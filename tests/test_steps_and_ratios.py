@@ -134,6 +134,14 @@ def test_a_root_at_zero_gives_one_more_year_of_experience():
     close(each.mean(), effects.estimate["exper"])
 
 
+def test_an_unknown_function_that_is_flat_only_at_one_point_has_a_derivative_there():
+    def hinge(values):
+        return np.maximum(values - 3.5, 0)
+
+    effects = lc.Logit.from_formula("y ~ hinge(z)", data.people()).fit().get_margeff({"z": 3.2})
+    close(np.ravel(effects.estimate), [0])
+
+
 def test_an_unknown_staircase_is_moved_by_a_unit():
     def bands(values):
         return np.digitize(values, [1.5, 2.5, 3.5, 4.5]) * 1.0

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.interpolate import CubicHermiteSpline, KroghInterpolator
 
 from logitchoice._typing import Array
-from logitchoice.estimation.profile import Path, Point, highest
+from logitchoice.estimation.profile import FAR, Path, Point, highest
 
 _ACCURACY = 1e-4  # of the deviance between knots, as a share of it
 _NARROWEST = 0.02  # gap between knots, as a share of their distance or of one standard error
@@ -27,13 +27,15 @@ class Curve:
 
     def deviance(self, distance: float) -> float:
         """NaN beyond the knots."""
-        return float(np.maximum(self._spline(distance), 0))
+        return float(np.maximum(self._spline(distance), 0)) if self.knots.shape[0] > 1 else np.nan
 
     def _limit(self, deviance: float, side: int) -> float:
         distance, reached, slope = self.knots[0 if side < 0 else -1]
         if deviance < reached:
             crossings = self._spline.solve(deviance)
             return side * np.max(side * crossings, initial=0)
+        if reached < FAR:  # The search failed there.
+            return np.nan
         # Past the last knot, keep its curvature. That is right for a parabola, and for the straight tail of a logit.
         rise, curvature = deviance - reached, max(self._spline(distance, 2), 0)
         steepness = side * slope + np.sqrt(slope**2 + 2 * curvature * rise)

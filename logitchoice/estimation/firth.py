@@ -1,6 +1,7 @@
 """Firth's penalty, half the log-determinant of the information, for every model on the logit kernel."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,7 +10,7 @@ from logitchoice._typing import Array
 from logitchoice.design.sample import Sample
 from logitchoice.estimation.covariance import Meat, Scores
 from logitchoice.estimation.layout import Layout
-from logitchoice.estimation.newton import inverse_root
+from logitchoice.estimation.newton import Optimum, Search, inverse_root, maximise
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.kernel import Evaluation
 from logitchoice.likelihoods.logit import LogitKernel, LogitResponse
@@ -17,6 +18,11 @@ from logitchoice.parallel import thread_map, total
 from logitchoice.partitions import Blocks
 
 ESTIMATOR = "Firth's penalised likelihood"
+
+_WEAK_PULL = 0.05  # in squared standard errors
+_STRIDES = (2, 6, 20)
+_HOPELESS = 30.0  # a start this far below the maximum in hand
+_ROUGH = 2e-3  # in penalised log-likelihood: how well a rival is maximised, to see whether it is higher
 
 
 def _leverages(coefs: Array, root: Array, block: Block) -> tuple[Array, Array, Array]:
@@ -50,6 +56,39 @@ def penalised(blocks: Blocks, layout: Layout, free_params: Array) -> Evaluation:
     )
     score = score + slopes[layout.free]
     return Evaluation(value + penalty(information), score, information)
+
+
+def _rival_starts(params: Array, plain: Evaluation) -> list[Array]:
+    """Points further out, towards the unpenalised estimate. None where the penalty hardly holds the estimate back."""
+    root = inverse_root(plain.information)
+    pull = root.T @ plain.score  # in standard errors
+    if not pull @ pull > _WEAK_PULL:
+        return []
+    return [params + stride * way for way in (root @ pull, params) for stride in _STRIDES]
+
+
+def highest_maximum(blocks: Blocks, layout: Layout, optimum: Optimum, search: Search) -> Optimum:
+    """The penalty is not concave. A few cases of high leverage can make a maximum short of the highest.
+
+    The result's evaluation is the unpenalised one.
+    """
+    objective, rough = partial(penalised, blocks, layout), replace(search, tolerance=_ROUGH)
+
+    def unpenalised(params: Array) -> Evaluation:
+        return layout.restrict(blocks.sum(partial(LogitKernel().evaluate, params=layout.full(params))))
+
+    best, plain = optimum, unpenalised(optimum.params)
+    for start in _rival_starts(optimum.params, plain) if optimum.converged else ():
+        height = best.evaluation.value
+        with np.errstate(all="ignore"):
+            if not objective(start).value > height - _HOPELESS:
+                continue
+            rival = maximise(objective, start, rough)
+        if rival.evaluation.value > height + _ROUGH:
+            rival = maximise(objective, rival.params, search)
+            best = rival if rival.converged and rival.evaluation.value > height + _ROUGH else best
+    evaluation = plain if best is optimum else unpenalised(best.params)
+    return replace(best, evaluation=evaluation, iterations=optimum.iterations)
 
 
 def _pseudo_products(coefs: Array, root: Array, sample: Sample) -> Array | None:

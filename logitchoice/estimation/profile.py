@@ -14,7 +14,6 @@ import numpy as np
 from logitchoice._typing import Array
 from logitchoice.estimation.newton import Search, cholesky, maximise
 from logitchoice.estimation.search import FLAT
-from logitchoice.exceptions import LogitChoiceError
 from logitchoice.likelihoods.kernel import Evaluation
 
 _TOLERANCE = 1e-8  # the Newton decrement at which to stop, as a share of the squared distance
@@ -23,7 +22,7 @@ _FADED = 0.5  # the share of the estimate's information below which one start is
 _MORE_STARTS = 3
 _NEAR = 0.15  # A stride this short, as a share of the distance, can rely on the starts that its neighbours tried.
 _MOST_STRIDES = 100
-_FAR = -np.log(FLAT) / 2  # Where the information is about to vanish, the penalty alone gives twice this deviance.
+FAR = -np.log(FLAT) / 2  # Where the information is about to vanish, the penalty alone gives twice this deviance.
 
 
 def _is_below(information: Array, share: float) -> bool:
@@ -137,7 +136,7 @@ class Path:
         return highest(point, *rivals)
 
     def towards(self, distance: float, start: Point) -> Point:
-        """The maximum at a distance. If the information vanishes on the way, the last one before that."""
+        """The maximum at a distance. If the search fails or the information vanishes, the last one before that."""
         stride = distance - start.distance
         for _ in range(_MOST_STRIDES):
             if start.distance == distance:
@@ -147,14 +146,14 @@ class Path:
                 start = point
             elif abs(stride := stride / 2) < _SHORTEST_STRIDE * abs(start.distance):
                 break
-        if start.deviance < _FAR:
-            raise LogitChoiceError(
-                "The penalised likelihood could not be maximised under a constraint, so it has no profile. Drop or "
-                "coarsen the terms with the fewest cases; or for Wald's intervals use conf_int(method='wald')."
-            )
         return start
 
     def deviance(self) -> float:
-        """The deviance at the gaps as given. Once probabilities are all but 0 or 1, it goes on in a straight line."""
+        """The deviance at the gaps as given, or NaN if the search fails.
+
+        Once probabilities are all but 0 or 1, it goes on in a straight line.
+        """
         point = self.towards(self.length, self.origin)
+        if point.distance != self.length and point.deviance < FAR:
+            return np.nan
         return point.deviance + max(point.slope, 0) * (self.length - point.distance)

@@ -112,7 +112,7 @@ def fit_pooled(model: "ChoiceModel", free: Array, held: Array, rotatable: Array,
         again = maximise(objective, optimum.params, search)
         optimum = replace(again, iterations=optimum.iterations + again.iterations) if again.converged else optimum
     if options.penalty:
-        optimum = replace(optimum, evaluation=layout.objective(likelihood.evaluate)(optimum.params))
+        optimum = firth.highest_maximum(found.blocks, layout, optimum, search)
     elif not optimum.converged or is_flat(optimum.evaluation.information, search, _SUSPICIOUS):
         columns = list(dict.fromkeys(coefficient.column for coefficient in design.coefficients))
         groups = np.array([-1 if c.constant else columns.index(c.column) for c in design.coefficients])

@@ -16,13 +16,28 @@ from logitchoice.estimation.covariance import Covariance
 from logitchoice.estimation.curve import Curve, trace
 from logitchoice.estimation.layout import Solution
 from logitchoice.estimation.profile import Path, Surface
-from logitchoice.exceptions import LogitChoiceError
+from logitchoice.exceptions import LogitChoiceError, warn
 from logitchoice.postestimation import inference
 
 NAME = "Penalised LR"
 
 _SMALLEST_ALPHA = 1e-6  # that a curve covers. Limits further out are extrapolated.
 _LARGEST_CRITICAL_VALUE = 100.0  # With very few degrees of freedom, that alpha is out of all reach.
+
+
+def _reported(values: Any) -> Any:
+    if np.isnan(values).any():
+        warn(
+            "The penalised likelihood could not be maximised under a constraint, so a test or a limit is NaN. Coarsen "
+            "the terms with the fewest cases; or for Wald's intervals use conf_int(method='wald')."
+        )
+    return values
+
+
+def _limits(curve: Curve, unit: float, critical: float) -> Array:
+    """The changes, down and then up, at which the root of the deviance is the critical value."""
+    changes = unit * _reported(curve.limits(critical**2))
+    return changes if unit > 0 else changes[::-1]
 
 
 @dataclass(eq=False)
@@ -122,7 +137,7 @@ class Ratios:
         gaps, used = values - matrix @ self.estimates, tuple(np.flatnonzero(matrix.any(axis=0) & self._free).tolist())
 
         def maximised() -> float:
-            return Path(self._surface, matrix @ self.model_root, gaps).deviance()
+            return _reported(Path(self._surface, matrix @ self.model_root, gaps).deviance())
 
         at_zero = np.array_equal(values, matrix @ np.where(self._free, 0, self.estimates))
         if at_zero and np.linalg.matrix_rank(matrix[:, used]) == len(used):
@@ -153,7 +168,7 @@ class Ratios:
             error, scale = self._errors(weights)
             if error:
                 curve, unit = self._curve(weights)
-                limits[number] += np.sort(unit * curve.limits((critical * scale) ** 2)) if scale >= 0 else np.nan
+                limits[number] += _limits(curve, unit, critical * scale) if scale >= 0 else np.nan
         return limits
 
     def joint(self, matrix: Array, values: Array, wald: float) -> float:

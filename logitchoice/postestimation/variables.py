@@ -35,6 +35,7 @@ class Move:
     spread: float = 1.0
     step: float = 5e-5  # of a central difference, as a share of the spread
     units: Mapping[str, Array] = field(default_factory=dict)  # by part, (2, K): see `with_steps`
+    sample: Sample | None = None  # where the spread is from
 
     @property
     def is_derivative(self) -> bool:
@@ -88,7 +89,7 @@ def moves_of(design: Design, name: Any, sample: Sample | None, dummy: bool = Fal
     if dummy and np.isin(column.take(rows).numbers(name, "a dummy"), (0, 1)).all():
         return [_as_dummy(move)]
     values = column.take(rows[:: len(rows) // _VALUES_FOR_SPREAD + 1]).numbers(name, "a variable")
-    return [replace(move, spread=spread_of(values))]
+    return [replace(move, spread=spread_of(values), sample=sample)]
 
 
 def moves(design: Design, sample: Sample | None, variables: Any = None, dummy: bool = False) -> list[Move]:
@@ -135,6 +136,9 @@ def _has_derivative(design: Design, move: Move, tables: Iterable[Table], at_zero
             if np.isnan(values[:, counted]).any() or (factor.is_opaque and at_jump[counted].any()):
                 return False
             may_be_flat, seen = may_be_flat and not values.any(), True
+    if may_be_flat and seen and move.sample is not None:
+        # It may be flat only at the values that were asked for.
+        return any(np.nan_to_num(slopes(f, move.sample.inside, name, move.spread).values).any() for f in factors)
     return not (may_be_flat and seen)
 
 

@@ -206,3 +206,17 @@ def test_a_first_format_file_takes_the_order_of_categories_from_the_data():
     for at in ("overall", "mean"):
         found = loaded.get_margeff(at, variables="grade", data=frame).estimate.loc["grade[fair]"]
         close(found, fresh.get_margeff(at, variables="grade").estimate)
+
+
+def second_format_data():
+    frame = data.people(120)
+    grade = pd.Categorical.from_codes(frame.k - 1, ["poor", "fair", "good"], ordered=True)
+    return frame.assign(grade=grade, gpa=(2.9 + frame.k * 0.2).astype("float32"), x=frame.x.where(frame.firm > 5))
+
+
+def test_a_file_of_the_second_format_opens_whole():
+    loaded, frame = lc.load(FIXTURES / "v2" / "terms.json"), second_format_data()
+    formula = "y ~ I(gpa > 3.3) + z:I(grade >= 'fair') + x.fillna(0)"
+    fresh = lc.Logit.from_formula(formula, frame).fit(penalty="firth", cov_kwds={"strata": "g"})
+    close(loaded.summary_frame(), fresh.summary_frame(), 1e-3)
+    close(loaded.get_margeff(data=frame.astype({"gpa": float, "grade": str})).bse, fresh.get_margeff().bse, 1e-5)

@@ -106,6 +106,12 @@ class Design:
             found.append(Coefficient(name, part, index, column.name, column.term, alt, column.name in constants))
         return found
 
+    @property
+    def column_numbers(self) -> list[int]:
+        """For each coefficient, the number of its design column; -1 for a constant."""
+        columns = list(dict.fromkeys(each.column for each in self.coefficients))
+        return [-1 if each.constant else columns.index(each.column) for each in self.coefficients]
+
     @cached_property
     def rounding_errors(self) -> list[float]:
         """For each coefficient, the relative error that its column has from floats of less than double precision."""

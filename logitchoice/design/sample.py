@@ -105,6 +105,13 @@ class Sample:
             return self.table.take(self.rows)
         return self.table.take(np.concatenate([block.rows[block.slot_alts != outside] for block in self.blocks]))
 
+    def by_case(self, of_blocks: Iterable[Any]) -> Array:
+        """One value for each case, from each block's values for its own cases."""
+        values = np.empty(len(self.first))
+        for block, own in zip(self.blocks, of_blocks, strict=True):
+            values[block.cases] = own
+        return values
+
     def with_blocks(self, blocks: list[Any]) -> "Sample":
         return replace(self, blocks=blocks)
 

@@ -52,7 +52,7 @@ def _column_types(factor: Factor, table: Table) -> dict[Any, ColumnType] | None:
     return {name: replace(each, categories=None) for name, each in types.items()} if factor.shows_column else types
 
 
-def with_types(factor: Factor, tables: Partitions) -> Factor:
+def _with_types(factor: Factor, tables: Partitions) -> Factor:
     """The factor, remembering the dtypes of its columns."""
     first, *others = filter(None, tables.gather(partial(_column_types, factor)))
     for name in first:
@@ -92,22 +92,17 @@ def _with_transforms(factor: Factor, tables: Partitions) -> Factor:
 
 def fitted_to(factor: Factor, tables: Partitions) -> Factor:
     """The factor with its dtypes remembered and its transforms fitted, and any unknown function in it tested."""
-    factor = with_types(factor, tables)
+    factor = _with_types(factor, tables)
     fitted = _with_transforms(factor, tables)
     if factor.pointwise and factor.is_opaque and not all(tables.gather(partial(is_pointwise, fitted))):
         return _with_transforms(replace(factor, pointwise=False), tables)
     return fitted
 
 
-def _rounding_error(factor: Factor, table: Table) -> float:
-    """The error of its narrow floats, carried through the factor, beside the size of its values."""
-    errors = {
-        name: float(np.finfo(fitted.precision or float).eps)
-        for name, fitted in factor.types.items()
-        if fitted.rounded and not factor.shape(name).is_flat
-    }
-    if not errors or factor.bare or not factor.pointwise or not len(table):
-        return max(errors.values(), default=0.0)
+def _carried_error(factor: Factor, errors: dict[Any, float], table: Table) -> float:
+    """The relative errors of some columns, carried through the factor, beside the size of its values."""
+    if not len(table):
+        return 0.0
     table = table.take(np.arange(0, len(table), len(table) // _ROWS_FOR_ROUNDING + 1))
     sizes, carried = np.linalg.norm(factor.values(table), axis=1), 0.0
     for name, error in errors.items():
@@ -115,7 +110,19 @@ def _rounding_error(factor: Factor, table: Table) -> float:
         changes = slopes(factor, table, name, spread_of(x[np.isfinite(x)])).values * x * error
         carried += np.linalg.norm(np.nan_to_num(changes), axis=1)
     relative = carried / np.where(sizes > 0, sizes, np.inf)
-    return float(max(*errors.values(), *np.nan_to_num(relative)))
+    return float(np.nan_to_num(relative).max())
+
+
+def _rounding_error(factor: Factor, tables: Partitions) -> float:
+    """The relative error that its values have from columns of narrow floats."""
+    errors = {
+        name: float(np.finfo(fitted.precision or float).eps)
+        for name, fitted in factor.types.items()
+        if fitted.rounded and not factor.shape(name).is_flat
+    }
+    if not errors or factor.bare or not factor.pointwise:
+        return max(errors.values(), default=0.0)
+    return max(*errors.values(), *tables.gather(partial(_carried_error, factor, errors)))
 
 
 def learn_factor(factor: Factor, tables: Partitions) -> tuple[Factor, Any]:
@@ -124,8 +131,7 @@ def learn_factor(factor: Factor, tables: Partitions) -> tuple[Factor, Any]:
     surveys = [survey for survey in tables.gather(partial(_survey, factor)) if survey]
     first = surveys[0]
     if first.levels is None:
-        error = max(tables.gather(partial(_rounding_error, factor)))
-        return replace(factor, width=first.width, rounding_error=error), None
+        return replace(factor, width=first.width, rounding_error=_rounding_error(factor, tables)), None
     levels = merge_levels(survey.levels for survey in surveys if survey.levels)
     if first.box is None:
         refuse_disguised_numbers(factor.code, first.kind, levels[: limits.FACTOR_LEVELS])

@@ -9,7 +9,7 @@ import numpy as np
 from logitchoice._typing import Array
 from logitchoice.design.sample import Sample
 from logitchoice.estimation.covariance import Meat, Scores
-from logitchoice.estimation.layout import Layout
+from logitchoice.estimation.layout import Layout, Solution
 from logitchoice.estimation.newton import Optimum, Search, inverse_root, maximise
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.kernel import Evaluation
@@ -23,6 +23,10 @@ _WEAK_PULL = 0.05  # in squared standard errors
 _STRIDES = (2, 6, 20)
 _HOPELESS = 30.0  # a start this far below the maximum in hand
 _ROUGH = 2e-3  # in penalised log-likelihood: how well a rival is maximised, to see whether it is higher
+
+
+def is_penalised(solution: Solution) -> bool:
+    return solution.retvals.get("estimator") == ESTIMATOR
 
 
 def _leverages(coefs: Array, root: Array, block: Block) -> tuple[Array, Array, Array]:
@@ -67,16 +71,17 @@ def _rival_starts(params: Array, plain: Evaluation) -> list[Array]:
     return [params + stride * way for way in (root @ pull, params) for stride in _STRIDES]
 
 
-def highest_maximum(blocks: Blocks, layout: Layout, optimum: Optimum, search: Search) -> Optimum:
+def highest_maximum(
+    objective: Callable[[Array], Evaluation],
+    unpenalised: Callable[[Array], Evaluation],
+    optimum: Optimum,
+    search: Search,
+) -> Optimum:
     """The penalty is not concave. A few cases of high leverage can make a maximum short of the highest.
 
     The result's evaluation is the unpenalised one.
     """
-    objective, rough = partial(penalised, blocks, layout), replace(search, tolerance=_ROUGH)
-
-    def unpenalised(params: Array) -> Evaluation:
-        return layout.restrict(blocks.sum(partial(LogitKernel().evaluate, params=layout.full(params))))
-
+    rough = replace(search, tolerance=_ROUGH)
     best, plain = optimum, unpenalised(optimum.params)
     for start in _rival_starts(optimum.params, plain) if optimum.converged else ():
         height = best.evaluation.value

@@ -35,6 +35,11 @@ class Layout:
     held: Array
     to_user: Array | None = None
 
+    @property
+    def user_matrix(self) -> Array:
+        """``to_user``, written out even where it is the identity."""
+        return np.eye(len(self.free)) if self.to_user is None else self.to_user
+
     def full(self, free_params: Array) -> Array:
         """The kernel's parameters, (..., P)."""
         params = np.empty((*free_params.shape[:-1], len(self.held)))

@@ -22,6 +22,7 @@ from logitchoice.estimation.layout import Layout
 from logitchoice.estimation.newton import Optimum, Search, maximise
 from logitchoice.estimation.rank import redundant_rows
 from logitchoice.estimation.search import Likelihood, checked
+from logitchoice.estimation.separation import STRICT
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.latent import LatentKernel
 from logitchoice.likelihoods.panel import Panel, gather_panels
@@ -30,7 +31,6 @@ from logitchoice.partitions import Blocks
 _MEMBER = 1e-4  # the posterior probability above which a person must obey the class's rule
 _SUSPECT = 1e-4  # a class's least information about a direction, as a share of the metric's
 _NO_INFORMATION = 1e-12  # the same
-_TIE = 1e-7  # along a separating direction, as in `separation`
 _CERTAIN = 1000.0  # a gap in utility that leaves a probability of exactly zero
 _ROUNDING = 1e-6  # in log-likelihood
 _OVERRULING = 100.0  # how much longer one direction must be than another, to decide wherever it is not tied
@@ -82,7 +82,7 @@ class Limit:
 
 def _obeys(directions: Array, panel: Panel) -> Array:
     """(n, D): who never passes over an alternative that is ahead along each of (K, D) directions."""
-    return (panel.design @ directions).max(axis=(1, 2)) <= _TIE
+    return (panel.design @ directions).max(axis=(1, 2)) <= STRICT
 
 
 def _obeying(kernel: LatentKernel, params: Array, group: int, directions: Array, panel: Panel) -> tuple[Array, float]:
@@ -103,7 +103,7 @@ def _members(kernel: LatentKernel, rotation: Array, params: Array, group: int, o
 
 def _narrowest_gap(direction: Array, panel: Panel) -> float:
     gaps = np.abs(panel.design @ direction)
-    return float(gaps.min(where=gaps > _TIE, initial=np.inf))
+    return float(gaps.min(where=gaps > STRICT, initial=np.inf))
 
 
 def _counts(block: Block) -> tuple[Array, Array]:

@@ -20,7 +20,7 @@ from logitchoice.parallel import total
 from logitchoice.partitions import Blocks
 
 _FEASIBLE = 1e-9
-_STRICT = 1e-7
+STRICT = 1e-7
 _ADDED_PER_ROUND = 400
 _MOST_PRUNED = 8
 
@@ -61,7 +61,7 @@ def _chosen(block: Block) -> Array:
 def ruled_out(block: Block, direction: Array) -> Array:
     """(J, n): the slots that fall behind the chosen one along a direction."""
     change = block.centred(_chosen(block)).predictor(direction)
-    return (change * _chosen(block)).sum(axis=0) - change > _STRICT
+    return (change * _chosen(block)).sum(axis=0) - change > STRICT
 
 
 def _log_sizes(block: Block) -> tuple[Array, Array]:
@@ -106,13 +106,12 @@ class Program:
     @property
     def user_rows(self) -> Array:
         """(K, K): takes a direction to the user's parameters, each in units of its own range."""
-        rows = np.eye(len(self.scale)) if self.layout.to_user is None else self.layout.to_user
-        rows = rows * self.layout.free
+        rows = self.layout.user_matrix * self.layout.free
         return rows / np.abs(rows * self.scale).max(axis=1, keepdims=True, initial=1e-300)
 
     def moved(self, direction: Array) -> Array:
         """The user's parameters that a direction moves."""
-        return np.flatnonzero(np.abs(self.user_rows @ direction) > _STRICT)
+        return np.flatnonzero(np.abs(self.user_rows @ direction) > STRICT)
 
     def best(self, gain: Array, excluded: Array) -> Array:
         """The direction with the most gain that lowers no chosen alternative, without the excluded parameters."""
@@ -187,7 +186,7 @@ def find_separation(blocks: Blocks, layout: Layout, metric: Array, groups: Array
         return program.using((groups < 0) | np.isin(groups, allowed), count)
 
     size = np.abs(program.user_rows @ direction)
-    ranked = list(dict.fromkeys(groups[i] for i in np.argsort(-size) if groups[i] >= 0 and size[i] > _STRICT))
+    ranked = list(dict.fromkeys(groups[i] for i in np.argsort(-size) if groups[i] >= 0 and size[i] > STRICT))
     for length in (length for length in (0, 1, 2, 4, _MOST_PRUNED) if length < len(ranked)):
         if (trial := using(ranked[:length])) is not None:
             direction, ranked = trial, ranked[:length]

@@ -51,7 +51,7 @@ class Pooled:
 
     def extended(self, model: "ChoiceModel", copies: int = 1, *others: Array) -> Layout:
         """The layout of a model whose parameters start with copies of these coefficients."""
-        own = np.eye(len(self.coefs)) if self.layout.to_user is None else self.layout.to_user
+        own = self.layout.user_matrix
         rest = len(model._names) - copies * len(own) - sum(map(len, others))
         return Layout(model._free, model._held, block_diag(*[own] * copies, *others, np.eye(rest)))
 
@@ -104,18 +104,16 @@ def fit_pooled(model: "ChoiceModel", free: Array, held: Array, rotatable: Array,
         start = layout.from_user(options.start_params)
     elif found.part_suffices:
         start = coarse_start(likelihood, layout, start, search)
-    objective = (
-        partial(firth.penalised, found.blocks, layout) if options.penalty else layout.objective(likelihood.evaluate)
-    )
+    unpenalised = layout.objective(likelihood.evaluate)
+    objective = partial(firth.penalised, found.blocks, layout) if options.penalty else unpenalised
     optimum = climb(objective, start, search, options.method)
     if not options.penalty and _information_is_stale(found.blocks, layout, optimum):
         again = maximise(objective, optimum.params, search)
         optimum = replace(again, iterations=optimum.iterations + again.iterations) if again.converged else optimum
     if options.penalty:
-        optimum = firth.highest_maximum(found.blocks, layout, optimum, search)
+        optimum = firth.highest_maximum(objective, unpenalised, optimum, search)
     elif not optimum.converged or is_flat(optimum.evaluation.information, search, _SUSPICIOUS):
-        columns = list(dict.fromkeys(coefficient.column for coefficient in design.coefficients))
-        groups = np.array([-1 if c.constant else columns.index(c.column) for c in design.coefficients])
+        groups = np.array(design.column_numbers)
         if separation := find_separation(found.blocks, layout, found.metric, groups):
             raise diagnostics.separation_error(design, found.blocks, *separation, offer_firth=model._is_plain_logit)
     return Pooled(found.blocks, layout, search, optimum, found.metric)

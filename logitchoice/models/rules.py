@@ -41,17 +41,12 @@ def _constants(design: Design, blocks: Blocks) -> Array:
 
 def column_numbers(design: Design, blocks: Blocks) -> Array:
     """For each coefficient, the number of its design column; -1 for one that acts as a constant."""
-    columns = list(dict.fromkeys(coefficient.column for coefficient in design.coefficients))
-    return np.where(_constants(design, blocks), -1, [columns.index(each.column) for each in design.coefficients])
-
-
-def _to_user(pooled: Pooled) -> Array:
-    return np.eye(len(pooled.coefs)) if pooled.layout.to_user is None else pooled.layout.to_user
+    return np.where(_constants(design, blocks), -1, design.column_numbers)
 
 
 def _open_directions(rule: Rule, pooled: Pooled) -> Array:
     """(K, F) changes in the user's coefficients that fit just as well. The last doubles the rule's own."""
-    to_user = _to_user(pooled)
+    to_user = pooled.layout.user_matrix
     directions = to_user @ np.column_stack([rule.undetermined, rule.direction])
     units = np.abs(to_user) @ np.diag(pooled.metric) ** -0.5
     estimated = np.linalg.norm(directions[:, :-1], axis=1) < _ROUNDING * units
@@ -67,7 +62,7 @@ def _in_all_params(rule: Rule, own: Array, n_params: int) -> Array:
 def left_open(rules: Sequence[Rule], classes: Classes, pooled: Pooled, n_params: int) -> dict[str, Array]:
     """What results need to know of the rules, as columns of changes in all the model's parameters."""
     directions = [_in_all_params(rule, _open_directions(rule, pooled), n_params) for rule in rules]
-    rivals = [_in_all_params(rule, _to_user(pooled) @ classes.rivals(rule), n_params) for rule in rules]
+    rivals = [_in_all_params(rule, pooled.layout.user_matrix @ classes.rivals(rule), n_params) for rule in rules]
     return {"undetermined": np.hstack(directions), "rivals": np.hstack(rivals)}
 
 
@@ -86,7 +81,7 @@ def _behaviour(design: Design, rule: Rule, pooled: Pooled) -> str:
             return f"always chooses {listing(design.alternatives[alt] for alt in always)} where it is offered"
         if len(never := np.flatnonzero((rule.chosen == 0) & (rule.offered > 0))):
             return f"never chooses {listing(design.alternatives[alt] for alt in never)}"
-    ways = (_by_terms(design, cone.moved, _to_user(pooled) @ cone.direction) for cone in rule.cones)
+    ways = (_by_terms(design, cone.moved, pooled.layout.user_matrix @ cone.direction) for cone in rule.cones)
     return ", or just as well ".join(ways)
 
 

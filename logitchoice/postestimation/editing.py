@@ -21,11 +21,6 @@ Edit = tuple[list[int], Array]  # some design columns, and values for them
 Edits = dict[str, Edit]  # by part
 
 
-def constant_column(name: Any, value: Any, size: int) -> Column:
-    """A column with one value throughout. The terms that read it know what dtype it had at the fit."""
-    return read_column(pd.Series([value]), name).take(np.zeros(size, np.intp))
-
-
 def as_in(column: Column, values: Sequence[Any]) -> pd.Series:
     """Values for a column, in its order if it declares one. The terms of a file of format 1 do not remember that."""
     if column.kind == "ordered" and column.labels is not None and set(values) <= {None, *column.labels}:
@@ -34,6 +29,7 @@ def as_in(column: Column, values: Sequence[Any]) -> pd.Series:
 
 
 def with_value(table: Table, name: Any, value: Any) -> Table:
+    """The table with one value throughout a column. The terms that read it know what dtype it had at the fit."""
     values = as_in(table.whole(name), [value]) if name in table.frame.columns else pd.Series([value])
     return table.replacing(name, read_column(values, name).take(np.zeros(len(table), np.intp)))
 

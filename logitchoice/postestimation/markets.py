@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from logitchoice._typing import Array
@@ -39,13 +38,6 @@ def _occasions(sample: Sample, traits: list[Any]) -> Array:
     return sample.first if changes else people
 
 
-def _group_sizes(sample: Sample) -> Array:
-    sizes = np.empty(len(sample.first))
-    for block in sample.blocks:
-        sizes[block.cases] = block.trials
-    return sizes
-
-
 def market(design: Design, sample: Sample, products: Any, label: Any, no_choice: bool) -> pd.DataFrame:
     roles, frame = design.roles, sample.table.frame
     if not roles.long:
@@ -58,7 +50,8 @@ def market(design: Design, sample: Sample, products: Any, label: Any, no_choice:
     table[roles.alt or DEFAULT_ALT] = table[label]
     people = people.iloc[sample.first if design.grouped else _occasions(sample, traits)]
     if design.grouped and roles.trials is None:  # A group's size is the sum of its counts.
-        people = people.assign(**{design.outcome[0].columns[0]: _group_sizes(sample) / len(table)})
+        sizes = sample.by_case(block.trials for block in sample.blocks)
+        people = people.assign(**{design.outcome[0].columns[0]: sizes / len(table)})
     crossed = people.merge(table, how="cross")
     defaults = {**dict.fromkeys(named(roles.available), 1), **dict.fromkeys(roles.offset_columns, 0.0)}
     for name, value in defaults.items():

@@ -111,29 +111,25 @@ def _columns(model: "StorableModel") -> list[Any]:
 # Fingerprints.
 
 
-def _partition_hashes(columns: Sequence[Any], labelled: bool, sample: Sample) -> dict[str, Any] | None:
+def _partition_hashes(columns: Sequence[Any], labelled: bool, sample: Sample) -> tuple[Any, Any] | None:
+    """Hashes that add up over partitions; and for each column, a few of its values."""
     if not sample.blocks:
         return None
     index, slots = sample.case_index(), _Slots(sample)
     keys = [str(key) for key in sample.roles.keys] or [""]
     labels = _label_hashes(sample.alternatives)[slots.alternative] if labelled else np.zeros_like(slots.outcome)
-    return {
+    sums = {
         "ids": {key: _sum(_id_hashes(index.get_level_values(level))) for level, key in enumerate(keys)},
         "sets": _sum(_hashed(slots.case_hashes([], labels))),
         "cases": _sum(_hashed(slots.outcome, labels, slots.ids()[slots.case])),
         "columns": slots.column_hashes(columns, labels),
     }
+    return sums, {name: slots.few_values(name) for name in columns}
 
 
-def _partition_values(columns: Sequence[Any], sample: Sample) -> list[set[int]]:
-    return list(map(_Slots(sample).few_values, columns)) if sample.blocks else [set() for _ in columns]
-
-
-def _many_valued(model: "StorableModel") -> list[str]:
-    """The columns with more than two values. Any function of the others is a straight line."""
-    columns = model._design.variables()
-    by_column = zip(*model._pieces.gather(partial(_partition_values, columns)), strict=True)
-    return [str(name) for name, found in zip(columns, by_column, strict=True) if len(set().union(*found)) > 2]
+def _many_valued(names: Iterable[Any], values: Sequence[dict[Any, set[int]]]) -> list[str]:
+    """The columns with more than two values over all partitions. Any function of the others is a straight line."""
+    return [str(name) for name in names if len(set().union(*(each[name] for each in values))) > 2]
 
 
 def fingerprint(model: "StorableModel") -> dict[str, Any]:
@@ -143,7 +139,9 @@ def fingerprint(model: "StorableModel") -> dict[str, Any]:
     sets, their ids and each column, and is comparable only between models whose alternatives have the same ``labels``.
     """
     design, labelled = model._design, model._is_labelled
-    hashes = total(model._pieces.gather(partial(_partition_hashes, _columns(model), labelled)))
+    partitions = model._pieces.gather(partial(_partition_hashes, _columns(model), labelled))
+    sums, values = zip(*filter(None, partitions), strict=True)
+    hashes = total(sums)
     found: dict[str, Any] = {f"ids {name}": f"{value % 2**64:x}" for name, value in hashes["ids"].items()}
     found["sets"] = f"{model._llzero:.9g}"
     found["pairings"] = {
@@ -151,7 +149,7 @@ def fingerprint(model: "StorableModel") -> dict[str, Any]:
         "sets": hashes["sets"] % _STORED_HASHES,
         "cases": hashes["cases"] % _STORED_HASHES,
         "columns": {str(name): value % _STORED_HASHES for name, value in hashes["columns"].items()},
-        "many_valued": _many_valued(model),
+        "many_valued": _many_valued(design.variables(), values),
     }
     if labelled:
         found["choices"] = " ".join(f"{count:.9g}" for count in np.sort(chosen_totals(model._blocks)))

@@ -64,10 +64,7 @@ def case_values(sample: Sample, function: Callable[[Block], Array], name: str) -
     if not sample.roles.long:
         values = row_values(sample, lambda block: function(block)[None])[0]
         return pd.Series(values, sample.index, name=name)
-    values = np.empty(len(sample.first))
-    for block, found in zip(sample.blocks, thread_map(function, sample.blocks), strict=True):
-        values[block.cases] = found
-    return pd.Series(values, sample.case_index(), name=name)
+    return pd.Series(sample.by_case(thread_map(function, sample.blocks)), sample.case_index(), name=name)
 
 
 def best(values: Array) -> Array:

@@ -11,6 +11,7 @@ from logitchoice.design.sample import Sample
 from logitchoice.estimation.covariance import matrix_root
 from logitchoice.estimation.null import chosen_totals
 from logitchoice.exceptions import DataError, LogitChoiceError, listing, require_known
+from logitchoice.likelihoods.block import Block
 
 if TYPE_CHECKING:
     from logitchoice.results.base import ChoiceResults
@@ -78,11 +79,12 @@ def corrected(results: "ChoiceResults", priors: Mapping[Any, float]) -> tuple[Ar
 
 def _case_factors(sample: Sample, factors: Sequence[float]) -> Array:
     """Each case's weight: the population's share over the sample's, of what it chose."""
-    weights = np.empty(len(sample.first))
-    for block in sample.blocks:
+
+    def of_block(block: Block) -> Array:
         shares = block.outcome / block.outcome.sum(axis=0)
-        weights[block.cases] = (np.array(factors)[block.slot_alts] * shares).sum(axis=0)
-    return weights
+        return (np.array(factors)[block.slot_alts] * shares).sum(axis=0)
+
+    return sample.by_case(map(of_block, sample.blocks))
 
 
 def factors_for(results: "ChoiceResults", sample: Sample, frame: pd.DataFrame, has_outcome: bool) -> Array | None:

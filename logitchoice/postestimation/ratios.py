@@ -41,7 +41,7 @@ def _limits(curve: Curve, unit: float, critical: float) -> Array:
 
 
 @dataclass(eq=False)
-class Ratios:
+class PenalisedRatios:
     """The profile of one fit under one covariance. It computes what it is asked for, and remembers it."""
 
     estimates: Array
@@ -60,7 +60,7 @@ class Ratios:
         covariance: Covariance,
         build_surface: Callable[[], Surface] | None,
         groups: Sequence[tuple[int, ...]],
-    ) -> "Ratios":
+    ) -> "PenalisedRatios":
         stored = solution.extras["profile"]
         curves = {position: Curve(knots) for position, knots in stored.get("curves", ())}
         at_zero = {tuple(group): deviance for group, deviance in stored.get("at_zero", ())}
@@ -94,7 +94,7 @@ class Ratios:
         """Odds ratios hold this object, and their pickles hold no rows."""
         self._complete()
         fit = self.estimates, self.model_root, self.root, self.df
-        return Ratios, (*fit, None, self.groups, self.curves, self.at_zero)
+        return PenalisedRatios, (*fit, None, self.groups, self.curves, self.at_zero)
 
     # The unscaled profile.
 

@@ -7,7 +7,7 @@ import numpy as np
 from logitchoice._typing import Array
 from logitchoice.exceptions import LogitChoiceError
 from logitchoice.postestimation.inference import Hypotheses
-from logitchoice.postestimation.ratios import Ratios
+from logitchoice.postestimation.ratios import PenalisedRatios
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class InLogs(Restating):
 class InProfile(InLogs):
     """The logarithms are coefficients, which the penalised likelihood ratio tests."""
 
-    ratios: Ratios
+    ratios: PenalisedRatios
     selection: Array  # from the fit's parameters to those coefficients
 
     def _on_parameters(self, tested: Hypotheses) -> tuple[Array, Array]:

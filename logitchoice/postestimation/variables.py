@@ -116,7 +116,7 @@ def utility_shape(design: Design, name: Any) -> Shape:
     return Shape.CURVED if Shape.STAIRS in found else Shape.LINEAR_WITH_STEPS
 
 
-def _has_derivative(design: Design, move: Move, tables: Iterable[Table], at_zero: bool) -> bool:
+def _has_derivative(design: Design, move: Move, tables: Sequence[Table], at_zero: bool) -> bool:
     name = move.variable
     factors = [factor for factor in design.factors_using(name) if factor.shape(name) is not Shape.LINEAR]
     if utility_shape(design, name).is_flat or any(not f.levels and f.expression.root.rounds(name) for f in factors):
@@ -128,18 +128,18 @@ def _has_derivative(design: Design, move: Move, tables: Iterable[Table], at_zero
     may_be_flat = not is_offset and all(
         factor.shape(name).is_flat or factor.shape(name) is Shape.UNKNOWN for factor in design.factors_using(name)
     )
-    seen = False
-    for table in (table for table in tables if len(table)):
+    for table in tables:
         counted = slice(None) if at_zero else table[name].numbers(name, "a variable") != 0
         for factor in factors:
             values, at_jump = slopes(factor, table, name, move.spread)
             if np.isnan(values[:, counted]).any() or (factor.is_opaque and at_jump[counted].any()):
                 return False
-            may_be_flat, seen = may_be_flat and not values.any(), True
-    if may_be_flat and seen and move.sample is not None:
-        # It may be flat only at the values that were asked for.
-        return any(np.nan_to_num(slopes(f, move.sample.inside, name, move.spread).values).any() for f in factors)
-    return not (may_be_flat and seen)
+            may_be_flat = may_be_flat and not values.any()
+    if not (may_be_flat and tables):
+        return True
+    # It may be flat only at the values that were asked for.
+    rows = None if move.sample is None else move.sample.inside
+    return rows is not None and any(np.nan_to_num(slopes(f, rows, name, move.spread).values).any() for f in factors)
 
 
 def _has_jumps(factor: Factor, name: Any) -> bool:
@@ -157,7 +157,7 @@ def resolved(design: Design, move: Move, tables: Iterable[Table], at_zero: bool 
     name = move.variable
     if all(factor.shape(name) is Shape.LINEAR for factor in design.factors_using(name)):
         return move
-    tables = list(tables)
+    tables = [table for table in tables if len(table)]
     if _has_derivative(design, move, tables, at_zero):
         jumps = any(_has_jumps(factor, name) for factor in design.factors_using(name))
         return replace(move, change="slope between jumps") if jumps else move

@@ -104,9 +104,7 @@ def _require_money(results: "ChoiceResults", price: Any, slopes: Array) -> None:
 
 
 def _case_weights(sample: Sample) -> Array:
-    weights = np.empty(len(sample.first))
-    for block in sample.blocks:
-        weights[block.cases] = block.mass
+    weights = sample.by_case(block.mass for block in sample.blocks)
     return weights / weights.sum()
 
 

@@ -21,7 +21,6 @@ from logitchoice.exceptions import DataError, LogitChoiceError, listing, one_or_
 from logitchoice.postestimation.derived import Derived, stacked_index
 from logitchoice.postestimation.editing import (
     Edits,
-    constant_column,
     encode_part,
     one_unit_apart,
     part_slopes,
@@ -88,10 +87,13 @@ def _companions(design: Design, name: Any) -> list[Any]:
 
 def _table(design: Design, setting: Mapping[Any, Any], alts: Sequence[int] | Array) -> Table:
     """A row for each of these alternatives, with the columns that ``at`` sets."""
-    columns = {name: constant_column(name, value, len(alts)) for name, value in setting.items()}
-    if design.roles.alt is not None:
-        columns[design.roles.alt] = Column("text", np.array(alts), pd.Index(design.alternatives, tupleize_cols=False))
-    return Table(pd.DataFrame(index=range(len(alts))), replaced=columns)
+    table = Table(pd.DataFrame(index=range(len(alts))))
+    for name, value in setting.items():
+        table = with_value(table, name, value)
+    if design.roles.alt is None:
+        return table
+    labels = pd.Index(design.alternatives, tupleize_cols=False)
+    return table.replacing(design.roles.alt, Column("text", np.array(alts), labels))
 
 
 def _changes(design: Design, move: Move, table: Table) -> Edits:

@@ -14,6 +14,7 @@ from logitchoice.design.sample import Sample
 from logitchoice.estimation import firth
 from logitchoice.estimation.covariance import numerical_root
 from logitchoice.estimation.layout import Solution
+from logitchoice.estimation.search import Likelihood
 from logitchoice.exceptions import LogitChoiceError, unknown
 from logitchoice.likelihoods.population import Population
 from logitchoice.postestimation import (
@@ -77,7 +78,7 @@ class ChoiceResults(Displayed, Estimates):
 
     @property
     def _is_penalised(self) -> bool:
-        return self._solution.retvals.get("estimator") == firth.ESTIMATOR
+        return firth.is_penalised(self._solution)
 
     @property
     def _test_facts(self) -> dict[str, str]:
@@ -210,8 +211,11 @@ class ChoiceResults(Displayed, Estimates):
     def evaluate(self, data: Any = None) -> fit_quality.Performance:
         """The log-likelihood, log loss, hit rate and shares on data with an outcome, such as a hold-out sample."""
         sample = self._averaging_sample(data, outcome=True)[0]
-        llf = self.model._on(sample)._likelihood_of(self._solution, reported=True).value(self._solution.params)
+        llf = self._llf_of(self.model._on(sample)._likelihood_of(self._solution, reported=True))
         return fit_quality.performance(sample, self._population, llf, self.model._is_labelled)
+
+    def _llf_of(self, likelihood: Likelihood) -> float:
+        return likelihood.value(self._solution.params)
 
     # The GLM, latent-utility, margin and posterior views.
 

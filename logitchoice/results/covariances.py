@@ -134,7 +134,7 @@ class Request:
         likelihood = self.model._likelihood_of(solution)
         scores = partial(likelihood.kernel.scores, params=solution.params)
         meat = self.meat(likelihood, scores, solution.root)
-        if solution.retvals.get("estimator") == firth.ESTIMATOR and solution.root.size:
+        if firth.is_penalised(solution) and solution.root.size:
             root = self._penalised_root(solution, likelihood, scores, meat.products)
         else:
             root = self._root(solution, meat.products)

@@ -17,7 +17,7 @@ from logitchoice.estimation.covariance import Covariance, Scores
 from logitchoice.estimation.layout import Solution
 from logitchoice.exceptions import LogitChoiceError, one_or_many, require_known, require_option, unknown
 from logitchoice.postestimation import inference
-from logitchoice.postestimation.ratios import Ratios
+from logitchoice.postestimation.ratios import PenalisedRatios
 from logitchoice.results import covariances
 
 if TYPE_CHECKING:
@@ -69,13 +69,13 @@ class Estimates(LikelihoodModelResults, ResultsWrapper):
         return np.flatnonzero(np.array(slopes) & self.bse.notna().to_numpy()).tolist()
 
     @cached_property
-    def _ratios(self) -> Ratios | None:
+    def _ratios(self) -> PenalisedRatios | None:
         """The tests and intervals after Firth's penalty. None where they are Wald's."""
         if "profile" not in self._solution.extras:
             return None
         build_surface = None if self.model._samples is None else partial(self.model._penalised_surface, self._solution)
         groups = [tuple(group) for group in (*self._terms.values(), self._slopes) if group]
-        return Ratios.of(self._solution, self._covariance, build_surface, groups)
+        return PenalisedRatios.of(self._solution, self._covariance, build_surface, groups)
 
     def _solution_without_rows(self) -> Solution:
         """The solution, with what its tests and intervals need once the rows are gone."""

@@ -18,9 +18,10 @@ from statsmodels.stats.contrast import ContrastResults
 from logitchoice._typing import Array
 from logitchoice.estimation.covariance import Covariance
 from logitchoice.estimation.layout import Solution
+from logitchoice.estimation.search import Likelihood
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.population import Population
-from logitchoice.postestimation import fit_quality, inference, prediction
+from logitchoice.postestimation import inference, prediction
 from logitchoice.postestimation.derived import Derived
 from logitchoice.postestimation.tastes import is_undetermined
 from logitchoice.results.base import ChoiceResults
@@ -83,15 +84,11 @@ class PartlyDeterminedResults(ChoiceResults):
 
         return prediction.simulate(self.model._design, sample, utilities, rng)
 
-    def evaluate(self, data: Any = None) -> fit_quality.Performance:
-        """As `ChoiceResults.evaluate`, with NaN for a measure that rests on undetermined probabilities."""
-        if not self._unknown.any():
-            return super().evaluate(data)
-        sample = self._averaging_sample(data, outcome=True)[0]
-        likelihood = self.model._on(sample)._likelihood_of(self._solution, reported=True)
-        llf = likelihood.value(self._solution.params)
-        agreed = all(abs(likelihood.value(rival) - llf) < _SAME for rival in self._rivals)
-        return fit_quality.performance(sample, self._population, llf if agreed else np.nan, self.model._is_labelled)
+    def _llf_of(self, likelihood: Likelihood) -> float:
+        """NaN where it rests on undetermined probabilities."""
+        llf = super()._llf_of(likelihood)
+        rivals = self._rivals if self._unknown.any() else ()
+        return llf if all(abs(likelihood.value(rival) - llf) < _SAME for rival in rivals) else np.nan
 
     def _derived(
         self,

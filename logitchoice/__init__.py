@@ -1,12 +1,12 @@
 """Logit choice models in the style of statsmodels."""
 
 from logitchoice._version import __version__
+from logitchoice.data.reshape import to_long
 from logitchoice.derivations.discriminant import GaussianDiscriminant
 from logitchoice.derivations.losses import exponential_loss, hinge_loss, logistic_loss, squared_loss, zero_one_loss
 from logitchoice.derivations.margin import MarginClassifier
 from logitchoice.derivations.routes import representations
 from logitchoice.derivations.softmax import from_softmax
-from logitchoice.design.reshape import to_long
 from logitchoice.exceptions import (
     DataError,
     FormulaError,

@@ -10,7 +10,7 @@ import pytest
 from scipy import linalg, optimize, special, stats
 
 import logitchoice as lc
-from logitchoice.design import sparsity
+from logitchoice.data import sparsity
 from logitchoice.estimation import firth, profile
 from logitchoice.likelihoods.sparse import SparseBlock
 from tests import data

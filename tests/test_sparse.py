@@ -9,7 +9,7 @@ import pytest
 import statsmodels.formula.api as smf
 
 import logitchoice as lc
-from logitchoice.design import sparsity
+from logitchoice.data import sparsity
 from logitchoice.likelihoods.sparse import SparseBlock
 from tests import data
 from tests.data import IDS, PANEL

@@ -10,7 +10,7 @@ import pytest
 import statsmodels.formula.api as smf
 
 import logitchoice as lc
-from logitchoice.design.binding import find_factor
+from logitchoice.formula.binding import find_factor
 from tests import data
 from tests.data import IDS, PANEL
 from tests.helpers import close, reopened, same_fit

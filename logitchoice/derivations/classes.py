@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from logitchoice._typing import Array
-from logitchoice.design.outcome import ManyOutcomes
-from logitchoice.design.specification import BINARY
+from logitchoice.data.responses import ManyOutcomes
 from logitchoice.estimation.search import FitOptions
 from logitchoice.exceptions import DataError, FormulaError, SeparationError, listing, require_known
 from logitchoice.likelihoods.population import Population
@@ -172,7 +171,7 @@ class LinearRule(Displayed):
         design = self._logit._design
         against = (
             f"Event: {design.alternatives[1]}."
-            if design.roles.layout == BINARY
+            if design.roles.outcome.is_binary
             else f"Base: {design.alternatives[design.base]}."
         )
         return Document(

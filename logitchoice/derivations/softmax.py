@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from logitchoice.design.columns import plain_label
 from logitchoice.exceptions import DataError
+from logitchoice.formula.columns import plain_label
 from logitchoice.results.estimates import normalised
 
 

@@ -15,8 +15,8 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from logitchoice._typing import Array
-from logitchoice.design.sample import Sample
-from logitchoice.design.sources import CaseLabels
+from logitchoice.data.sample import Sample
+from logitchoice.data.sources import CaseLabels
 from logitchoice.estimation.newton import inverse_root
 from logitchoice.exceptions import DataError, listing
 from logitchoice.likelihoods.sparse import expandable, written_out
@@ -45,7 +45,7 @@ class Clusters:
 
     groups: CaseLabels | None = None
     strata: CaseLabels | None = None
-    survey: pd.DataFrame | None = None  # a survey's whole design; see `design.strata.strata_table`
+    survey: pd.DataFrame | None = None  # a survey's whole design; see `data.strata.strata_table`
 
 
 class Meat(NamedTuple):

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from logitchoice._typing import Array
-from logitchoice.design.sample import Sample
+from logitchoice.data.sample import Sample
 from logitchoice.estimation.covariance import Meat, Scores
 from logitchoice.estimation.layout import Layout, Solution
 from logitchoice.estimation.newton import Optimum, Search, inverse_root, maximise

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import linalg
 
 from logitchoice._typing import Array
-from logitchoice.design.sample import Sample
+from logitchoice.data.sample import Sample
 from logitchoice.estimation.newton import cholesky
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.logit import equal_shares_information

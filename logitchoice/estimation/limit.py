@@ -16,7 +16,7 @@ import numpy as np
 from scipy import linalg
 
 from logitchoice._typing import Array
-from logitchoice.design.sample import Sample
+from logitchoice.data.sample import Sample
 from logitchoice.estimation.cone import Cone, simplest_cones
 from logitchoice.estimation.layout import Layout
 from logitchoice.estimation.newton import Optimum, Search, maximise

@@ -53,6 +53,7 @@ class Block:
     individual: Array  # (K, n)
     specific: Array  # (K, J, n)
     membership: Array  # (K, n): what explains a person's latent class
+    scale: Array  # (S, n): what explains the log of the case's scale
     alts: Array | None  # (J, n); None where slot j is alternative j
     offset: Array | None  # (J, n)
     counts: Array | None  # (J, n): how often each slot was chosen; None in data without an outcome

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from logitchoice.design.sample import Sample
-from logitchoice.design.specification import AGGREGATE
+from logitchoice.data.outcomes import AGGREGATE
+from logitchoice.data.sample import Sample
 from logitchoice.estimation.layout import Layout, Solution
 from logitchoice.estimation.newton import EXACT, Search, maximise
 from logitchoice.estimation.search import METHODS, FitOptions, Likelihood

@@ -11,9 +11,9 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from logitchoice import limits
 from logitchoice._typing import Array
-from logitchoice.design.distributed import DaskSource, map_cases
-from logitchoice.design.sample import Sample, new_sample, with_group_sizes
-from logitchoice.design.sources import is_dask
+from logitchoice.data.distributed import DaskSource, map_cases
+from logitchoice.data.sample import Sample, new_sample, with_group_sizes
+from logitchoice.data.sources import is_dask
 from logitchoice.estimation import firth
 from logitchoice.estimation.covariance import Covariance
 from logitchoice.estimation.layout import Layout, Solution

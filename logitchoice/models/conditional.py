@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from logitchoice.design.specification import LONG
+from logitchoice.data.outcomes import LONG
 from logitchoice.models.base import ChoiceModel
 from logitchoice.models.data import LONG_OPTIONS
 

@@ -12,16 +12,16 @@ import patsy
 from statsmodels.base.model import LikelihoodModel
 
 from logitchoice._typing import Array
-from logitchoice.design.arrays import exog_frame, from_arrays
-from logitchoice.design.columns import aligned, as_frame, require_columns
-from logitchoice.design.design import Design
-from logitchoice.design.distributed import DaskSource, with_ids_as_columns
-from logitchoice.design.formula import Formula
-from logitchoice.design.learning import Census
-from logitchoice.design.sample import Sample, new_sample, with_group_sizes
-from logitchoice.design.sources import CaseLabels, LocalSource, Source, is_dask
-from logitchoice.design.specification import MULTINOMIAL, specify, subset_rows
+from logitchoice.data.arrays import exog_frame, from_arrays
+from logitchoice.data.design import Design
+from logitchoice.data.distributed import DaskSource, with_ids_as_columns
+from logitchoice.data.learning import Census
+from logitchoice.data.sample import Sample, new_sample, with_group_sizes
+from logitchoice.data.sources import CaseLabels, LocalSource, Source, is_dask
+from logitchoice.data.specification import specify, subset_rows
 from logitchoice.exceptions import DataError, LogitChoiceError, one_or_many, require_known, unknown
+from logitchoice.formula.columns import aligned, as_frame, require_columns
+from logitchoice.formula.parsing import Formula
 from logitchoice.partitions import Blocks, InMemory, Partitions
 from logitchoice.postestimation.prediction import row_values
 
@@ -39,7 +39,7 @@ def caller_environment(eval_env: Any) -> patsy.EvalEnvironment:
 class ModelData(LikelihoodModel):
     """The data side of `ChoiceModel`."""
 
-    _layout: ClassVar[str]
+    _layout: ClassVar[Any]
     _data_options: ClassVar[tuple[str, ...]]
     _model_options: ClassVar[tuple[str, ...]] = ("fixed",)
     _closed: ClassVar[bool] = False  # whether an alternative that the fit never saw is always refused
@@ -52,7 +52,7 @@ class ModelData(LikelihoodModel):
     _samples: Partitions | None
 
     def __init__(self, endog: Any, exog: Any, **options: Any) -> None:
-        formula, frame = from_arrays(endog, exog, self._layout == MULTINOMIAL)
+        formula, frame = from_arrays(endog, exog, self._layout.is_multinomial)
         self._learn(formula, frame, {}, None, options)
 
     @classmethod
@@ -95,8 +95,10 @@ class ModelData(LikelihoodModel):
         else:
             frame = as_frame(data, kept=isinstance(formula, str))  # Arrays have been copied already.
             source = LocalSource(frame, None if subset is None else subset_rows(frame, subset))
-        specification = replace(specify(formula, frame, self._layout, namespace, options), sparse=self._sparse)
-        design, samples, census = source.learn(specification, ranked=bool(settings.get("random")))
+        learned = source.learn(specify(formula, frame, self._layout, namespace, options), bool(settings.get("random")))
+        if not self._sparse:
+            learned = learned._replace(design=replace(learned.design, rows_per_case=None))
+        design, census, samples = learned.design, learned.census, source.encoded(learned)
         self._attach(design, census, settings, source, samples)
 
     def _data_defaults(self, options: dict[str, Any]) -> dict[str, Any]:

@@ -7,15 +7,15 @@ from functools import partial
 import numpy as np
 
 from logitchoice._typing import Array
-from logitchoice.design.design import Coefficient, Design
-from logitchoice.design.sample import Sample
-from logitchoice.design.specification import BINARY, outside_advice
+from logitchoice.data.design import Coefficient, Design
+from logitchoice.data.sample import Sample
+from logitchoice.data.specification import outside_advice
 from logitchoice.estimation.layout import Layout
 from logitchoice.estimation.newton import Optimum, Search, curvatures
-from logitchoice.estimation.null import chosen_totals
 from logitchoice.estimation.separation import ruled_out
 from logitchoice.exceptions import IdentificationError, SeparationError, counted, listing, shown
 from logitchoice.likelihoods.block import Block
+from logitchoice.likelihoods.null import chosen_totals
 from logitchoice.partitions import Blocks
 
 _SETS_SHOWN = 3
@@ -102,7 +102,7 @@ def _separated_alternatives(blocks: Blocks, direction: Array) -> list[int]:
 
 
 def _what_is_separated(design: Design, blocks: Blocks, direction: Array, members: Sequence[Coefficient]) -> str:
-    if design.roles.layout == BINARY or all(m.alternative is None and not m.constant for m in members):
+    if design.roles.outcome.is_binary or all(m.alternative is None and not m.constant for m in members):
         return "rules out an alternative"
     separated = _separated_alternatives(blocks, direction)
     noun = ("alternative" if design.roles.long else "outcome") + "s" * (len(separated) > 1)
@@ -125,7 +125,7 @@ def separation_error(
     constants = [member.name for member in members if member.constant]
     found = f"{counted(len(cases), 'case')} ({listing(cases)})"
     if never and constants:
-        what = "outcome" if design.roles.layout == BINARY else "alternative"
+        what = "outcome" if design.roles.outcome.is_binary else "alternative"
         message = (
             f"The {what} {listing(never)} is never chosen, so the constants have no finite estimate. "
             f"Drop it from the data{firth}."

@@ -11,7 +11,7 @@ from scipy.linalg import block_diag
 
 from logitchoice import limits
 from logitchoice._typing import Array
-from logitchoice.design.sample import Sample
+from logitchoice.data.sample import Sample
 from logitchoice.estimation.classes import count_best, ranked, scattered_starts, screen_starts
 from logitchoice.estimation.covariance import Covariance
 from logitchoice.estimation.identification import Dependent, condition

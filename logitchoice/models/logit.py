@@ -1,6 +1,6 @@
 """Binary and grouped binomial logit."""
 
-from logitchoice.design.specification import BINARY
+from logitchoice.data.outcomes import BINARY
 from logitchoice.models.base import ChoiceModel
 from logitchoice.models.data import COMMON_OPTIONS
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from logitchoice import limits
 from logitchoice._typing import Array
-from logitchoice.design.sample import Sample
+from logitchoice.data.sample import Sample
 from logitchoice.estimation import simulated
 from logitchoice.estimation.covariance import Covariance
 from logitchoice.estimation.layout import Layout, Solution

@@ -1,6 +1,6 @@
 """Multinomial logit."""
 
-from logitchoice.design.specification import MULTINOMIAL
+from logitchoice.data.outcomes import MULTINOMIAL
 from logitchoice.models.base import ChoiceModel
 from logitchoice.models.data import COMMON_OPTIONS
 

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from logitchoice._typing import Array
-from logitchoice.design.sample import Sample
+from logitchoice.data.sample import Sample
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.panel import gather_panels
 from logitchoice.partitions import Blocks

@@ -9,8 +9,7 @@ import numpy as np
 
 from logitchoice import limits
 from logitchoice._typing import Array
-from logitchoice.design.design import Design
-from logitchoice.design.specification import BINARY
+from logitchoice.data.design import Design
 from logitchoice.exceptions import FormulaError, LogitChoiceError, listing, require_known, shown, unknown
 
 
@@ -48,7 +47,7 @@ class Parameter:
 
 
 def utility_parameters(design: Design) -> list[Parameter]:
-    labelled = design.roles.layout != BINARY
+    labelled = not design.roles.outcome.is_binary
     return [
         Parameter(
             c.name,

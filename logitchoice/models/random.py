@@ -8,7 +8,7 @@ import numpy as np
 
 from logitchoice import limits
 from logitchoice._typing import Array
-from logitchoice.design.design import Design
+from logitchoice.data.design import Design
 from logitchoice.estimation.newton import inverse_root
 from logitchoice.exceptions import FormulaError, listing, one_or_many, shown, unknown, warn
 from logitchoice.likelihoods.distributions import DISTRIBUTIONS

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from logitchoice._typing import Array
-from logitchoice.design.design import Design
+from logitchoice.data.design import Design
 from logitchoice.estimation.limit import Classes, Rule
 from logitchoice.exceptions import listing, shown
 from logitchoice.likelihoods.block import Block

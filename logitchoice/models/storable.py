@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from logitchoice.design.columns import only_columns
-from logitchoice.design.learning import estimation_sample
-from logitchoice.design.sources import LocalSource
-from logitchoice.estimation import null
+from logitchoice.data.learning import estimation_sample
+from logitchoice.data.sources import LocalSource
+from logitchoice.formula.columns import only_columns
+from logitchoice.likelihoods import null
 from logitchoice.models.data import ModelData
 from logitchoice.partitions import InMemory
 from logitchoice.postestimation import matching

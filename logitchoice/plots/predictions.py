@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from logitchoice._typing import Array
-from logitchoice.design.sample import Sample
-from logitchoice.design.specification import BINARY
-from logitchoice.design.states import holds_labels
+from logitchoice.data.sample import Sample
+from logitchoice.data.states import holds_labels
 from logitchoice.exceptions import one_or_many, require_count, require_known
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.population import Population
@@ -94,7 +93,7 @@ def plot_probabilities(
     averaging, design = Averaging.of(results, data), results.model._design
     grid, discrete = _grid(averaging, variable)
     grid, known = grid if values is None else list(values), alternative_index(averaging.sample).tolist()
-    binary = design.roles.layout == BINARY
+    binary = design.roles.outcome.is_binary
     wanted = known[1 if binary else 0 :] if alternatives is None else one_or_many(alternatives)
     require_known("alternative", wanted, known)
     curves = _curves(results, variable, grid, by, data, alpha)
@@ -131,7 +130,7 @@ def plot_probabilities(
 
 def _binned(sample: Sample, population: Population, bins: int) -> pd.DataFrame:
     """The weighted numbers of offers, of expected choices and of actual ones, in bins of the probability."""
-    slots = slice(1 if sample.roles.layout == BINARY else 0, None)
+    slots = slice(1 if sample.roles.outcome.is_binary else 0, None)
 
     def of_block(block: Block) -> Array:
         parts = population.probabilities(block), block.outcome * block.weights, np.broadcast_to(block.mass, block.shape)

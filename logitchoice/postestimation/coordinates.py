@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from logitchoice._typing import Array
-from logitchoice.design.design import Coefficient, Design
+from logitchoice.data.design import Coefficient, Design
 from logitchoice.likelihoods.block import Block
 from logitchoice.postestimation import matching
 

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from logitchoice._typing import Array
-from logitchoice.design.design import Design
-from logitchoice.design.specification import CASE_PARTS, ROW_PARTS
+from logitchoice.data.design import Design
+from logitchoice.data.specification import CASE_PARTS, ROW_PARTS
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.population import Population
 from logitchoice.likelihoods.substitution import Rates, add_slopes

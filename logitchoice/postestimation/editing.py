@@ -10,11 +10,11 @@ import pandas as pd
 
 from logitchoice._lazy import lazy
 from logitchoice._typing import Array
-from logitchoice.design.blocks import inside_only
-from logitchoice.design.columns import Column, Table, read_column
-from logitchoice.design.design import Design
-from logitchoice.design.specification import ROW_PARTS
+from logitchoice.data.blocks import inside_only
+from logitchoice.data.design import Design
+from logitchoice.data.specification import ROW_PARTS
 from logitchoice.exceptions import DataError, shown
+from logitchoice.formula.columns import Column, Table, read_column
 from logitchoice.likelihoods.block import Block
 
 Edit = tuple[list[int], Array]  # some design columns, and values for them

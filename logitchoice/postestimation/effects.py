@@ -10,9 +10,8 @@ import pandas as pd
 
 from logitchoice import limits
 from logitchoice._typing import Array
-from logitchoice.design.columns import Table
-from logitchoice.design.specification import BINARY
 from logitchoice.exceptions import DataError, LogitChoiceError, require_option, shown
+from logitchoice.formula.columns import Table
 from logitchoice.likelihoods.block import Block
 from logitchoice.parallel import thread_map, total
 from logitchoice.postestimation.derived import Derived
@@ -137,7 +136,7 @@ def _arranged(
     alternatives = alternative_index(averaging.sample)[kept]
     labels = pd.Index([move.label for move in wanted], name="variable")
     if all(move.case_level for move in wanted):
-        binary = averaging.design.roles.layout == BINARY
+        binary = averaging.design.roles.outcome.is_binary
         picked = [tuple(np.stack(part)[:, 1 if binary else kept] for part in zip(*cell, strict=True)) for cell in cells]
         return averaging.derived(title, picked, labels, None if binary else alternatives, notes)  # type: ignore[arg-type]
     columns = alternatives.rename("changed")
@@ -170,7 +169,7 @@ def _for_each_case(averaging: Averaging, wanted: list[Move], method: str, title:
         )
 
     values, columns = row_values(sample, of_block), pd.Index([move.label for move in wanted], name="variable")
-    if sample.roles.layout == BINARY:
+    if sample.roles.outcome.is_binary:
         values = values[:, 1]
     else:
         columns = pd.MultiIndex.from_product([columns, alternative_index(sample)])

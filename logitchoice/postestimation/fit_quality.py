@@ -8,8 +8,7 @@ import pandas as pd
 from scipy.special import xlogy
 
 from logitchoice._typing import Array
-from logitchoice.design.sample import Sample
-from logitchoice.design.specification import BINARY
+from logitchoice.data.sample import Sample
 from logitchoice.exceptions import LogitChoiceError
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.logit import log_combinations, residuals
@@ -49,7 +48,7 @@ def response_residuals(sample: Sample, population: Population) -> pd.Series | pd
 
 def pearson_residuals(sample: Sample, population: Population) -> pd.Series | pd.DataFrame:
     values = row_values(sample, lambda block: _pearson(population, block))
-    if sample.roles.layout == BINARY:
+    if sample.roles.outcome.is_binary:
         values[1] = np.copysign(np.hypot(*values), values[1] - values[0])
     return labelled(sample, values)
 
@@ -58,7 +57,7 @@ def deviance_residuals(sample: Sample, population: Population) -> pd.Series:
     def of_block(block: Block) -> Array:
         logs = population.log_probabilities(block)
         size = np.sqrt(2 * np.maximum(_saturated(block) - (block.outcome * logs).sum(axis=0), 0))
-        return np.copysign(size, residuals(block, np.exp(logs))[1]) if sample.roles.layout == BINARY else size
+        return np.copysign(size, residuals(block, np.exp(logs))[1]) if sample.roles.outcome.is_binary else size
 
     return case_values(sample, of_block, "resid_dev")
 
@@ -77,7 +76,7 @@ def classification_margins(sample: Sample, population: Population) -> pd.Series:
 
 
 def pred_table(sample: Sample, population: Population, threshold: float | None) -> pd.DataFrame:
-    if threshold is not None and (sample.roles.layout != BINARY or not 0 <= threshold <= 1):
+    if threshold is not None and (not sample.roles.outcome.is_binary or not 0 <= threshold <= 1):
         raise LogitChoiceError("threshold is a probability, and applies to Logit only.")
     index = alternative_index(sample, "observed")
 

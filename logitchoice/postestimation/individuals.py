@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from logitchoice._typing import Array
-from logitchoice.design.sample import Sample
+from logitchoice.data.sample import Sample
 from logitchoice.exceptions import DataError, counted, listing, shown, warn
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.population import Population

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from logitchoice._typing import Array
-from logitchoice.design.design import Design
+from logitchoice.data.design import Design
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.population import Population
 from logitchoice.likelihoods.structure import Structure

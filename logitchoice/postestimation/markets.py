@@ -5,11 +5,11 @@ from typing import Any
 import pandas as pd
 
 from logitchoice._typing import Array
-from logitchoice.design.columns import as_frame, require_columns
-from logitchoice.design.design import Design
-from logitchoice.design.sample import DEFAULT_ALT, Sample
-from logitchoice.design.specification import ROW_PARTS, named
+from logitchoice.data.design import Design
+from logitchoice.data.sample import DEFAULT_ALT, Sample
+from logitchoice.data.specification import ROW_PARTS, named
 from logitchoice.exceptions import DataError, LogitChoiceError, listing, shown
+from logitchoice.formula.columns import as_frame, require_columns
 
 
 def _products(design: Design, products: Any, label: Any, no_choice: bool) -> pd.DataFrame:

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from logitchoice._typing import Array
-from logitchoice.design.columns import Column, plain_label
-from logitchoice.design.sample import Sample
-from logitchoice.estimation.null import chosen_totals
+from logitchoice.data.sample import Sample
+from logitchoice.formula.columns import Column, plain_label
+from logitchoice.likelihoods.null import chosen_totals
 from logitchoice.parallel import total
 
 if TYPE_CHECKING:

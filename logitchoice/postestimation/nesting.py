@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from logitchoice._typing import Array
-from logitchoice.design.design import Design
-from logitchoice.design.expressions import Shape
-from logitchoice.design.factors import Factor
+from logitchoice.data.design import Design
 from logitchoice.exceptions import LogitChoiceError, listing, shown
+from logitchoice.formula.expressions import Shape
+from logitchoice.formula.factors import Factor
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.logit import equal_shares_information
 from logitchoice.parallel import total

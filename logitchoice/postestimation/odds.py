@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from logitchoice.design.columns import plain_label
-from logitchoice.design.design import Design
+from logitchoice.data.design import Design
 from logitchoice.exceptions import LogitChoiceError
+from logitchoice.formula.columns import plain_label
 from logitchoice.postestimation.derived import Derived
 from logitchoice.postestimation.inference import exponentiated_interval, z_values
 from logitchoice.postestimation.restating import InLogs, InProfile

@@ -10,9 +10,8 @@ import pandas as pd
 from scipy.special import expit
 
 from logitchoice._typing import Array
-from logitchoice.design.design import Design
-from logitchoice.design.sample import Sample
-from logitchoice.design.specification import BINARY, MULTINOMIAL
+from logitchoice.data.design import Design
+from logitchoice.data.sample import Sample
 from logitchoice.exceptions import DataError, listing, require_option
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.population import Population
@@ -54,9 +53,9 @@ def row_values(
 
 def labelled(sample: Sample, values: Array, name: str | None = None) -> pd.Series | pd.DataFrame:
     """What `row_values` gives, as users see it: for a binary outcome the event's, and for an MNL a column each."""
-    if sample.roles.layout == MULTINOMIAL:
+    if sample.roles.outcome.is_multinomial:
         return pd.DataFrame(values.T, sample.index, sample.alternative_labels.view(), copy=False)
-    return pd.Series(values[-1] if sample.roles.layout == BINARY else values, sample.index, name=name, copy=False)
+    return pd.Series(values[-1] if sample.roles.outcome.is_binary else values, sample.index, name=name, copy=False)
 
 
 def case_values(sample: Sample, function: Callable[[Block], Array], name: str) -> pd.Series:
@@ -93,7 +92,7 @@ def meaning(which: str) -> str:
 def predict(sample: Sample, population: Population, which: str) -> pd.Series | pd.DataFrame:
     if meaning(which) == "choice":
         return choices(sample, row_values(sample, lambda block: best(population.probabilities(block)), 0.0))
-    reported = slice(1, None) if sample.roles.layout == BINARY else slice(None)
+    reported = slice(1, None) if sample.roles.outcome.is_binary else slice(None)
     function, unavailable = (
         (population.utilities, np.nan) if meaning(which) == "utility" else (population.probabilities, 0.0)
     )
@@ -160,7 +159,7 @@ def get_prediction(sample: Sample, population: Population, root: Array, df: floa
         nothing = labelled(sample, row_values(sample, population.probabilities))
         return Prediction(nothing, nothing)
     pieces = sample.with_blocks([piece for block in sample.blocks for piece in block.pieces(root.shape[1])])
-    log_odds = partial(_linear_log_odds, population.coefs[0]) if sample.roles.layout == BINARY else population.log_odds
+    log_odds = partial(_linear_log_odds, population.coefs[0]) if sample.roles.outcome.is_binary else population.log_odds
     odds, errors = row_values(pieces, lambda block: np.stack(log_odds(block, root)), 0.0)
     if sample.roles.long:
         odds[sample.unavailable] = -np.inf

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from logitchoice._typing import Array
-from logitchoice.design.sample import Sample
+from logitchoice.data.sample import Sample
 from logitchoice.estimation.covariance import matrix_root
-from logitchoice.estimation.null import chosen_totals
 from logitchoice.exceptions import DataError, LogitChoiceError, listing, require_known
 from logitchoice.likelihoods.block import Block
+from logitchoice.likelihoods.null import chosen_totals
 
 if TYPE_CHECKING:
     from logitchoice.results.base import ChoiceResults

@@ -12,11 +12,11 @@ import pandas as pd
 
 from logitchoice import limits
 from logitchoice._typing import Array
-from logitchoice.design.cases import MISSING
-from logitchoice.design.columns import aligned, plain_label, read_column, require_columns
-from logitchoice.design.design import Design
-from logitchoice.design.sample import Sample, require_pointwise
+from logitchoice.data.cases import MISSING
+from logitchoice.data.design import Design
+from logitchoice.data.sample import Sample, require_pointwise
 from logitchoice.exceptions import DataError, LogitChoiceError, counted, one_or_many, shown, unknown, warn
+from logitchoice.formula.columns import aligned, plain_label, read_column, require_columns
 from logitchoice.likelihoods.population import Population
 from logitchoice.likelihoods.sparse import expandable
 from logitchoice.parallel import thread_map, total, worth_threads

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from logitchoice._typing import Array
-from logitchoice.design.columns import Blend, Column, Table, read_column
-from logitchoice.design.design import Design
-from logitchoice.design.sample import DEFAULT_ALT, Sample, new_sample
-from logitchoice.design.states import holds_labels, step_codes
+from logitchoice.data.design import Design
+from logitchoice.data.sample import DEFAULT_ALT, Sample, new_sample
+from logitchoice.data.states import holds_labels, step_codes
+from logitchoice.formula.columns import Blend, Column, Table, read_column
 from logitchoice.postestimation.editing import View, as_in
 from logitchoice.postestimation.variables import steps_of
 

@@ -8,14 +8,14 @@ import numpy as np
 
 from logitchoice import limits
 from logitchoice._typing import Array
-from logitchoice.design import states
-from logitchoice.design.columns import Table
-from logitchoice.design.design import Design, State
-from logitchoice.design.expressions import Shape
-from logitchoice.design.factors import Factor
-from logitchoice.design.sample import Sample, require_pointwise
-from logitchoice.design.slopes import slopes, spread_of
+from logitchoice.data import states
+from logitchoice.data.design import Design, State
+from logitchoice.data.sample import Sample, require_pointwise
 from logitchoice.exceptions import LogitChoiceError, one_or_many, shown
+from logitchoice.formula.columns import Table
+from logitchoice.formula.expressions import Shape
+from logitchoice.formula.factors import Factor
+from logitchoice.formula.slopes import slopes, spread_of
 from logitchoice.partitions import InMemory
 from logitchoice.postestimation.scenarios import model_variables, require_variable
 

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from logitchoice._typing import Array
-from logitchoice.design.columns import Column
-from logitchoice.design.design import Design
-from logitchoice.design.expressions import Shape
-from logitchoice.design.sample import Sample
+from logitchoice.data.design import Design
+from logitchoice.data.sample import Sample
 from logitchoice.exceptions import DataError, LogitChoiceError, listing, shown
+from logitchoice.formula.columns import Column
+from logitchoice.formula.expressions import Shape
 from logitchoice.likelihoods.population import Population
 from logitchoice.parallel import thread_map, total
 from logitchoice.postestimation.derived import Derived

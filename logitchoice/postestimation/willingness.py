@@ -11,13 +11,13 @@ import pandas as pd
 from scipy.special import ndtr
 
 from logitchoice._typing import Array
-from logitchoice.design.columns import Column, Table
-from logitchoice.design.design import Design
-from logitchoice.design.expressions import Shape
-from logitchoice.design.sample import Sample
-from logitchoice.design.specification import BINARY
-from logitchoice.design.states import holds_labels
+from logitchoice.data.design import Design
+from logitchoice.data.sample import Sample
+from logitchoice.data.specification import UTILITY_PARTS
+from logitchoice.data.states import holds_labels
 from logitchoice.exceptions import DataError, LogitChoiceError, listing, one_or_many, require_option, shown, warn
+from logitchoice.formula.columns import Column, Table
+from logitchoice.formula.expressions import Shape
 from logitchoice.postestimation.derived import Derived, stacked_index
 from logitchoice.postestimation.editing import (
     Edits,
@@ -34,7 +34,6 @@ from logitchoice.postestimation.variables import Move, moves, moves_of, no_deriv
 if TYPE_CHECKING:
     from logitchoice.results.base import ChoiceResults
 
-UTILITY_PARTS = ("generic", "individual", "specific")
 INTERVALS = ("delta", "fieller", "krinsky-robb")
 KRINSKY_ROBB_DRAWS = 20_000
 
@@ -205,7 +204,7 @@ def _ratios(
             np.array_equal(pair, pairs[alts.index(min(found))]) for pair in found.values()
         )
         for alt in list(found)[: 1 if same else None]:
-            label = move.label if same or design.roles.layout == BINARY else f"{move.label}:{design.alternatives[alt]}"
+            label = move.label if same or design.roles.outcome.is_binary else f"{move.label}:{design.alternatives[alt]}"
             labels.append((label, move.change))
             rows.append(found[alt])
     if not rows:

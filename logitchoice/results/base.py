@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from logitchoice._typing import Array
-from logitchoice.design.sample import Sample
+from logitchoice.data.sample import Sample
 from logitchoice.estimation import firth
 from logitchoice.estimation.covariance import numerical_root
 from logitchoice.estimation.layout import Solution

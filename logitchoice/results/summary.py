@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from logitchoice.design.specification import BINARY
 from logitchoice.exceptions import counted
 from logitchoice.postestimation import inference, ratios
 from logitchoice.report import numbers
@@ -21,7 +20,7 @@ Facts = list[tuple[str, str]]
 
 def _normalisation(results: "ChoiceResults") -> dict[str, str]:
     design = results.model._design
-    if design.roles.layout == BINARY:
+    if design.roles.outcome.is_binary:
         return {"Event": design.event_name(design.alternatives[1])}
     return {"Base alternative": str(design.alternatives[design.base])} if design.structure.n_individual else {}
 

@@ -31,7 +31,11 @@ def _from_version_1(state: State) -> None:
             _outcome_by_outcome(state)
 
 
-_STEPS: dict[int, Callable[[State], None]] = {1: _from_version_1}
+def _from_version_2(state: State) -> None:
+    state["design"]["parts"]["scale"] = {"factors": [], "columns": []}
+
+
+_STEPS: dict[int, Callable[[State], None]] = {1: _from_version_1, 2: _from_version_2}
 
 VERSION = len(_STEPS) + 1
 

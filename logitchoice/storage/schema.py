@@ -7,20 +7,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from logitchoice.design.design import Design, State
-from logitchoice.design.dtypes import ColumnType
-from logitchoice.design.encoder import DesignColumn, Encoder
-from logitchoice.design.factors import Factor
-from logitchoice.design.learning import Census
-from logitchoice.design.specification import Roles
-from logitchoice.design.states import saved_states
+from logitchoice.data.design import Design, State
+from logitchoice.data.learning import Census
+from logitchoice.data.outcomes import OUTCOMES
+from logitchoice.data.specification import Roles
+from logitchoice.data.states import saved_states
 from logitchoice.estimation.covariance import Covariance
 from logitchoice.estimation.layout import Solution
 from logitchoice.exceptions import LogitChoiceError, listing, shown
+from logitchoice.formula.dtypes import ColumnType
+from logitchoice.formula.encoder import DesignColumn, Encoder
+from logitchoice.formula.factors import Factor
 from logitchoice.storage.values import Unstorable, encode
 
 # The keys of each record, in the order of the constructor that reads them.
-_ROLES = ("layout", "case", "alt", "panel", "available", "weights", "freq_weights", "trials", "offsets", "outside")
+_ROLES = ("case", "alt", "panel", "available", "weights", "freq_weights", "trials", "offsets", "outside")
 _CENSUS = ("n_cases", "n_units", "n_rows", "mean_weight", "dropped")
 _SOLUTION = ("params", "root", "llf", "converged", "retvals", "notes", "extras")
 _COVARIANCE = ("type", "root", "description", "options", "df")
@@ -142,7 +143,7 @@ def dump_design(design: Design) -> dict[str, Any]:
             design,
             ("formula", "outcome_levels", "alternatives", "base", "outside_constant", "case_level", "constant_columns"),
         ),
-        "roles": _record(design.roles, _ROLES),
+        "roles": {"layout": design.roles.outcome.name, **_record(design.roles, _ROLES)},
         "states": [[name, [list(state) for state in states]] for name, states in saved_states(design).items()],
         "outcome": [_dump_factor(factor) for factor in design.outcome],
         "parts": {
@@ -165,7 +166,7 @@ def load_design(record: Mapping[str, Any], objects: Mapping[str, Any]) -> Design
     }
     return Design(
         record["formula"],
-        Roles(*_values(record["roles"], _ROLES)),
+        Roles(OUTCOMES[record["roles"]["layout"]], *_values(record["roles"], _ROLES)),
         tuple(_load_factor(factor, objects) for factor in record["outcome"]),
         record["outcome_levels"],
         record["alternatives"],

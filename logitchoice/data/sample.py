@@ -10,16 +10,16 @@ import pandas as pd
 from logitchoice import limits
 from logitchoice._lazy import lazy
 from logitchoice._typing import Array
-from logitchoice.design import outcome as outcomes
-from logitchoice.design.blocks import long_blocks, wide_blocks
-from logitchoice.design.cases import Cases, case_ids
-from logitchoice.design.columns import Column, Table, require_columns
-from logitchoice.design.design import Design
-from logitchoice.design.factors import Factor, reads_other_rows
-from logitchoice.design.pointwise import is_pointwise
-from logitchoice.design.selection import select_cases
-from logitchoice.design.specification import PARTS, ROW_PARTS, Roles
+from logitchoice.data import responses
+from logitchoice.data.blocks import long_blocks, wide_blocks
+from logitchoice.data.cases import Cases, case_ids
+from logitchoice.data.design import Design
+from logitchoice.data.selection import select_cases
+from logitchoice.data.specification import PARTS, ROW_PARTS, Roles
 from logitchoice.exceptions import DataError, counted, listing, unknown
+from logitchoice.formula.columns import Column, Table, require_columns
+from logitchoice.formula.factors import Factor, reads_other_rows
+from logitchoice.formula.pointwise import is_pointwise
 
 DEFAULT_ALT = "alt"
 
@@ -221,11 +221,11 @@ def with_group_sizes(design: Design, sample: Sample, frame: pd.DataFrame) -> Sam
     names = [name for factor in design.outcome for name in factor.columns] if trials is None else [trials]
     require_columns(frame, names, " It gives the size of each group.")
     columns = (
-        [outcomes.outcome_column(factor, table) for factor in design.outcome] if trials is None else [table[trials]]
+        [responses.outcome_column(factor, table) for factor in design.outcome] if trials is None else [table[trials]]
     )
     counts = sum(
         np.where(False if c.missing is None else c.missing, 0, c.numbers(names[0], "group size")) for c in columns
     )
     sizes = np.add.reduceat(counts, np.cumsum(sample.sizes) - sample.sizes) if trials is None and len(table) else counts
-    sizes = outcomes.amounts(names[0], Column("number", np.asarray(sizes)), "group size")
+    sizes = responses.amounts(names[0], Column("number", np.asarray(sizes)), "group size")
     return sample.with_blocks([replace(block, trials=sizes[block.cases]) for block in sample.blocks])

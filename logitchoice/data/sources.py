@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from logitchoice._typing import Array
-from logitchoice.design.columns import Column, aligned, read_column, require_columns
-from logitchoice.design.design import Design
-from logitchoice.design.learning import Census, learn
-from logitchoice.design.sample import Sample
-from logitchoice.design.specification import Roles, Specification
-from logitchoice.design.strata import strata_table, tally
+from logitchoice.data.design import Design
+from logitchoice.data.learning import Census, Learned, encoded, learn
+from logitchoice.data.sample import Sample
+from logitchoice.data.specification import Roles, Specification
+from logitchoice.data.strata import strata_table, tally
 from logitchoice.exceptions import DataError
+from logitchoice.formula.columns import Column, aligned, read_column, require_columns
 from logitchoice.partitions import InMemory, Partitions
 
 CaseLabels = Callable[[Sample], tuple[Array, pd.Index]]  # a sample to its cases' codes, and the labels of the codes
@@ -24,8 +24,11 @@ CaseLabels = Callable[[Sample], tuple[Array, pd.Index]]  # a sample to its cases
 class Source(Protocol):
     """The user's table, from which further columns can be read after the model is built."""
 
-    def learn(self, specification: Specification, ranked: bool) -> tuple[Design, Partitions, Census]:
-        """See `learning.learn`. With ``ranked``, each sample knows how many units have lower ids than its own."""
+    def learn(self, specification: Specification, ranked: bool) -> Learned:
+        """See `learning.learn`. With ``ranked``, each sample will know how many units have lower ids than its own."""
+
+    def encoded(self, learned: Learned) -> Partitions:
+        """See `learning.encoded`."""
 
     def with_labels(
         self, design: Design, census: Census, samples: Partitions, wanted: Mapping[str, Any]
@@ -63,8 +66,11 @@ class LocalSource:
     rows: Array | None = None
     is_whole: bool = True  # False in a pickle that left out the rows beyond a subset
 
-    def learn(self, specification: Specification, ranked: bool) -> tuple[Design, Partitions, Census]:
+    def learn(self, specification: Specification, ranked: bool) -> Learned:
         return learn(specification, InMemory(self.frame if self.rows is None else self.frame.iloc[self.rows]))
+
+    def encoded(self, learned: Learned) -> Partitions:
+        return encoded(learned)
 
     def _whole_column(self, what: str, values: Any) -> Column | None:
         """A column for every row of the frame; None if the values do not cover it."""

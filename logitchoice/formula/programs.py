@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from logitchoice.design.expressions import Expression, Node
-from logitchoice.design.functions import Reach
 from logitchoice.exceptions import FormulaError
+from logitchoice.formula.expressions import Expression, Node
+from logitchoice.formula.functions import Reach
 
 
 class Use(NamedTuple):

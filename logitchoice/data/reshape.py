@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from logitchoice._typing import Array
-from logitchoice.design.columns import as_frame, plain_label, positions_of, read_column, require_columns
-from logitchoice.design.outcome import flags
+from logitchoice.data.responses import flags
 from logitchoice.exceptions import DataError, counted, listing, shown, unknown
+from logitchoice.formula.columns import as_frame, plain_label, positions_of, read_column, require_columns
 
 
 def _stacked(

@@ -8,23 +8,24 @@ import numpy as np
 import pandas as pd
 
 from logitchoice._typing import Array
-from logitchoice.design.binding import find_factor
-from logitchoice.design.columns import aligned, index_advice, require_columns
-from logitchoice.design.factors import Factor
-from logitchoice.design.formula import Formula, Term, parse, parse_terms
+from logitchoice.data.outcomes import Outcome
 from logitchoice.exceptions import DataError, FormulaError, require_option, shown
+from logitchoice.formula.binding import find_factor
+from logitchoice.formula.columns import aligned, index_advice, require_columns
+from logitchoice.formula.factors import Factor
+from logitchoice.formula.parsing import Formula, Term, parse, parse_terms
 
-BINARY, MULTINOMIAL, LONG, AGGREGATE = "binary", "multinomial", "long", "aggregate"
-PARTS = ("generic", "individual", "specific", "membership")
+UTILITY_PARTS = ("generic", "individual", "specific")  # those whose columns have coefficients in utility
+PARTS = (*UTILITY_PARTS, "membership", "scale")
 ROW_PARTS = ("generic", "specific")
-CASE_PARTS = ("individual", "membership")
+CASE_PARTS = ("individual", "membership", "scale")
 
 
 @dataclass(frozen=True)
 class Roles:
-    """The layout of the data, and the columns that are not regressors."""
+    """The kind of outcome, and the columns that are not regressors."""
 
-    layout: str
+    outcome: Outcome
     case: tuple[Any, ...] = ()
     alt: Any = None
     panel: Any = None
@@ -37,7 +38,7 @@ class Roles:
 
     @property
     def long(self) -> bool:
-        return self.layout in (LONG, AGGREGATE)
+        return self.outcome.is_long
 
     @property
     def keys(self) -> list[Any]:
@@ -76,7 +77,6 @@ class Specification:
     base: Any = None
     event: Any = None
     missing: str = "drop"
-    sparse: bool = False  # whether the model's kernel takes sparse blocks
 
     def variables(self, *parts: str) -> list[Any]:
         codes = (code for part in parts for term in self.terms[part] for code in term)
@@ -102,14 +102,14 @@ def _column_for(option: str, value: Any, frame: pd.DataFrame) -> Any:
     return name
 
 
-def _roles(layout: str, options: Mapping[str, Any], frame: pd.DataFrame) -> Roles:
+def _roles(outcome: Outcome, options: Mapping[str, Any], frame: pd.DataFrame) -> Roles:
     case, offset = options.get("case"), options.get("offset")
     several = isinstance(case, list | tuple) and (len(case) != len(frame) or all(key in frame.columns for key in case))
     keys = named(*(_column_for("case", key, frame) for key in (case if several and case else [case])))
-    offsets = offset if isinstance(offset, Mapping) and layout == MULTINOMIAL else {None: offset}
+    offsets = offset if isinstance(offset, Mapping) and outcome.is_multinomial else {None: offset}
     single = ("alt", "panel", "available", "weights", "freq_weights", "trials")
     roles = Roles(
-        layout,
+        outcome,
         case=tuple(keys),
         offsets=tuple(
             (alt, _column_for("offset", value, frame)) for alt, value in offsets.items() if value is not None
@@ -122,7 +122,7 @@ def _roles(layout: str, options: Mapping[str, Any], frame: pd.DataFrame) -> Role
     return roles
 
 
-def _assign_parts(formula: Formula, roles: Roles, membership: str | None) -> dict[str, tuple[Term, ...]]:
+def _assign_parts(formula: Formula, roles: Roles, options: Mapping[str, Any]) -> dict[str, tuple[Term, ...]]:
     if not roles.long and len(formula.parts) > 1:
         raise FormulaError(
             "'|' separates the parts of a formula for long data, as in ConditionalLogit; this model takes one part. "
@@ -132,10 +132,14 @@ def _assign_parts(formula: Formula, roles: Roles, membership: str | None) -> dic
         raise FormulaError("A formula has at most three parts: generic | individual | alternative-specific.")
     terms: dict[str, tuple[Term, ...]] = dict.fromkeys(PARTS, ())
     terms.update(zip(PARTS if roles.long else ["individual"], formula.parts, strict=False))
-    if membership is not None:
-        if not isinstance(membership, str):
-            raise FormulaError("membership must be a string of terms, such as 'age + income'.")
-        terms["membership"] = parse_terms(membership)
+    for part in ("membership", "scale"):
+        if (text := options.get(part)) is None:
+            continue
+        if not isinstance(text, str):
+            raise FormulaError(f"{part} must be a string of terms, such as 'age + income'.")
+        terms[part] = parse_terms(text)
+    if options.get("scale") is not None and not any(terms["scale"]):
+        raise FormulaError("scale needs a term, such as 'age'. It has no intercept: the coefficients set its level.")
     return terms
 
 
@@ -148,7 +152,7 @@ def _check_options(specification: Specification) -> None:
             "Constants, parts 2 and 3, base= and outside= need alt=, the column that labels alternatives."
         )
     outcomes = len(specification.outcome)
-    if outcomes > (2 if roles.layout == BINARY and roles.trials is None else 1):
+    if outcomes > (2 if roles.outcome.is_binary and roles.trials is None else 1):
         raise FormulaError(
             "The outcome must be one column. Only Logit takes two, 'successes + failures', and then without trials=."
         )
@@ -157,12 +161,16 @@ def _check_options(specification: Specification) -> None:
 
 
 def specify(
-    formula: str | Formula, frame: pd.DataFrame, layout: str, namespace: Mapping[str, Any], options: Mapping[str, Any]
+    formula: str | Formula,
+    frame: pd.DataFrame,
+    outcome: Outcome,
+    namespace: Mapping[str, Any],
+    options: Mapping[str, Any],
 ) -> Specification:
     """Resolve a formula and its options. Arrays among them become columns of ``frame``, which must be our own copy."""
     parsed = formula if isinstance(formula, Formula) else parse(formula)
-    roles = _roles(layout, options, frame)
-    terms = _assign_parts(parsed, roles, options.get("membership"))
+    roles = _roles(outcome, options, frame)
+    terms = _assign_parts(parsed, roles, options)
     codes = dict.fromkeys(code for part in terms.values() for term in part for code in term)
     specification = Specification(
         formula if isinstance(formula, str) else None,

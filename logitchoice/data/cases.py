@@ -9,11 +9,11 @@ import pandas as pd
 
 from logitchoice._lazy import lazy
 from logitchoice._typing import Array
-from logitchoice.design import outcome as outcomes
-from logitchoice.design.columns import Table, plain_label, positions_of
-from logitchoice.design.factors import Factor
-from logitchoice.design.specification import Roles
+from logitchoice.data import responses
+from logitchoice.data.specification import Roles
 from logitchoice.exceptions import DataError, counted, listing
+from logitchoice.formula.columns import Table, plain_label, positions_of
+from logitchoice.formula.factors import Factor
 
 MISSING, ZERO_WEIGHT, ONE_ALTERNATIVE = "missing values", "zero weight", "one alternative"
 
@@ -29,6 +29,7 @@ class Needs:
     event: Any = None
     missing: str = "drop"
     terms: Sequence[Factor] = ()
+    scale_variables: Sequence[Any] = ()  # among the case variables
 
     @lazy
     def required(self) -> list[Any]:
@@ -121,7 +122,7 @@ class Cases:
         return self.per_case(differs, np.logical_or)
 
     def amounts(self, name: Any, role: str) -> Array | None:
-        return None if name is None else outcomes.amounts(name, self.view(self.first)[name], role)
+        return None if name is None else responses.amounts(name, self.view(self.first)[name], role)
 
     def units(self) -> Array | None:
         """Each case's panel, numbered in order of id."""

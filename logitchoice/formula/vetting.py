@@ -4,9 +4,9 @@ import ast
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from logitchoice.design import functions
-from logitchoice.design.expressions import Expression
-from logitchoice.design.syntax import Value, inner_expressions, outline
+from logitchoice.formula import functions
+from logitchoice.formula.expressions import Expression
+from logitchoice.formula.syntax import Value, inner_expressions, outline
 
 _INERT = (
     *(ast.BinOp, ast.UnaryOp, ast.Compare, ast.BoolOp, ast.IfExp, ast.Subscript, ast.Slice),

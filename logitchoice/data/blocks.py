@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from logitchoice._typing import Array
-from logitchoice.design import outcome as outcomes
-from logitchoice.design.cases import Cases, alternative_codes, case_ids
-from logitchoice.design.design import Design
-from logitchoice.design.sparsity import Sparsity
-from logitchoice.design.specification import PARTS, ROW_PARTS
+from logitchoice.data import responses
+from logitchoice.data.cases import Cases, alternative_codes, case_ids
+from logitchoice.data.design import Design
+from logitchoice.data.sparsity import Sparsity
+from logitchoice.data.specification import CASE_PARTS, PARTS, ROW_PARTS
 from logitchoice.exceptions import DataError, FormulaError, counted, listing, shown, unknown
 from logitchoice.likelihoods.block import Block
 
@@ -130,6 +130,7 @@ def long_blocks(
             matrices["individual"][:, case : case + len(run)],
             cut(matrices["specific"]),
             matrices["membership"][:, case : case + len(run)],
+            matrices["scale"][:, case : case + len(run)],
             None if complete else slot_alts,
             cut(offset),
             block_counts,
@@ -161,19 +162,22 @@ def _wide_offsets(design: Design, cases: Cases) -> Array | None:
 
 def wide_blocks(design: Design, cases: Cases, weights: Array, outcome: bool) -> tuple[list[Block], dict[str, Array]]:
     structure, slots, n = design.structure, len(design.alternatives), len(cases)
-    traits, squares = _encoded(design, "individual", cases, cases.rows)
+    matrices, squares = {}, {}
+    for part in CASE_PARTS:
+        matrices[part], squares[part] = _encoded(design, part, cases, cases.rows)
     counts = None if cases.counts is None else cases.counts[:, cases.rows]
     if outcome and counts is None and n:
-        column = outcomes.outcome_column(design.outcome[0], cases.view(cases.rows))
-        counts = outcomes.label_codes(design.outcome_name, column, design.alternatives) == np.arange(slots)[:, None]
+        column = responses.outcome_column(design.outcome[0], cases.view(cases.rows))
+        counts = responses.label_codes(design.outcome_name, column, design.alternatives) == np.arange(slots)[:, None]
     none = np.empty((0, slots, n))
     trials = None if cases.counts is None or counts is None else counts.sum(axis=0)
     whole = Block(
         structure,
         none,
-        traits,
+        matrices["individual"],
         none,
-        np.empty((0, n)),
+        matrices["membership"],
+        matrices["scale"],
         None,
         _wide_offsets(design, cases),
         counts,
@@ -183,4 +187,4 @@ def wide_blocks(design: Design, cases: Cases, weights: Array, outcome: bool) -> 
         cases.rows[None],
     )
     runs = _even_runs(0, n, design.sparsity.cases_per_block(slots))
-    return [design.sparsity.packed(whole.take(run)) for run in runs], {"individual": squares}
+    return [design.sparsity.packed(whole.take(run)) for run in runs], squares

@@ -14,11 +14,11 @@ import pandas as pd
 
 from logitchoice import limits
 from logitchoice._typing import Array
-from logitchoice.design.columns import Column, Table, plain_label, read_column
-from logitchoice.design.design import Design, State
-from logitchoice.design.expressions import Node, Shape
-from logitchoice.design.factors import Factor
+from logitchoice.data.design import Design, State
 from logitchoice.exceptions import LogitChoiceError
+from logitchoice.formula.columns import Column, Table, plain_label, read_column
+from logitchoice.formula.expressions import Node, Shape
+from logitchoice.formula.factors import Factor
 from logitchoice.partitions import Partitions
 
 _MOST_KEPT = 50  # A column of labels with more is looked at again when its effects are asked for.

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from logitchoice._typing import Array
-from logitchoice.design import outcome as outcomes
-from logitchoice.design.cases import MISSING, ONE_ALTERNATIVE, ZERO_WEIGHT, Cases, Needs, case_ids
-from logitchoice.design.columns import Column, Table, only_columns, plain_label
-from logitchoice.design.factors import Factor
-from logitchoice.design.specification import AGGREGATE, BINARY, LONG, Roles, named
+from logitchoice.data import responses
+from logitchoice.data.cases import MISSING, ONE_ALTERNATIVE, ZERO_WEIGHT, Cases, Needs, case_ids
+from logitchoice.data.outcomes import AGGREGATE, LONG
+from logitchoice.data.specification import Roles, named
 from logitchoice.exceptions import DataError, counted, listing, shown
+from logitchoice.formula.columns import Column, Table, only_columns, plain_label
+from logitchoice.formula.factors import Factor
 
 _SHARE_ROUNDING = 0.02
 
@@ -66,20 +67,20 @@ def _read_counts(table: Table, needs: Needs, live: Array) -> tuple[Array | None,
     pair: tuple[Any, ...] = ()
     if not len(present):
         return np.zeros(len(table) if roles.long else (2, len(table))), ()
-    columns = [outcomes.outcome_column(factor, present) for factor in needs.outcome]
-    if roles.layout == LONG:
+    columns = [responses.outcome_column(factor, present) for factor in needs.outcome]
+    if roles.outcome == LONG:
         advice = (
             f"It flags the chosen row of each case. If it holds the chosen label, write I({names[0]} == "
             f"{roles.alt or 'alt'}); if it holds counts or shares, use AggregateLogit."
         )
-        pair = outcomes.binary_pair(names[0], columns[0].levels(), needs.event, advice)
-        counts = outcomes.label_codes(names[0], columns[0], pair) == 1
+        pair = responses.binary_pair(names[0], columns[0].levels(), needs.event, advice)
+        counts = responses.label_codes(names[0], columns[0], pair) == 1
     elif roles.trials is not None:
-        counts = outcomes.shares(names[0], columns[0])
-        if roles.layout == BINARY:
-            counts = np.stack([1 - counts, counts]) * outcomes.amounts(roles.trials, present[roles.trials], "trials")
+        counts = responses.shares(names[0], columns[0])
+        if roles.outcome.is_binary:
+            counts = np.stack([1 - counts, counts]) * responses.amounts(roles.trials, present[roles.trials], "trials")
     else:
-        counts = np.stack([outcomes.amounts(n, c, "a count") for n, c in zip(names, columns, strict=True)])[::-1]
+        counts = np.stack([responses.amounts(n, c, "a count") for n, c in zip(names, columns, strict=True)])[::-1]
         counts = counts[0] if roles.long else counts
     return _spread(counts, rows, len(table)), pair
 
@@ -88,7 +89,7 @@ def _unavailable(table: Table, roles: Roles, live: Array) -> Array:
     if roles.available is None:
         return np.zeros(len(table), bool)
     rows = _present(table.missing([roles.available]), live)
-    return _spread(~outcomes.flags(roles.available, table.take(rows)[roles.available], "available"), rows, len(table))
+    return _spread(~responses.flags(roles.available, table.take(rows)[roles.available], "available"), rows, len(table))
 
 
 def _check_ids(table: Table, roles: Roles, live: Array) -> None:
@@ -162,6 +163,11 @@ def _check_constancy(cases: Cases, needs: Needs) -> None:
             cases.refuse(
                 cases.varies(name), f"{shown(name)} ({role}) varies", "Give every row of a case the same value."
             )
+    for name in needs.scale_variables if roles.long else ():
+        remedy = "The scale multiplies all the utilities of a case, so its columns need one value in each case."
+        cases.refuse(
+            cases.varies(name, skip_outside=True), f"{shown(name)} (scale) varies between alternatives", remedy
+        )
     for name in needs.case_variables if roles.long else ():
         remedy = (
             "Part 2 of a formula, and membership, are for traits of the chooser. An attribute of the alternatives "
@@ -223,15 +229,15 @@ def _shares_to_counts(cases: Cases) -> Cases:
 
 def _drop_uninformative(cases: Cases) -> Cases:
     roles = cases.roles
-    if roles.layout == AGGREGATE:
+    if roles.outcome == AGGREGATE:
         cases = _shares_to_counts(cases)
     weightless = np.zeros(len(cases), bool)
     for name in named(roles.weights, roles.freq_weights):
         weightless |= cases.amounts(name, "weights") == 0
-    if cases.counts is not None and roles.layout != LONG:
+    if cases.counts is not None and roles.outcome != LONG:
         weightless |= cases.per_case(np.atleast_2d(cases.counts).sum(axis=0)[cases.rows]) == 0
     cases = cases.without(weightless, ZERO_WEIGHT)
-    if roles.layout == LONG:
+    if roles.outcome == LONG:
         _check_single_choice(cases)
     return cases.without(cases.sizes == 1, ONE_ALTERNATIVE) if roles.long else cases
 

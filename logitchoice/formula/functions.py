@@ -17,7 +17,7 @@ import pandas as pd
 import patsy.builtins
 from scipy import special
 
-from logitchoice.design.transforms import BUILTINS
+from logitchoice.formula.transforms import BUILTINS
 
 
 class Form(Enum):

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from logitchoice.design.columns import aligned, index_advice
-from logitchoice.design.factors import Factor
-from logitchoice.design.functions import Reach
-from logitchoice.design.syntax import Reader, Value, inner_expressions, outline, parsed, quoted_name, sole_column
-from logitchoice.design.transforms import BUILTINS
 from logitchoice.exceptions import FormulaError, shown, unknown
+from logitchoice.formula.columns import aligned, index_advice
+from logitchoice.formula.factors import Factor
+from logitchoice.formula.functions import Reach
+from logitchoice.formula.syntax import Reader, Value, inner_expressions, outline, parsed, quoted_name, sole_column
+from logitchoice.formula.transforms import BUILTINS
 
 _FORMULA_WORDS = ("C", "I", "Q")
 

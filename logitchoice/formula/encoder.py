@@ -13,12 +13,12 @@ import patsy.builtins
 
 from logitchoice import limits
 from logitchoice._typing import Array
-from logitchoice.design.columns import Table
-from logitchoice.design.factors import Factor
-from logitchoice.design.formula import Term
-from logitchoice.design.slopes import slopes
-from logitchoice.design.survey import learn_factor
 from logitchoice.exceptions import FormulaError, IdentificationError, listing
+from logitchoice.formula.columns import Table
+from logitchoice.formula.factors import Factor
+from logitchoice.formula.learning import learn_factor
+from logitchoice.formula.parsing import Term
+from logitchoice.formula.slopes import slopes
 from logitchoice.parallel import thread_map
 from logitchoice.partitions import Partitions
 

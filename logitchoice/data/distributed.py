@@ -8,14 +8,14 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from logitchoice.design.columns import read_column, require_columns
-from logitchoice.design.design import Design
-from logitchoice.design.learning import Census, estimation_sample, learn
-from logitchoice.design.sample import Sample, require_pointwise
-from logitchoice.design.sources import CaseLabels, unit_labels
-from logitchoice.design.specification import Roles, Specification, named
-from logitchoice.design.strata import Tally, strata_table, tally, unit_columns
+from logitchoice.data.design import Design
+from logitchoice.data.learning import Census, Learned, encoded, estimation_sample, learn
+from logitchoice.data.sample import Sample, require_pointwise
+from logitchoice.data.sources import CaseLabels, unit_labels
+from logitchoice.data.specification import Roles, Specification, named
+from logitchoice.data.strata import Tally, strata_table, tally, unit_columns
 from logitchoice.exceptions import DataError
+from logitchoice.formula.columns import read_column, require_columns
 from logitchoice.parallel import running, tracked
 from logitchoice.partitions import Partitions
 
@@ -152,11 +152,15 @@ class DaskSource:
     def _frames(self, roles: Roles, columns: Sequence[Any]) -> DaskPartitions:
         return DaskPartitions(whole_units(self.data, roles, columns, self.ranked).to_delayed())
 
-    def learn(self, specification: Specification, ranked: bool) -> tuple[Design, Partitions, Census]:
+    def learn(self, specification: Specification, ranked: bool) -> Learned:
         self.ranked = ranked
-        design, samples, census = learn(specification, self._frames(specification.roles, specification.columns))
-        require_pointwise(design.factors)
-        return design, _ranked(samples) if ranked else samples, census
+        learned = learn(specification, self._frames(specification.roles, specification.columns))
+        require_pointwise(learned.design.factors)
+        return learned
+
+    def encoded(self, learned: Learned) -> Partitions:
+        samples = encoded(learned)
+        return _ranked(samples) if self.ranked else samples
 
     def with_labels(
         self, design: Design, census: Census, samples: Partitions, wanted: Mapping[str, Any]

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from logitchoice._typing import Array
-from logitchoice.design.columns import Column, Table
-from logitchoice.design.factors import Factor
 from logitchoice.exceptions import LogitChoiceError
+from logitchoice.formula.columns import Column, Table
+from logitchoice.formula.factors import Factor
 
 _BANDS = 4
 

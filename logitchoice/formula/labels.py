@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from logitchoice.design.columns import Column, plain_label
 from logitchoice.exceptions import DataError, listing
+from logitchoice.formula.columns import Column, plain_label
 
 _NUMBER_AS_TEXT = r"\s*[-+−(]?\s*[$€£¥]?\s*[-+−]?(\d[\d.,'’ \u00a0\u202f]*|[.,]\d+)([eE][-+]?\d+)?\s*[%$€£)]?\s*"
 _DATE_AS_TEXT = r"\s*(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/]\d\d?[-/]\d{2,4})([ T]\d\d?:\d\d.*)?\s*"

@@ -4,24 +4,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from logitchoice import limits
-from logitchoice.design import outcome as outcomes
-from logitchoice.design.cases import MISSING, Cases, Needs
-from logitchoice.design.columns import Table, plain_label
-from logitchoice.design.design import Design
-from logitchoice.design.encoder import Encoder, learn_encoder
-from logitchoice.design.labels import local_levels, merge_levels, refuse_near_twins
-from logitchoice.design.sample import Sample, build_sample
-from logitchoice.design.selection import refuse_varying_in_unit, select_cases
-from logitchoice.design.specification import BINARY, CASE_PARTS, PARTS, ROW_PARTS, Specification, outside_advice
-from logitchoice.design.states import learn_states
-from logitchoice.design.survey import fitted_to
+from logitchoice.data import responses
+from logitchoice.data.cases import MISSING, Cases, Needs
+from logitchoice.data.design import Design
+from logitchoice.data.sample import Sample, build_sample
+from logitchoice.data.selection import refuse_varying_in_unit, select_cases
+from logitchoice.data.specification import CASE_PARTS, PARTS, ROW_PARTS, Specification, outside_advice
+from logitchoice.data.states import learn_states
 from logitchoice.exceptions import DataError, FormulaError, IdentificationError, counted, shown, unknown, warn
+from logitchoice.formula.columns import Table, plain_label
+from logitchoice.formula.encoder import Encoder, learn_encoder
+from logitchoice.formula.labels import local_levels, merge_levels, refuse_near_twins
+from logitchoice.formula.learning import fitted_to
 from logitchoice.parallel import total
 from logitchoice.partitions import Partitions, Viewed
 
@@ -77,7 +77,7 @@ def _local_alternatives(specification: Specification, cases: Cases) -> tuple[lis
     if not len(cases):
         return [], None
     if not cases.roles.long:
-        return local_levels(outcomes.outcome_column(specification.outcome[0], cases.view(cases.rows)))
+        return local_levels(responses.outcome_column(specification.outcome[0], cases.view(cases.rows)))
     return local_levels(cases.table.take(cases.rows)[cases.roles.alt])
 
 
@@ -91,12 +91,12 @@ def _alternatives(specification: Specification, cases: Partitions, n_cases: floa
     if roles.long:
         refuse_near_twins([level for level in levels if isinstance(level, str)], f"The column {shown(roles.alt)}")
         return tuple(map(plain_label, levels))
-    if roles.layout == BINARY:
+    if roles.outcome.is_binary:
         advice = (
             "For several outcomes use MNL; for shares, add trials=; for counts, write 'successes + failures ~ ...'."
         )
-        return outcomes.binary_pair(name, levels, specification.event, advice)
-    return outcomes.multinomial_levels(name, levels, n_cases)
+        return responses.binary_pair(name, levels, specification.event, advice)
+    return responses.multinomial_levels(name, levels, n_cases)
 
 
 def _position(option: str, label: Any, alternatives: tuple[Any, ...]) -> int:
@@ -111,8 +111,9 @@ def _part_table(part: str, cases: Cases) -> Table:
 
 def _learn_part(specification: Specification, part: str, cases: Partitions) -> Encoder:
     tables, outside = Viewed(cases, partial(_part_table, part)), specification.roles.outside
+    has_constant = part in ("individual", "membership")
     try:
-        return learn_encoder(specification.terms[part], specification.factors, tables, constant=part in CASE_PARTS)
+        return learn_encoder(specification.terms[part], specification.factors, tables, constant=has_constant)
     except IdentificationError as error:
         if outside is None or part in CASE_PARTS:
             raise
@@ -169,8 +170,15 @@ def _check_parameters(design: Design) -> None:
         raise FormulaError("The formula leaves nothing to estimate. For constants alone in long data, write '0 | 1'.")
 
 
-def learn(specification: Specification, frames: Partitions) -> tuple[Design, Partitions, Census]:
-    """The design, the estimation data as `Sample` pieces, and their counts."""
+class Learned(NamedTuple):
+    """A design, and the estimation data that it was learned from: their counts, and their `Cases` in pieces."""
+
+    design: Design
+    census: Census
+    cases: Partitions
+
+
+def learn(specification: Specification, frames: Partitions) -> Learned:
     roles, variables = specification.roles, specification.variables
     needs = Needs(
         roles,
@@ -180,6 +188,7 @@ def learn(specification: Specification, frames: Partitions) -> tuple[Design, Par
         specification.event,
         specification.missing,
         list(specification.factors.values()),
+        variables("scale"),
     )
     cases = frames.transform(partial(select_cases, needs=needs))
     counts = total(cases.gather(_count))
@@ -205,11 +214,17 @@ def learn(specification: Specification, frames: Partitions) -> tuple[Design, Par
         roles.outside is not None and not set(constants) & {column.name for column in parts["individual"].columns},
         tuple(name for name in variables(*PARTS) if name not in varying),
         constants,
-        census.rows_per_case if specification.sparse else None,
+        census.rows_per_case,
     )
     _check_parameters(design)
     design = replace(design, states=learn_states(design, Viewed(cases, attrgetter("inside"))))
-    return design, cases.transform(partial(build_sample, design, outcome=True, mean_weight=census.mean_weight)), census
+    return Learned(design, census, cases)
+
+
+def encoded(learned: Learned) -> Partitions:
+    """The estimation data as `Sample` pieces."""
+    build = partial(build_sample, learned.design, outcome=True, mean_weight=learned.census.mean_weight)
+    return learned.cases.transform(build)
 
 
 def estimation_sample(design: Design, census: Census, frame: pd.DataFrame, kept: Sequence[Any] = ()) -> Sample:

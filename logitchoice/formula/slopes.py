@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from logitchoice._typing import Array
-from logitchoice.design.columns import Column, Table
-from logitchoice.design.factors import Factor
 from logitchoice.exceptions import LogitChoiceError
+from logitchoice.formula.columns import Column, Table
+from logitchoice.formula.factors import Factor
 
 _FIRST_STEP = 2e-5  # of the column's spread
 _LEAST_SHARE = 1e-6  # of a value far beyond that spread

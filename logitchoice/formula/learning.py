@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from logitchoice import limits
-from logitchoice.design.columns import Column, Table
-from logitchoice.design.dtypes import ColumnType
-from logitchoice.design.factors import Factor
-from logitchoice.design.labels import local_levels, merge_levels, refuse_disguised_numbers, refuse_near_twins
-from logitchoice.design.pointwise import is_pointwise
-from logitchoice.design.slopes import slopes, spread_of
-from logitchoice.design.transforms import Categorised
 from logitchoice.exceptions import DataError, FormulaError, listing, shown
+from logitchoice.formula.columns import Column, Table
+from logitchoice.formula.dtypes import ColumnType
+from logitchoice.formula.factors import Factor
+from logitchoice.formula.labels import local_levels, merge_levels, refuse_disguised_numbers, refuse_near_twins
+from logitchoice.formula.pointwise import is_pointwise
+from logitchoice.formula.slopes import slopes, spread_of
+from logitchoice.formula.transforms import Categorised
 from logitchoice.partitions import Partitions
 
 _ROWS_FOR_ROUNDING = 1_000

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from logitchoice._typing import Array
-from logitchoice.design.columns import aligned, read_column
-from logitchoice.design.formula import Formula
 from logitchoice.exceptions import DataError, listing, shown
+from logitchoice.formula.columns import aligned, read_column
+from logitchoice.formula.parsing import Formula
 from logitchoice.parallel import thread_map
 
 _DOUBLES_PER_TRANSPOSE = 60_000

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from logitchoice._typing import Array
-from logitchoice.design.encoder import Encoder
+from logitchoice.formula.encoder import Encoder
 from logitchoice.likelihoods.block import Block, cases_per_block
 from logitchoice.likelihoods.sparse import SparseBlock, Split
 from logitchoice.likelihoods.structure import Structure

@@ -7,10 +7,10 @@ import numpy as np
 
 from logitchoice import limits
 from logitchoice._typing import Array
-from logitchoice.design.columns import Column, Table, plain_label, positions_of
-from logitchoice.design.factors import Factor
-from logitchoice.design.labels import refuse_near_twins
 from logitchoice.exceptions import DataError, FormulaError, listing, shown, unknown
+from logitchoice.formula.columns import Column, Table, plain_label, positions_of
+from logitchoice.formula.factors import Factor
+from logitchoice.formula.labels import refuse_near_twins
 
 _KNOWN_PAIRS = ((0, 1), (-1, 1), ("no", "yes"), ("false", "true"), ("0", "1"), ("-1", "1"))
 

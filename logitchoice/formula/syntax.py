@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from logitchoice.design import functions
-from logitchoice.design.formula import parse_code
-from logitchoice.design.functions import Form, Function, Gaps, Reach
-from logitchoice.design.transforms import BUILTINS
+from logitchoice.formula import functions
+from logitchoice.formula.functions import Form, Function, Gaps, Reach
+from logitchoice.formula.parsing import parse_code
+from logitchoice.formula.transforms import BUILTINS
 
 _SCOPES = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 

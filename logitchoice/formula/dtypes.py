@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from logitchoice.design.columns import Column, positions_of
-from logitchoice.design.programs import Use
 from logitchoice.exceptions import DataError, listing, shown
+from logitchoice.formula.columns import Column, positions_of
+from logitchoice.formula.programs import Use
 
 _CATEGORICAL = ("category", "ordered")
 

@@ -7,9 +7,9 @@ from enum import IntEnum, auto
 from functools import cached_property, lru_cache
 from typing import Any
 
-from logitchoice.design import functions
-from logitchoice.design.functions import Form, Function, Gaps, Reach
-from logitchoice.design.syntax import Reader, parsed
+from logitchoice.formula import functions
+from logitchoice.formula.functions import Form, Function, Gaps, Reach
+from logitchoice.formula.syntax import Reader, parsed
 
 
 class Shape(IntEnum):

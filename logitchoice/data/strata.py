@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from logitchoice._typing import Array
-from logitchoice.design.columns import Column, read_column
-from logitchoice.design.specification import Roles, named
+from logitchoice.data.specification import Roles, named
 from logitchoice.exceptions import DataError, listing
+from logitchoice.formula.columns import Column, read_column
 
 
 class Tally(NamedTuple):

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from logitchoice.design.cases import Needs
-from logitchoice.design.encoder import Encoder
-from logitchoice.design.factors import Factor
-from logitchoice.design.sparsity import Sparsity
-from logitchoice.design.specification import BINARY, CASE_PARTS, MULTINOMIAL, ROW_PARTS, Roles
+from logitchoice.data.cases import Needs
+from logitchoice.data.sparsity import Sparsity
+from logitchoice.data.specification import CASE_PARTS, ROW_PARTS, Roles
+from logitchoice.formula.encoder import Encoder
+from logitchoice.formula.factors import Factor
 from logitchoice.likelihoods.structure import Structure
 
 
@@ -76,7 +76,7 @@ class Design:
 
     @property
     def grouped(self) -> bool:
-        return len(self.outcome) == 2 or self.roles.trials is not None or self.roles.layout == "aggregate"
+        return len(self.outcome) == 2 or self.roles.trials is not None or self.roles.outcome.is_counted
 
     @cached_property
     def structure(self) -> Structure:
@@ -85,7 +85,7 @@ class Design:
         )
         outside = None if self.roles.outside is None else self.alternatives.index(self.roles.outside)
         generic += self.outside_constant
-        by_outcome = self.roles.layout == MULTINOMIAL
+        by_outcome = self.roles.outcome.is_multinomial
         return Structure(len(self.alternatives), generic, individual, specific, self.base, outside, by_outcome)
 
     @cached_property
@@ -102,7 +102,7 @@ class Design:
             individual = feature < structure.n_individual
             part, index = ("individual", feature) if individual else ("specific", feature - structure.n_individual)
             column = self.parts[part].columns[index]
-            name = column.name if self.roles.layout == BINARY else f"{column.name}:{self.alternatives[alt]}"
+            name = column.name if self.roles.outcome.is_binary else f"{column.name}:{self.alternatives[alt]}"
             found.append(Coefficient(name, part, index, column.name, column.term, alt, column.name in constants))
         return found
 
@@ -164,4 +164,11 @@ class Design:
             roles = replace(roles, panel=None)
         event = self.outcome_levels[1] if self.outcome_levels else None
         variables = self.variables(*ROW_PARTS), self.variables(*CASE_PARTS)
-        return Needs(roles, *variables, self.outcome if outcome else (), event, terms=self.factors)
+        return Needs(
+            roles,
+            *variables,
+            self.outcome if outcome else (),
+            event,
+            terms=self.factors,
+            scale_variables=self.variables("scale"),
+        )

@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 
 from logitchoice._typing import Array
-from logitchoice.design.columns import Column, Table, positions_of, read_column
-from logitchoice.design.dtypes import ColumnType, as_series, narrowest
-from logitchoice.design.expressions import Expression, Node, Shape, expression
-from logitchoice.design.functions import Reach
-from logitchoice.design.programs import HELPERS, program, stateful_calls
-from logitchoice.design.syntax import outline, parsed, sole_column
-from logitchoice.design.transforms import BS, BUILTINS, Categorised
-from logitchoice.design.vetting import unlisted
 from logitchoice.exceptions import DataError, FormulaError, LogitChoiceError, listing
+from logitchoice.formula.columns import Column, Table, positions_of, read_column
+from logitchoice.formula.dtypes import ColumnType, as_series, narrowest
+from logitchoice.formula.expressions import Expression, Node, Shape, expression
+from logitchoice.formula.functions import Reach
+from logitchoice.formula.programs import HELPERS, program, stateful_calls
+from logitchoice.formula.syntax import outline, parsed, sole_column
+from logitchoice.formula.transforms import BS, BUILTINS, Categorised
+from logitchoice.formula.vetting import unlisted
 
 
 def _unchanged(values: Any, *_: Any, **__: Any) -> Any:

@@ -1,1 +1,0 @@
-"""From a formula and a DataFrame to blocks of arrays: the only layer that knows patsy."""

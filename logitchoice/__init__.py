@@ -1,6 +1,7 @@
 """Logit choice models in the style of statsmodels."""
 
 from logitchoice._version import __version__
+from logitchoice.config import config_context, get_config, set_config
 from logitchoice.data.reshape import to_long
 from logitchoice.derivations.discriminant import GaussianDiscriminant
 from logitchoice.derivations.losses import exponential_loss, hinge_loss, logistic_loss, squared_loss, zero_one_loss
@@ -43,6 +44,9 @@ __all__ = [
     "to_long",
     "load",
     "compare",
+    "set_config",
+    "get_config",
+    "config_context",
     "plot_calibration",
     "plot_coefficients",
     "plot_losses",

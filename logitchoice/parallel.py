@@ -1,9 +1,7 @@
-"""Threads over blocks, with a progress bar and sums that do not depend on the threads."""
+"""Threads over blocks, and sums that do not depend on the threads."""
 
 import os
-import sys
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
@@ -15,54 +13,14 @@ from typing import Any, TypeVar
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from logitchoice import config
 from logitchoice.cores import default_threads
+from logitchoice.progress import tracked
 
 T = TypeVar("T")
 
-SECONDS_BEFORE_PROGRESS = 3.0
+_SCRATCH_BYTES = 30 * 2**20  # just under the largest block from which glibc learns
 
-
-@cache
-def _bar_class() -> Any:
-    from tqdm import tqdm
-
-    class Bar(tqdm):
-        monitor_interval = 0  # tqdm's monitor is a thread that never ends.
-
-    Bar.set_lock(threading.RLock())  # Making tqdm's own lock would fix multiprocessing's start method.
-    return Bar
-
-
-class Progress:
-    """A bar over the blocks of the current pass, which appears only once a fit has run for a few seconds."""
-
-    def __init__(self) -> None:
-        self.started = time.monotonic()
-        self.passes = 0
-        self.stage = "Fitting"
-        self.bar: Any = None
-
-    def advance(self, done: int, total: int) -> None:
-        self.passes += done == 1
-        if self.bar is None and time.monotonic() - self.started >= SECONDS_BEFORE_PROGRESS:
-            layout = "{desc} {percentage:3.0f}%|{bar:30}|"
-            self.bar = _bar_class()(total=total, leave=False, miniters=0, bar_format=layout)
-        if self.bar is not None:
-            elapsed = time.monotonic() - self.started
-            self.bar.total = total
-            self.bar.set_description_str(f"{self.stage}, pass {self.passes}, {elapsed:.0f} s", refresh=False)
-            self.bar.update(done - self.bar.n)
-
-    def close(self) -> None:
-        if self.bar is not None:
-            self.bar.close()
-
-
-# Until it has freed a large block, glibc hands each pass's temporaries back to the system, and faults them in again.
-np.empty(30 * 2**20, np.uint8)
-
-_threads: ContextVar[int | None] = ContextVar("threads", default=None)
-_progress: ContextVar[Progress | None] = ContextVar("progress", default=None)
 _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 
 
@@ -76,7 +34,7 @@ def _blas_libraries() -> list[ThreadpoolController]:
 _blas_lock = threading.Lock()
 
 
-class _SingleThreadedBlas:
+class SingleThreadedBlas:
     """Holds BLAS to one thread.
 
     A limit is the whole process's in some builds, and the calling thread's in others. So every thread asks, and lifts
@@ -95,35 +53,21 @@ class _SingleThreadedBlas:
             self.limits.close()
 
 
+@cache
+def keep_freed_memory() -> None:
+    """Have the allocator reuse each pass's temporaries.
+
+    Until it has once freed a large block, glibc hands them back to the system and faults them in again, which costs a
+    fit with draws a fifth of its time. The block is never touched, so it takes no memory.
+    """
+    np.empty(_SCRATCH_BYTES, np.uint8)
+
+
 @contextmanager
-def running(n_jobs: int | None, show_progress: bool = False) -> Iterator[None]:
-    """Set the thread count and the progress bar for the work inside."""
-    # A program without a console has no sys.stderr.
-    progress = Progress() if show_progress and sys.stderr is not None else None
-    threads_token, progress_token = _threads.set(n_jobs), _progress.set(progress)
-    try:
-        with _SingleThreadedBlas():
-            yield
-    finally:
-        _threads.reset(threads_token)
-        _progress.reset(progress_token)
-        if progress:
-            progress.close()
-
-
-def announce(stage: str) -> None:
-    """Name the current stage of a fit on its progress bar."""
-    if progress := _progress.get():
-        progress.stage = stage
-
-
-def tracked(results: Iterable[T], total: int) -> Iterator[T]:
-    """Pass results through, moving the progress bar."""
-    progress = _progress.get()
-    for done, result in enumerate(results, 1):
-        if progress:
-            progress.advance(done, total)
-        yield result
+def on_one_thread() -> Iterator[None]:
+    """For work that is already one task among many, where waiting for another thread could deadlock."""
+    with config.config_context(n_jobs=1, progress=False), SingleThreadedBlas():
+        yield
 
 
 def stop_if_abandoned() -> None:
@@ -135,8 +79,7 @@ def stop_if_abandoned() -> None:
 @cache
 def _pool(process: int, threads: int) -> ThreadPoolExecutor:
     """Starting threads costs more than a small pass. A forked process has none of its parent's, so gets its own."""
-    # Work that is already on a pool's thread stays there: waiting for another could deadlock.
-    return ThreadPoolExecutor(threads, "logitchoice", initializer=_threads.set, initargs=(1,))
+    return ThreadPoolExecutor(threads, "logitchoice")
 
 
 def _quietly(function: Callable[[Any], T], item: Any) -> T:
@@ -156,7 +99,7 @@ def _on_pool(function: Callable[[Any], T], items: Sequence[Any], threads: int) -
     def task(item: Any) -> T:
         _abandoned.set(abandoned)
         stop_if_abandoned()
-        with _SingleThreadedBlas():
+        with on_one_thread():
             return _quietly(function, item)
 
     futures: deque[Future[T]] = deque()
@@ -180,9 +123,10 @@ def thread_map(function: Callable[[Any], T], items: Sequence[Any], threaded: boo
         # One item has no other to compete with, so BLAS can keep its own threads.
         yield from tracked(results, len(items))
         return
-    if threaded and (threads := _threads.get() or default_threads()) > 1:
+    threads = config.current().n_jobs or default_threads()
+    if threaded and threads > 1:
         results = _on_pool(function, items, threads)
-    with _SingleThreadedBlas(), closing(results):
+    with SingleThreadedBlas(), closing(results):
         yield from tracked(results, len(items))
 
 

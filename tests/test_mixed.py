@@ -13,7 +13,7 @@ from scipy import optimize, special, stats
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import logitchoice as lc
-from logitchoice import parallel
+from logitchoice import progress
 from logitchoice.estimation import simulated
 from tests import data
 from tests.data import IDS, PANEL
@@ -315,7 +315,7 @@ def test_the_summary_shows_draws_and_simulation_error():
 
 
 def test_a_long_fit_shows_progress_unless_told_not_to(monkeypatch, capsys):
-    monkeypatch.setattr(parallel, "SECONDS_BEFORE_PROGRESS", 0)
+    monkeypatch.setattr(progress, "SECONDS_BEFORE_PROGRESS", 0)
     data.build("mixed").fit(disp=0)
     assert capsys.readouterr() == ("", "")
     data.build("mixed").fit()

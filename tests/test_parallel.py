@@ -14,7 +14,8 @@ import numpy as np
 import pytest
 import threadpoolctl
 
-from logitchoice import cores, parallel
+import logitchoice as lc
+from logitchoice import cores, parallel, progress
 from logitchoice.estimation import search
 from logitchoice.likelihoods import block
 from tests import data
@@ -30,7 +31,7 @@ def test_a_shared_table_is_built_by_one_thread():
         time.sleep(0.05)
         return list(range(size))
 
-    with parallel.running(n_jobs=4):
+    with lc.config_context(n_jobs=4):
         assert list(parallel.thread_map(table, [3] * 4)) == [[0, 1, 2]] * 4
     assert entered == [3]
 
@@ -50,7 +51,7 @@ def test_a_forked_process_gets_threads_of_its_own(monkeypatch):
 
 
 def test_work_inside_work_does_not_wait_for_a_thread():
-    with parallel.running(n_jobs=2):
+    with lc.config_context(n_jobs=2):
         sums = parallel.thread_map(lambda n: sum(parallel.thread_map(abs, range(n))), [3, 4, 5])
         assert list(sums) == [3, 6, 10]
 
@@ -106,7 +107,7 @@ class _PerThreadBlas(threading.local):
 def test_blas_is_limited_in_each_worker(monkeypatch):
     blas = _PerThreadBlas()
     monkeypatch.setattr(parallel, "_blas_libraries", lambda: [blas])
-    with parallel.running(n_jobs=2):
+    with lc.config_context(n_jobs=2):
         assert list(parallel.thread_map(lambda _: blas.num_threads, range(4))) == [1] * 4
     assert blas.num_threads == 4
 
@@ -140,20 +141,21 @@ def test_a_search_leaves_global_state_alone(method, monkeypatch):
 
 
 def test_no_console_means_no_bar(monkeypatch):
-    monkeypatch.setattr(parallel, "SECONDS_BEFORE_PROGRESS", 0)
+    monkeypatch.setattr(progress, "SECONDS_BEFORE_PROGRESS", 0)
     monkeypatch.setattr(sys, "stderr", None)
     same_fit(data.build("logit").fit(), data.fitted("logit"))
 
 
 _SCRIPT = """
 import multiprocessing, threading
-from logitchoice import parallel
+import logitchoice as lc
+from logitchoice import parallel, progress
 
 def work():
-    with parallel.running(n_jobs=2, show_progress=True):
+    with lc.config_context(n_jobs=2), progress.reporting("Working"):
         print(sum(parallel.thread_map(abs, range(5))))
 
-parallel.SECONDS_BEFORE_PROGRESS = 0
+progress.SECONDS_BEFORE_PROGRESS = 0
 work()
 multiprocessing.set_start_method("spawn")
 threading.Thread(target=lambda: (threading.main_thread().join(), work())).start()

@@ -140,7 +140,7 @@ def test_surplus_and_its_error_reach_the_tail():
 def test_the_effect_of_a_tied_cost_reaches_the_tail(method, dealt, monkeypatch):
     frame, results = wide()
     if dealt:
-        monkeypatch.setattr(scenarios, "_CASES_TO_DEAL", 1)
+        monkeypatch.setattr(scenarios, "_CASES_TO_BATCH", 1)
 
     def effect(params):
         cost, utilities = on_the_grid(frame, params)

@@ -16,8 +16,9 @@ from logitchoice.data.specification import Roles, Specification, named
 from logitchoice.data.strata import Tally, strata_table, tally, unit_columns
 from logitchoice.exceptions import DataError
 from logitchoice.formula.columns import read_column, require_columns
-from logitchoice.parallel import running, tracked
+from logitchoice.parallel import keep_freed_memory, on_one_thread
 from logitchoice.partitions import Partitions
+from logitchoice.progress import tracked
 
 T = TypeVar("T")
 
@@ -46,7 +47,8 @@ class _Piece:
 
 def _apply(function: Callable[..., T], *arguments: Any) -> T:
     # The worker has threads of its own, one for each task.
-    with running(n_jobs=1):
+    keep_freed_memory()
+    with on_one_thread():
         return function(*(argument.content if isinstance(argument, _Piece) else argument for argument in arguments))
 
 

@@ -11,6 +11,7 @@ from logitchoice._typing import Array
 from logitchoice.data.responses import ManyOutcomes
 from logitchoice.estimation.search import FitOptions
 from logitchoice.exceptions import DataError, FormulaError, SeparationError, listing, require_known
+from logitchoice.likelihoods.logit import LogitKernel
 from logitchoice.likelihoods.population import Population
 from logitchoice.models.base import ChoiceModel
 from logitchoice.models.data import caller_environment
@@ -156,7 +157,7 @@ class LinearRule(Displayed):
     def classification_margins(self) -> pd.Series:
         """For each case, the score of its class less that of its best rival."""
         return fit_quality.classification_margins(
-            self._logit._sample, Population(self._logit._vector(self.params)[None])
+            self._logit._sample, Population(LogitKernel(), self._logit._vector(self.params)[None])
         )
 
     def coef_matrix(self, base: Any = None, normalization: str = "base") -> pd.DataFrame:

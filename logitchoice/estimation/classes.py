@@ -10,8 +10,8 @@ from logitchoice.estimation.layout import Layout
 from logitchoice.estimation.newton import Optimum, Search, maximise_together
 from logitchoice.likelihoods.kernel import Evaluation
 from logitchoice.likelihoods.latent import LatentKernel
-from logitchoice.parallel import announce
 from logitchoice.partitions import Blocks
+from logitchoice.progress import announce
 
 _EM_STEPS = 6
 _SCREENING_TOLERANCE = 1e-3
@@ -20,10 +20,10 @@ _SAME_OPTIMUM = 0.005  # in log-likelihood
 
 def scattered_starts(kernel: LatentKernel, pooled: Array, metric: Array, count: int, rng: np.random.Generator) -> Array:
     """(S, P) starts: the one-class fit, moved at random by about a unit of utility, with equal shares."""
-    noise = rng.standard_normal((count, kernel.n_classes, kernel.size))
+    noise = rng.standard_normal((count, kernel.n_classes, kernel.n_coefs))
     values, vectors = np.linalg.eigh(metric / np.sqrt(np.outer(np.diag(metric), np.diag(metric))))
     whitener = vectors / np.sqrt(np.maximum(values, 1e-6)) @ vectors.T / np.sqrt(np.diag(metric))
-    reach = rng.uniform(0.3, 1.5, (count, 1, 1)) / np.sqrt(kernel.size)
+    reach = rng.uniform(0.3, 1.5, (count, 1, 1)) / np.sqrt(kernel.n_coefs)
     coefs = pooled * rng.lognormal(0, 0.3, (count, kernel.n_classes, 1)) + reach * noise @ whitener
     return np.hstack([coefs.reshape(count, -1), np.zeros((count, (kernel.n_classes - 1) * kernel.n_traits))])
 

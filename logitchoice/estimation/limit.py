@@ -125,7 +125,7 @@ class Classes:
     penalty: float  # what a parameter must add to the log-likelihood; zero to take the highest limit as it is
 
     def _own(self, group: int) -> slice:
-        return slice(group * self.kernel.size, (group + 1) * self.kernel.size)
+        return slice(group * self.kernel.n_coefs, (group + 1) * self.kernel.n_coefs)
 
     def _flat_directions(self, params: Array, group: int, free: Array, mass: float, threshold: float) -> Array:
         """(K, F) directions among the free coefficients about which a class's members say less than this."""
@@ -189,7 +189,7 @@ class Classes:
 
     def _highest(self, limit: Limit, group: int) -> Limit:
         """The limit that a class is heading for, if all its members follow a rule; and otherwise the one given."""
-        if limit.optimum.converged or (found := self._rule(limit, group, np.zeros(self.kernel.size))) is None:
+        if limit.optimum.converged or (found := self._rule(limit, group, np.zeros(self.kernel.n_coefs))) is None:
             return limit
         further = self._following(limit, *found)
         return further if further.optimum.evaluation.value > limit.optimum.evaluation.value - _ROUNDING else limit

@@ -16,7 +16,7 @@ import numpy as np
 from logitchoice._typing import Array
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.latent import LatentKernel
-from logitchoice.likelihoods.mixing import Mixing
+from logitchoice.likelihoods.mixing import RandomChoices
 from logitchoice.likelihoods.nested import NestedKernel
 from logitchoice.likelihoods.panel import Panel, pairs
 from logitchoice.partitions import Blocks
@@ -107,16 +107,17 @@ def _with_choices_drawn(panel: Panel, coefs: Array, rng: np.random.Generator) ->
     return replace(panel, design=design[:, 1:] - design[:, :1], offset=offset[:, 1:] - offset[:, :1])
 
 
-def mixed_scores(mixing: Mixing, params: Array, panel: Panel, rng: np.random.Generator) -> Array:
+def mixed_scores(choices: RandomChoices, params: Array, panel: Panel, rng: np.random.Generator) -> Array:
     """See `MadeUpScores`. These are the scores of a population whose spreads shrink to nothing, in proportion.
 
     With ``u = m + S e``, Stein's lemma makes the score of ``S`` the posterior mean of ``(g g' + H) S``, where ``g`` and
     ``H`` are derivatives in ``u``. In that form, spreads that give utility differences the same covariance have
     dependent scores at every single node, and so one node is enough. The shapes of the shocks play no part.
     """
-    panel = _with_choices_drawn(panel, np.zeros((len(panel), mixing.size)), rng)
+    mixing = choices.mixing
+    panel = _with_choices_drawn(panel, np.zeros((len(panel), mixing.n_coefs)), rng)
     centre = mixing.multipliers(np.zeros((mixing.dimensions, len(panel), 1)))
-    _, score, information = mixing.in_index(panel, params, centre, 2)
+    _, score, information = choices.in_index(panel, params, centre, 2)
     score, information = score[:, :, 0], information[pairs(mixing.size)[2], :, 0]
     of_spreads = np.einsum("kln,lq->kqn", score[:, None] * score - information, mixing.loadings(params)[:, 1:])
     return np.concatenate([score[:, None], of_spreads], axis=1)[mixing.cells]

@@ -13,9 +13,9 @@ from logitchoice.estimation.search import Likelihood, checked, climb
 from logitchoice.likelihoods.draws import Draws
 from logitchoice.likelihoods.kernel import Evaluation
 from logitchoice.likelihoods.mixed import MixedKernel, Noise
-from logitchoice.likelihoods.mixing import Mixing
-from logitchoice.parallel import announce
+from logitchoice.likelihoods.mixing import Mixing, RandomChoices
 from logitchoice.partitions import Blocks
+from logitchoice.progress import announce
 
 TARGET = 0.05  # simulation error, in standard errors
 MOST_AUTO_DRAWS = 16_384
@@ -41,13 +41,17 @@ _TRUSTED_MOVE = 0.3  # in utility, from where the nodes were placed
 class Integration:
     """How to integrate: everything but the number of draws."""
 
-    mixing: Mixing
+    choices: RandomChoices
     panels: Blocks  # of `Placed`
     kind: str
     seed: int
 
+    @property
+    def mixing(self) -> Mixing:
+        return self.choices.mixing
+
     def kernel(self, count: int) -> MixedKernel:
-        return MixedKernel(self.mixing, Draws(self.kind, count, self.mixing.dimensions, self.seed))
+        return MixedKernel(self.choices, Draws(self.kind, count, self.mixing.dimensions, self.seed))
 
     def likelihood(self, params: Array, count: int, previous: Likelihood | None = None) -> Likelihood:
         """The likelihood, with adaptive nodes placed for these parameters."""

@@ -9,6 +9,7 @@ import numpy as np
 from logitchoice._typing import Array
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.kernel import Evaluation
+from logitchoice.likelihoods.logit import LogitKernel
 
 
 def _gaps(block: Block, params: Array) -> tuple[Array, Array]:
@@ -17,8 +18,8 @@ def _gaps(block: Block, params: Array) -> tuple[Array, Array]:
     return shares, gaps - (gaps * shares).sum(axis=0)
 
 
-class BerksonKernel:
-    """See `Kernel`."""
+class BerksonKernel(LogitKernel):
+    """The logit's probabilities, with least squares in place of its likelihood."""
 
     def evaluate(self, block: Block, params: Array, order: int = 2) -> Evaluation:
         shares, gaps = _gaps(block, params)

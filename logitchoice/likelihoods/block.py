@@ -96,6 +96,10 @@ class Block:
         arrays: dict[str, Any] = {name: value[..., which] for name, value in values if isinstance(value, np.ndarray)}
         return replace(self, **arrays)
 
+    def reweighted(self, factors: Array) -> "Block":
+        """The block with each case's weight multiplied. There is a factor for each case of the sample."""
+        return replace(self, weights=self.weights * factors[self.cases])
+
     def pieces(self, copies: int) -> Iterator["Block"]:
         """Runs of the cases that are small enough to hold this many (J, n) arrays at once."""
         step = max(DOUBLES_PER_BLOCK // (self.shape[0] * max(copies, 1)), 1)

@@ -6,8 +6,11 @@ from scipy.special import gammaln
 from logitchoice._lazy import lazy
 from logitchoice._typing import Array
 from logitchoice.likelihoods.block import Block, row_products
-from logitchoice.likelihoods.kernel import Evaluation, score_alone
+from logitchoice.likelihoods.kernel import ChoiceKernel, Evaluation, first_order
+from logitchoice.likelihoods.panel import Conditional, Panel, pair_products, pair_runs
 from logitchoice.likelihoods.softmax import Softmax
+
+_SAFE_EXPONENT = 600.0
 
 
 def log_combinations(block: Block) -> Array | float:
@@ -28,21 +31,24 @@ def equal_shares_information(block: Block) -> Array:
     return block.centred(shares).covariance(shares)
 
 
-class LogitKernel:
-    """See `Kernel`."""
+class LogitKernel(ChoiceKernel):
+    """The logit rule on a linear utility, fused into one pass."""
+
+    is_linear_logit = True
+    takes_many_vectors = True
 
     def evaluate(self, block: Block, params: Array, order: int = 2) -> Evaluation:
         logit, observed = Softmax(block.utilities(params)), block.outcome * block.weights
         probabilities = logit.probabilities
-        value = np.vdot(observed, logit.log_probabilities) if order == 2 else np.nan
+        value = float(np.vdot(observed, logit.log_probabilities))
         del logit  # Its utilities would crowd the cache.
+        if block.trials is not None:
+            value += float(block.weights @ log_combinations(block))
         observed -= probabilities * block.mass
         if order == 1:
-            return score_alone(block.total(observed))
-        if block.trials is not None:
-            value += block.weights @ log_combinations(block)
+            return first_order(value, block.total(observed))
         centred = block.centred(probabilities)
-        return Evaluation(float(value), centred.total(observed), centred.covariance(probabilities))
+        return Evaluation(value, centred.total(observed), centred.covariance(probabilities))
 
     def loglikes(self, block: Block, params: Array) -> Array:
         logs = Softmax(block.utilities(params)).log_probabilities
@@ -52,9 +58,45 @@ class LogitKernel:
     def scores(self, block: Block, params: Array) -> Array:
         return block.case_matrix(residuals(block, Softmax(block.utilities(params)).probabilities))
 
+    def response(self, block: Block, vectors: Array) -> "LogitResponse":
+        return LogitResponse(block, vectors)
+
+    def conditional(self, panel: Panel, vectors: Array, order: int) -> Conditional:
+        n, slots, tasks, size = panel.design.shape
+        draws, rows = vectors.shape[-1], panel.design.reshape(n, -1, size)
+        odds = (rows @ vectors.swapaxes(0, 1)).reshape(n, slots, tasks, draws)
+        if panel.offset is not None:
+            odds += panel.offset[..., None]
+        shift: Array | float = 0.0
+        if not odds.max() < _SAFE_EXPONENT:
+            shift = np.maximum(odds.max(axis=1), 0)
+            odds -= np.expand_dims(shift, 1)
+        total = np.exp(odds, out=odds).sum(axis=1)
+        total += np.exp(-shift)
+        logs = np.log(total)
+        logs += shift
+        loglike, unasked = -logs.sum(axis=1), np.empty(0)
+        if order == 0:
+            return Conditional(loglike, unasked, unasked)
+        odds *= np.reciprocal(total, out=total)[:, None]
+        probabilities = odds.reshape(n, -1, draws)
+        columns = np.ascontiguousarray(rows.transpose(2, 0, 1))
+        score = np.empty((size, n, draws))
+        np.matmul(-columns.swapaxes(0, 1), probabilities, out=score.swapaxes(0, 1))
+        if order == 1:
+            return Conditional(loglike, score, unasked)
+        squares = pair_products(columns)
+        information = np.empty((len(squares), n, draws))
+        np.matmul(squares.swapaxes(0, 1), probabilities, out=information.swapaxes(0, 1))
+        means = np.empty((size, n, tasks, draws))
+        np.matmul(panel.design.transpose(0, 2, 3, 1), odds.swapaxes(1, 2), out=means.transpose(1, 2, 0, 3))
+        for row, run in pair_runs(size):
+            information[run] -= np.einsum("ntr,kntr->knr", means[row], means[row:])
+        return Conditional(loglike, score, information)
+
 
 class LogitResponse(Softmax):
-    """Probabilities at each of R coefficient vectors, and their derivatives. See `population.Response`."""
+    """Probabilities at each of R coefficient vectors, and their derivatives. See `Response`."""
 
     def __init__(self, block: Block, coefs: Array) -> None:
         super().__init__(block.utilities(coefs))
@@ -63,6 +105,9 @@ class LogitResponse(Softmax):
     @lazy
     def logsum_gradient(self) -> Array:
         return self.block.case_sums(self.probabilities)
+
+    def welfare(self) -> tuple[Array, Array]:
+        return self.logsum, self.logsum_gradient
 
     def log_derivatives(self, directions: Array) -> Array:
         changes = self.block.predictor(directions)

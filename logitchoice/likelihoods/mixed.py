@@ -15,8 +15,8 @@ from logitchoice.likelihoods.block import DOUBLES_PER_BLOCK
 from logitchoice.likelihoods.distributions import normal_density
 from logitchoice.likelihoods.draws import HALVES, Draws
 from logitchoice.likelihoods.kernel import Evaluation
-from logitchoice.likelihoods.mixing import Mixing
-from logitchoice.likelihoods.panel import Panel, conditional, pair_products, pairs, posterior
+from logitchoice.likelihoods.mixing import Mixing, RandomChoices
+from logitchoice.likelihoods.panel import Panel, pair_products, pairs, posterior
 from logitchoice.likelihoods.proposal import Proposal, laplace
 from logitchoice.parallel import add, stop_if_abandoned, total
 
@@ -42,6 +42,9 @@ class Placed:
 
     def __getitem__(self, units: slice | Array) -> "Placed":
         return Placed(self.panel[units], self.proposal and self.proposal[units])
+
+    def reweighted(self, factors: Array) -> "Placed":
+        return Placed(self.panel.reweighted(factors), self.proposal)
 
     def moved_to(self, params: Array) -> "Placed":
         return Placed(self.panel, self.proposal and self.proposal.moved_to(params))
@@ -93,8 +96,12 @@ def _merge(left: _Integral, right: _Integral) -> _Integral:
 class MixedKernel:
     """See `Kernel`."""
 
-    mixing: Mixing
+    choices: RandomChoices
     draws: Draws
+
+    @property
+    def mixing(self) -> Mixing:
+        return self.choices.mixing
 
     def nodes(self, block: Placed, half: int, run: slice) -> tuple[Array, Array]:
         """(Q, n, R) nodes, and log-weights (n, R) that average one in expectation."""
@@ -105,8 +112,7 @@ class MixedKernel:
 
     def _integrate(self, block: Placed, integrand: Integrand, order: int) -> list[_Integral]:
         """Sum over each half of the draws, a tile at a time."""
-        _, slots, tasks, size = block.panel.design.shape
-        width = max(slots * tasks, 2 * size, size * max(tasks, size) if order == 2 else 0)
+        width = block.panel.width(self.mixing.size, order)
         run_length = min(max(_DOUBLES_PER_TILE // width, 32), self.draws.half_size(0))
         units_per_tile = max(_DOUBLES_PER_TILE // (width * run_length), 1)
         halves: list[list[_Integral]] = [[] for _ in range(HALVES)]
@@ -125,7 +131,7 @@ class MixedKernel:
 
         def integrand(panel: Panel, nodes: Array, log_weights: Array) -> _Integral:
             multipliers = mixing.multipliers(nodes)
-            loglike, score, information = mixing.in_index(panel, params, multipliers, order)
+            loglike, score, information = self.choices.in_index(panel, params, multipliers, order)
             log_total, shares = posterior(loglike + log_weights)
             if order == 0:
                 return _Integral(log_total, np.empty((len(panel), 0, 0)))
@@ -156,7 +162,7 @@ class MixedKernel:
             direction = np.array(row) / spread
             distance = np.tensordot(direction, nodes, 1) + mean / spread
             multipliers = mixing.multipliers(nodes - direction[:, None, None] * distance)
-            loglike, score, _ = mixing.in_tastes(panel, mixing.tastes(params, multipliers)[0], 1)
+            loglike, score, _ = self.choices.in_tastes(panel, mixing.tastes(params, multipliers)[0], 1)
             height = score[coefficient] * np.exp(loglike + log_weights) * normal_density(mean / spread) / spread
             entry = pairs(mixing.size)[2][coefficient, coefficient]
             second[:, entry] += np.einsum("mnr,nr->nm", pair_products(multipliers), height)
@@ -236,24 +242,25 @@ class MixedKernel:
 
         def integrand(panel: Panel, nodes: Array, log_weights: Array) -> _Integral:
             tastes = self.mixing.tastes_at(params, nodes)
-            loglike = conditional(panel, self.mixing.coefficients(tastes), 0).loglike
+            loglike = self.choices.in_tastes(panel, tastes, 0).loglike
             log_total, shares = posterior(loglike + log_weights)
             return _Integral(log_total, function(nodes, tastes).swapaxes(0, 1) @ shares[:, :, None])
 
         return _merge(*self._integrate(block.moved_to(params), integrand, 0)).means[:, :, 0]
 
     def posterior_nodes(self, block: Placed, params: Array) -> tuple[Array, Array]:
-        """Coefficients (K, n, R) at every node, and their posterior weights (n, R)."""
+        """Vectors (K, n, R) at every node, and their posterior weights (n, R)."""
         moved = block.moved_to(params)
         halves = (self.nodes(moved, half, slice(0, self.draws.half_size(half))) for half in range(HALVES))
         nodes, log_weights = (np.concatenate(parts, axis=-1) for parts in zip(*halves, strict=True))
-        coefs = self.mixing.coefficients(self.mixing.tastes_at(params, nodes))
-        return coefs, posterior(conditional(block.panel, coefs, 0).loglike + log_weights)[1]
+        tastes = self.mixing.tastes_at(params, nodes)
+        loglike = self.choices.in_tastes(block.panel, tastes, 0).loglike
+        return self.mixing.vectors(tastes), posterior(loglike + log_weights)[1]
 
     def recentred(self, block: Placed, params: Array, pilot: int = 0) -> Placed:
         """Place the nodes around each posterior mode, then match its moments on ``pilot`` draws of their own."""
         start = block.proposal.moved_to(params).centre if block.proposal else None
-        proposal = laplace(self.mixing, block.panel, params, start)
+        proposal = laplace(self.choices, block.panel, params, start)
         if not pilot:
             return Placed(block.panel, proposal)
         size = self.mixing.dimensions

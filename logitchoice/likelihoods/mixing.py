@@ -1,7 +1,7 @@
-"""From parameters and standard normal nodes to coefficients, and the chain rule back.
+"""From parameters and standard normal nodes to people's vectors, and the chain rule back.
 
 Nodes ``z`` become shocks ``e``. The *index* ``u = m + S e`` is linear in the parameters. A link turns it into *tastes*,
-which are the coefficients, except in willingness-to-pay space, where they are multiplied by the scale.
+which are the person's vector, except in willingness-to-pay space. See `MoneyMetric`.
 """
 
 from dataclasses import dataclass
@@ -11,7 +11,9 @@ import numpy as np
 
 from logitchoice._typing import Array
 from logitchoice.likelihoods.distributions import DISTRIBUTIONS, Distribution
-from logitchoice.likelihoods.panel import Conditional, Panel, conditional, pair_runs, pairs
+from logitchoice.likelihoods.kernel import ChoiceKernel
+from logitchoice.likelihoods.money import MoneyMetric
+from logitchoice.likelihoods.panel import Conditional, Panel, pair_runs, pairs
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,15 @@ class Mixing:
     families: tuple[str, ...]
     spreads: tuple[tuple[int, int], ...]  # pairs of random dimensions
     price: int | None = None  # in willingness-to-pay space, the coefficient whose taste is the scale
+    n_others: int = 0  # the last entries of a vector, which are not coefficients and never random
+
+    @property
+    def n_coefs(self) -> int:
+        return self.size - self.n_others
+
+    @property
+    def money(self) -> MoneyMetric | None:
+        return None if self.price is None else MoneyMetric(self.price, self.n_coefs)
 
     @property
     def dimensions(self) -> int:
@@ -105,17 +116,12 @@ class Mixing:
         """The (K,) tastes of someone whose every shock is zero."""
         return self.tastes_at(params, np.zeros((self.dimensions, 1)))[:, 0]
 
-    def _in_money(self, tastes: Array) -> Array:
-        """Coefficients per unit of scale: willingness to pay, and minus one for the price."""
-        money = tastes.copy()
-        money[self.price] = -1
-        return money
+    def vectors(self, tastes: Array) -> Array:
+        """Both are (K, ...)."""
+        return tastes if self.money is None else self.money.vectors(tastes)
 
-    def coefficients(self, tastes: Array) -> Array:
-        return tastes if self.price is None else self._in_money(tastes) * tastes[self.price]
-
-    def coefficient_jacobian(self, params: Array, nodes: Array) -> tuple[Array, Array]:
-        """Coefficients (R, K) at (Q, R) nodes, and their derivatives in the parameters, (R, K, P)."""
+    def vector_jacobian(self, params: Array, nodes: Array) -> tuple[Array, Array]:
+        """Vectors (R, K) at (Q, R) nodes, and their derivatives in the parameters, (R, K, P)."""
         multipliers = self.multipliers(nodes)
         tastes, links = self.tastes(params, multipliers, 1)
         moved, multiplier = self.cells
@@ -123,27 +129,25 @@ class Mixing:
         jacobian[moved, np.arange(len(params))] = multipliers[multiplier]
         for coefficient, (slope,) in links.items():
             jacobian[coefficient] *= slope
-        if self.price is not None:
-            of_scale = jacobian[self.price].copy()
-            jacobian[self.price] = 0
-            jacobian = jacobian * tastes[self.price] + self._in_money(tastes)[:, None, :] * of_scale
-        return self.coefficients(tastes).T, jacobian.transpose(2, 0, 1)
+        if self.money is not None:
+            jacobian = self.money.push_forward(tastes, jacobian)
+        return self.vectors(tastes).T, jacobian.transpose(2, 0, 1)
+
+
+@dataclass(frozen=True)
+class RandomChoices:
+    """A person's likelihood given their shocks: a choice kernel, on the vector that the mixing gives them."""
+
+    mixing: Mixing
+    choice: ChoiceKernel
 
     def in_tastes(self, panel: Panel, tastes: Array, order: int, curvature: bool = True) -> Conditional:
         """The conditional likelihood, differentiated in the tastes."""
-        loglike, score, information = conditional(panel, self.coefficients(tastes), order)
-        if self.price is None or order == 0:
-            return Conditional(loglike, score, information)
-        scale, money, entry = tastes[self.price], self._in_money(tastes), pairs(self.size)[2]
-        if order == 2:
-            along = np.stack([np.einsum("knr,knr->nr", information[row], money) for row in entry])
-            information *= scale * scale
-            information[entry[self.price]] = along * scale - (score if curvature else 0)
-            information[entry[self.price, self.price]] = np.einsum("knr,knr->nr", along, money)
-        of_scale = np.einsum("knr,knr->nr", score, money)
-        score *= scale
-        score[self.price] = of_scale
-        return Conditional(loglike, score, information)
+        given = self.choice.conditional(panel, self.mixing.vectors(tastes), order)
+        money = self.mixing.money
+        if money is None or order == 0:
+            return given
+        return money.pull_back(tastes, given, order, curvature)
 
     def in_index(
         self, panel: Panel, params: Array, multipliers: Array, order: int, curvature: bool = True
@@ -152,14 +156,14 @@ class Mixing:
 
         Without ``curvature`` the information leaves out the second derivatives of the map, and is never indefinite.
         """
-        tastes, links = self.tastes(params, multipliers, order)
+        tastes, links = self.mixing.tastes(params, multipliers, order)
         loglike, score, information = self.in_tastes(panel, tastes, order, curvature)
         if order == 2 and links:
-            entry = pairs(self.size)[2]
+            entry = pairs(len(tastes))[2]
             slopes = np.ones_like(score)
             for coefficient, (slope, _) in links.items():
                 slopes[coefficient] = slope
-            for row, run in pair_runs(self.size):
+            for row, run in pair_runs(len(tastes)):
                 information[run] *= slopes[row] * slopes[row:]
             for coefficient, (_, bend) in links.items() if curvature else ():
                 information[entry[coefficient, coefficient]] -= score[coefficient] * bend

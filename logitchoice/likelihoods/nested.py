@@ -12,15 +12,15 @@ import numpy as np
 from logitchoice._lazy import lazy
 from logitchoice._typing import Array
 from logitchoice.likelihoods.block import Block, row_products
-from logitchoice.likelihoods.kernel import Evaluation, score_alone
+from logitchoice.likelihoods.kernel import ChoiceKernel, Evaluation, first_order
 from logitchoice.likelihoods.softmax import Softmax
 
 _ABSENT = -1e300  # Finite, so that it gives zero and not NaN when multiplied by a probability of zero.
 
 
 @dataclass(frozen=True)
-class NestedKernel:
-    """See `Kernel`. Parameters are the coefficients, then the dissimilarities."""
+class NestedKernel(ChoiceKernel):
+    """Nests on a linear utility. Parameters are the coefficients, then the dissimilarities."""
 
     nest_of: Array  # (A,)
     loading: Array  # (L, M): one where dissimilarity l belongs to nest m; a nest with none has l = 1
@@ -35,13 +35,16 @@ class NestedKernel:
         slopes, of_lambdas = tree.chosen_slopes()
         return np.concatenate([block.case_sums(slopes), of_lambdas])
 
+    def response(self, block: Block, vectors: Array) -> "NestedResponse":
+        return NestedResponse(self, block, vectors)
+
     def evaluate(self, block: Block, params: Array, order: int = 2) -> Evaluation:
         tree, weights = _Tree(self, block, params), block.weights
         slopes, of_lambdas = tree.chosen_slopes()
         score = np.concatenate([block.total(slopes * weights), of_lambdas @ weights])
-        if order == 1:
-            return score_alone(score)
         value = float(np.vdot(block.outcome * weights, tree.log_probabilities))
+        if order == 1:
+            return first_order(value, score)
         chosen, lambdas = tree.chosen, tree.lambdas[:, None]
         # The Hessian is sum_m c_m Var(t | m) - Var(grad W) - the cross terms of 1 / l.
         factor = (chosen * (1 - 1 / lambdas) - tree.nest_probabilities) * weights / lambdas
@@ -138,7 +141,7 @@ class _Tree:
 
 
 class NestedResponse:
-    """Probabilities and their derivatives at one parameter vector, (1, P). See `population.Response`."""
+    """Probabilities and their derivatives at one parameter vector, (1, P). See `Response`."""
 
     def __init__(self, kernel: NestedKernel, block: Block, coefs: Array) -> None:
         self.tree = _Tree(kernel, block, coefs[0])
@@ -146,11 +149,10 @@ class NestedResponse:
         self.probabilities = np.exp(self.log_probabilities)
         self.logsum = self.tree.logsum[None]
 
-    @property
-    def logsum_gradient(self) -> Array:
+    def welfare(self) -> tuple[Array, Array]:
         gradient = self.tree.logsum_gradient[self.tree.order]
         gradient[: len(self.tree.origin)] += self.tree.origin
-        return gradient[None]
+        return self.logsum, gradient[None]
 
     @lazy
     def _nest_terms(self) -> Array:

@@ -10,7 +10,6 @@ import numpy as np
 from logitchoice._typing import Array
 from logitchoice.likelihoods.block import Block
 
-_SAFE_EXPONENT = 600.0
 _MOST_PADDING = 1.25
 
 
@@ -21,12 +20,25 @@ class Panel:
     design: Array  # (n, J, T, K): each rejected alternative less the chosen one
     offset: Array | None  # (n, J, T): minus infinity in padding
     membership: Array  # (n, K)
+    scale: Array  # (n, T, S); or (n, 1, S) where no unit's scale changes between its tasks
     weights: Array  # (n,)
     cases: Array  # (n,): each unit's first case
     ranks: Array  # (n,): each unit's place in the sorted ids of the whole data set
 
     def __len__(self) -> int:
         return len(self.weights)
+
+    def width(self, size: int, order: int) -> int:
+        """About how many doubles a unit's likelihood needs, at one vector of this size."""
+        _, slots, tasks, _ = self.design.shape
+        derivatives = size * self.scale.shape[1]
+        if order < 2:
+            return max(slots * tasks, 2 * derivatives)
+        return max(slots * tasks, 2 * derivatives, size * max(tasks, derivatives))
+
+    def reweighted(self, factors: Array) -> "Panel":
+        """The panel with each unit's weight multiplied by the factor of its first case."""
+        return replace(self, weights=self.weights * factors[self.cases])
 
     def __getitem__(self, units: slice | Array) -> "Panel":
         return replace(self, **{name: value[units] for name, value in vars(self).items() if value is not None})
@@ -61,41 +73,6 @@ class Conditional(NamedTuple):
     loglike: Array  # (n, R)
     score: Array  # (K, n, R)
     information: Array  # (K (K + 1) / 2, n, R)
-
-
-def conditional(panel: Panel, coefs: Array, order: int) -> Conditional:
-    """The logit likelihood of each unit at (K, n, R) coefficients, with derivatives up to ``order``."""
-    n, slots, tasks, size = panel.design.shape
-    draws, rows = coefs.shape[-1], panel.design.reshape(n, -1, size)
-    odds = (rows @ coefs.swapaxes(0, 1)).reshape(n, slots, tasks, draws)
-    if panel.offset is not None:
-        odds += panel.offset[..., None]
-    shift: Array | float = 0.0
-    if not odds.max() < _SAFE_EXPONENT:
-        shift = np.maximum(odds.max(axis=1), 0)
-        odds -= np.expand_dims(shift, 1)
-    total = np.exp(odds, out=odds).sum(axis=1)
-    total += np.exp(-shift)
-    logs = np.log(total)
-    logs += shift
-    loglike, unasked = -logs.sum(axis=1), np.empty(0)
-    if order == 0:
-        return Conditional(loglike, unasked, unasked)
-    odds *= np.reciprocal(total, out=total)[:, None]
-    probabilities = odds.reshape(n, -1, draws)
-    columns = np.ascontiguousarray(rows.transpose(2, 0, 1))
-    score = np.empty((size, n, draws))
-    np.matmul(-columns.swapaxes(0, 1), probabilities, out=score.swapaxes(0, 1))
-    if order == 1:
-        return Conditional(loglike, score, unasked)
-    squares = pair_products(columns)
-    information = np.empty((len(squares), n, draws))
-    np.matmul(squares.swapaxes(0, 1), probabilities, out=information.swapaxes(0, 1))
-    means = np.empty((size, n, tasks, draws))
-    np.matmul(panel.design.transpose(0, 2, 3, 1), odds.swapaxes(1, 2), out=means.transpose(1, 2, 0, 3))
-    for row, run in pair_runs(size):
-        information[run] -= np.einsum("ntr,kntr->knr", means[row], means[row:])
-    return Conditional(loglike, score, information)
 
 
 def posterior(log_terms: Array) -> tuple[Array, Array]:
@@ -143,7 +120,9 @@ def gather_panels(blocks: Sequence[Block], units: Array, first_rank: int, rows_p
         return []
     sizes, weights = np.empty(len(units), int), np.empty(len(units))
     membership = np.empty((len(units), len(blocks[0].membership)))
+    scale = np.empty((len(units), len(blocks[0].scale)))
     for block in blocks:
+        scale[block.cases] = block.scale.T
         sizes[block.cases], weights[block.cases] = block.shape[0] - 1, block.weights
         membership[block.cases] = block.membership.T
     design, offset, starts = _rejected_rows(blocks, sizes)
@@ -158,5 +137,11 @@ def gather_panels(blocks: Sequence[Block], units: Array, first_rank: int, rows_p
         real = (task < tasks[group][:, None, None]) & (slot < sizes[case])
         rows = np.where(real, starts[case] + slot, -1)
         offsets = offset[rows] if offset[rows].any() else None
-        panels.append(Panel(design[rows], offsets, membership[first], weights[first], first, group + first_rank))
+        # A task of padding takes the scale of the unit's first, so that it does not count as a change.
+        scales = scale[np.where(real[:, 0], case[:, 0], first[:, None])]
+        if (scales == scales[:, :1]).all():
+            scales = scales[:, :1]
+        panels.append(
+            Panel(design[rows], offsets, membership[first], scales, weights[first], first, group + first_rank)
+        )
     return panels

@@ -7,7 +7,7 @@ computed from a fit works from the methods of `Population`.
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp
@@ -15,56 +15,29 @@ from scipy.special import logsumexp
 from logitchoice._typing import Array
 from logitchoice.likelihoods.block import DOUBLES_PER_BLOCK, Block, row_products
 from logitchoice.likelihoods.draws import scramble
-from logitchoice.likelihoods.logit import LogitResponse
+from logitchoice.likelihoods.kernel import ChoiceKernel, Response
 from logitchoice.parallel import add, total
 
 _TINY = np.finfo(float).tiny
 _SAME = 1e-6  # in probability or utility
 
 
-class Response(Protocol):
-    """A choice kernel on one block, at (R, K) coefficients."""
+class _OpenResponse:
+    """A response with undetermined cases. Their slopes are so too, however certain these vectors make the choice."""
 
-    @property
-    def probabilities(self) -> Array:
-        """(R, J, n)."""
+    def __init__(self, inner: Response, block: Block, open_cases: Array, tracers: Array) -> None:
+        self.inner = inner
+        self.block = block
+        self.open_cases = open_cases  # (n,)
+        self.tracers = tracers  # (R, K)
 
-    @property
-    def log_probabilities(self) -> Array:
-        """(R, J, n)."""
-
-    @property
-    def logsum(self) -> Array:
-        """(R, n)."""
-
-    @property
-    def logsum_gradient(self) -> Array:
-        """(R, K, n)."""
-
-    def log_derivatives(self, directions: Array) -> Array:
-        """The change in each log-probability along (D, K) directions, as (R, D, J, n)."""
-
-    def log_jacobian(self, slot_weights: Array) -> Array:
-        """The derivatives of ``sum_n c_j ln P_j`` for (R, J, n) weights, by alternative, as (R, A, K)."""
-
-    def log_slopes(self, alt: int) -> Array:
-        """The slope of each log-probability in the utility of an alternative, where it is offered, (R, J, n)."""
-
-    def slope_jacobian(self, alt: int, of_slopes: Array, of_logs: Array) -> Array:
-        """The derivatives of ``sum_n (a_j slope_j + b_j ln P_j)`` for (R, J, n) weights, by alternative, (R, A, K)."""
-
-
-class _OpenResponse(LogitResponse):
-    """A logit with undetermined cases. Their slopes are so too, however certain these coefficients make the choice."""
-
-    def __init__(self, block: Block, coefs: Array, open_cases: Array, tracers: Array) -> None:
-        super().__init__(block, coefs)
-        self.open_cases, self.tracers = open_cases, tracers  # (n,) and (R, K)
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.inner, name)
 
     def slope_jacobian(self, alt: int, of_slopes: Array, of_logs: Array) -> Array:
         sizes = (np.abs(of_slopes) + np.abs(of_logs)).sum(axis=1) * self.open_cases
         doubt = sizes @ self.block.by_alternative(np.ones(self.block.shape)).T
-        return super().slope_jacobian(alt, of_slopes, of_logs) + doubt[:, :, None] * self.tracers[:, None, :]
+        return self.inner.slope_jacobian(alt, of_slopes, of_logs) + doubt[:, :, None] * self.tracers[:, None, :]
 
 
 Membership = Callable[[Block], tuple[Array, Array]]
@@ -81,13 +54,15 @@ class Population:
 
     Attributes
     ----------
-    coefs : (R, K)
+    kernel
+        How someone with one of the vectors chooses.
+    vectors : (R, K)
     jacobian : (R, K, P), or None where the one coefficient vector is the parameters.
     membership
         Gives each case's weights (R, n) and the gradients of their logs (R, P, n). None for plain ``weights``.
-    hands
-        `shares` deals the cases into this many hands, each of which uses its own part of the vectors. A sum over many
-        cases is then as good as with all of them; a sum of logs is not.
+    batches
+        `shares` splits the cases into this many batches, each of which uses its own part of the vectors. A sum over
+        many cases is then as good as with all of them; a sum of logs is not.
     weights : (R,), or None where they are equal.
     for_ratios
         Given the positions of some coefficients, the same population on vectors that suit a mean divided by those.
@@ -99,26 +74,29 @@ class Population:
         disagreement, so that whatever is made from the sum is seen to be undetermined, unless the disagreement cancels.
     """
 
-    coefs: Array
+    kernel: ChoiceKernel
+    vectors: Array
     jacobian: Array | None = None
     membership: Membership | None = None
-    kernel: Callable[[Block, Array], Response] = LogitResponse
-    hands: int = 1
-    one_at_a_time: bool = False  # whether the kernel can take only one vector
+    batches: int = 1
     weights: Array | None = None
     for_ratios: Callable[[Array], "Population"] | None = None
     rivals: tuple["Population", ...] = ()
     tracer: Array | None = None
 
     @property
+    def is_mixture(self) -> bool:
+        return len(self.vectors) > 1
+
+    @property
     def n_params(self) -> int:
-        return (self.coefs if self.jacobian is None else self.jacobian).shape[-1]
+        return (self.vectors if self.jacobian is None else self.jacobian).shape[-1]
 
     def _weights_in(self, block: Block) -> tuple[Array, Array | None]:
         """The vectors' weights, (R, n) or (R, 1), and the gradients of their logs if they have any."""
         if self.membership:
             return self.membership(block)
-        count = len(self.coefs)
+        count = len(self.vectors)
         return np.full((count, 1), 1 / count) if self.weights is None else self.weights[:, None], None
 
     @property
@@ -139,14 +117,19 @@ class Population:
 
     def runs(self, block: Block, copies: int = 1) -> Iterator[Run]:
         """Cache-sized runs of the vectors."""
-        count, (slots, n) = len(self.coefs), block.shape
+        count, (slots, n) = len(self.vectors), block.shape
         weights, gradients = self._weights_in(block)
-        step = 1 if self.one_at_a_time else max(DOUBLES_PER_BLOCK // (slots * n * max(copies, 1)), 1)
+        step = max(DOUBLES_PER_BLOCK // (slots * n * max(copies, 1)), 1) if self.kernel.takes_many_vectors else 1
         for run in (slice(start, start + step) for start in range(0, count, step)):
-            yield run, self.kernel(block, self.coefs[run]), weights[run], None if gradients is None else gradients[run]
+            yield (
+                run,
+                self.kernel.response(block, self.vectors[run]),
+                weights[run],
+                None if gradients is None else gradients[run],
+            )
 
     def _average(self, values: Array, weights: Array) -> Array:
-        if len(self.coefs) == 1:
+        if not self.is_mixture:
             return values[0]
         return (
             np.tensordot(weights[:, 0], values, 1)
@@ -165,8 +148,8 @@ class Population:
         return self.determined(lambda population: population._probabilities(block))
 
     def _probabilities(self, block: Block) -> Array:
-        if len(self.coefs) == 1:
-            return self.kernel(block, self.coefs).probabilities[0]
+        if not self.is_mixture:
+            return self.kernel.response(block, self.vectors).probabilities[0]
         return total(self._average(response.probabilities, weights) for _, response, weights, _ in self.runs(block))
 
     def log_probabilities(self, block: Block) -> Array:
@@ -174,8 +157,8 @@ class Population:
         return self.determined(lambda population: population._log_probabilities(block))
 
     def _log_probabilities(self, block: Block) -> Array:
-        if len(self.coefs) == 1:
-            return self.kernel(block, self.coefs).log_probabilities[0]
+        if not self.is_mixture:
+            return self.kernel.response(block, self.vectors).log_probabilities[0]
         runs = self.runs(block)
         return reduce(
             np.logaddexp, (logsumexp(_log_terms(response, weights), axis=0) for _, response, weights, _ in runs)
@@ -183,12 +166,12 @@ class Population:
 
     def weighted_runs(self, block: Block, slot_weights: Array, logs: bool) -> Iterator[Run]:
         """`runs`, with the (R, J, n) weight of each vector's log-probabilities in a change of `shares`."""
-        mixture = self._log_probabilities(block) if logs and len(self.coefs) > 1 else None
+        mixture = self._log_probabilities(block) if logs and self.is_mixture else None
         open_cases = self.open_cases(block) if self.rivals else None
         for run, response, weights, gradients in self.runs(block, copies=2):
             if open_cases is not None and open_cases.any():
                 assert self.jacobian is not None
-                response = _OpenResponse(block, self.coefs[run], open_cases, self.jacobian[run] @ self.tracer)
+                response = _OpenResponse(response, block, open_cases, self.jacobian[run] @ self.tracer)
             if not logs:
                 amounts = response.probabilities * (slot_weights * weights[:, None, :])
             elif mixture is None:
@@ -203,27 +186,29 @@ class Population:
 
     def _utilities(self, block: Block) -> Array:
         if self.membership is None:
-            return block.utilities(np.average(self.coefs, axis=0, weights=self.weights))
-        return self._average(block.utilities(self.coefs), self.membership(block)[0])
+            return self.kernel.utilities(block, np.average(self.vectors, axis=0, weights=self.weights))
+        return self._average(self.kernel.utilities(block, self.vectors), self.membership(block)[0])
 
-    def dealt(self, block: Block) -> Iterator[tuple["Population", Array]]:
-        """Each hand's population and its cases. Nodes come as points and then their mirror images, and it has both."""
+    def batched(self, block: Block) -> Iterator[tuple["Population", Array]]:
+        """Each batch's population and its cases. Nodes come as points and then their mirror images, and it has both."""
         assert self.jacobian is not None
         # A hash, since every eighth case could be the same task of a questionnaire.
-        hand_of = scramble(block.cases.astype(np.uint64)) % np.uint64(self.hands)
-        for hand, own in enumerate(np.arange(len(self.coefs)).reshape(2, self.hands, -1).swapaxes(0, 1)):
-            if len(cases := np.flatnonzero(hand_of == hand)):
+        batch_of = scramble(block.cases.astype(np.uint64)) % np.uint64(self.batches)
+        for batch, own in enumerate(np.arange(len(self.vectors)).reshape(2, self.batches, -1).swapaxes(0, 1)):
+            if len(cases := np.flatnonzero(batch_of == batch)):
                 own = own.ravel()
                 weights = None if self.weights is None else self.weights[own] / self.weights[own].sum()
-                yield Population(self.coefs[own], self.jacobian[own], weights=weights), cases
+                yield Population(self.kernel, self.vectors[own], self.jacobian[own], weights=weights), cases
 
     def shares(self, block: Block, slot_weights: Array, logs: bool = False) -> tuple[Array, Array]:
         """``sum_n c_j P_j``, or ``sum_n c_j ln P_j``, by alternative, (A,); and its Jacobian (A, P)."""
         if self.tracer is not None:
             values, jacobian = self._alone.shares(block, slot_weights, logs)
             return values, jacobian + np.outer(self._disagreement(block, slot_weights, logs), self.tracer)
-        if self.hands > 1 and not logs:
-            return total(hand.shares(block.take(cases), slot_weights[..., cases]) for hand, cases in self.dealt(block))
+        if self.batches > 1 and not logs:
+            return total(
+                batch.shares(block.take(cases), slot_weights[..., cases]) for batch, cases in self.batched(block)
+            )
         sums: Any = None
         for run, response, amounts, gradients in self.weighted_runs(block, slot_weights, logs):
             jacobian = self.chained(run, response.log_jacobian(amounts))
@@ -232,7 +217,7 @@ class Population:
             sums = add(sums, (amounts.sum(axis=0), jacobian))
         values, jacobian = sums
         if logs:
-            values *= response.log_probabilities[0] if len(self.coefs) == 1 else self.log_probabilities(block)
+            values *= response.log_probabilities[0] if not self.is_mixture else self.log_probabilities(block)
         return block.alternative_totals(values), jacobian
 
     def _disagreement(self, block: Block, slot_weights: Array, logs: bool) -> Array:
@@ -244,12 +229,12 @@ class Population:
 
     def _log_changes(self, block: Block, root: Array) -> tuple[Array, Array]:
         """Probabilities (J, n), and the changes in their logs along the columns of ``root``, (D, J, n)."""
-        if len(self.coefs) == 1:
-            response = self.kernel(block, self.coefs)
+        if not self.is_mixture:
+            response = self.kernel.response(block, self.vectors)
             directions = root if self.jacobian is None else self.jacobian[0] @ root
             return response.probabilities[0], response.log_derivatives(directions.T)[0]
         assert self.jacobian is not None
-        size, moved_by = self.coefs.shape[1], [np.flatnonzero(row) for row in np.abs(self.jacobian).sum(axis=0)]
+        size, moved_by = self.vectors.shape[1], [np.flatnonzero(row) for row in np.abs(self.jacobian).sum(axis=0)]
         probabilities, changes = np.zeros(block.shape), np.zeros((self.n_params, *block.shape))
         for run, response, weights, gradients in self.runs(block, copies=size // 4):
             shares, logs = response.probabilities * weights[:, None, :], response.log_derivatives(np.eye(size))
@@ -293,12 +278,13 @@ class Population:
             return self.for_ratios(np.flatnonzero(price.any(axis=1))).surplus(block, case_weights, price)
         parts, open_cases = [], self.open_cases(block) if self.rivals else None
         for run, response, weights, gradients in self.runs(block):
-            marginal_utility = -self.coefs[run] @ price
+            marginal_utility = -self.vectors[run] @ price
             wrong_sign = ~(marginal_utility > 0)
             money = 1 / np.where(wrong_sign, np.nan, marginal_utility)
             scaled = money * weights * case_weights
-            values = response.logsum * scaled
-            derivatives = (response.logsum_gradient @ scaled[:, :, None])[:, :, 0] + (values * money) @ price.T
+            logsum, logsum_gradient = response.welfare()
+            values = logsum * scaled
+            derivatives = (logsum_gradient @ scaled[:, :, None])[:, :, 0] + (values * money) @ price.T
             jacobian = self.chained(run, derivatives[:, None, :])
             if gradients is not None:
                 jacobian += np.einsum("rpn,rn->p", gradients, values)

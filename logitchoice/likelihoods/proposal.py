@@ -8,7 +8,7 @@ from scipy.special import gammaln
 
 from logitchoice._typing import Array
 from logitchoice.likelihoods.draws import Draws, cell_centres, normal_quantiles
-from logitchoice.likelihoods.mixing import Mixing
+from logitchoice.likelihoods.mixing import Mixing, RandomChoices
 from logitchoice.likelihoods.panel import Panel, pairs
 from logitchoice.parallel import shared_table
 
@@ -96,10 +96,11 @@ class Proposal:
         return _log_t(coordinates, self.degrees).sum(axis=1)
 
 
-def _log_posterior(mixing: Mixing, panel: Panel, params: Array, point: Array) -> tuple[Array, Array, Array]:
+def _log_posterior(choices: RandomChoices, panel: Panel, params: Array, point: Array) -> tuple[Array, Array, Array]:
     """Its value (n,) at one point per unit, and there the score (n, K) and Gauss-Newton information of the index."""
+    mixing = choices.mixing
     multipliers = mixing.multipliers(point.T[:, :, None])
-    loglike, score, information = mixing.in_index(panel, params, multipliers, 2, curvature=False)
+    loglike, score, information = choices.in_index(panel, params, multipliers, 2, curvature=False)
     value = loglike[:, 0] - 0.5 * (point * point).sum(axis=1)
     return value, score[:, :, 0].T, information[:, :, 0].T[:, pairs(mixing.size)[2]]
 
@@ -113,11 +114,12 @@ def _tail_degrees(mixing: Mixing) -> int:
     return min(2 + 3 * mixing.dimensions, 12) if mixing.is_normal else min(2 + mixing.dimensions, 8)
 
 
-def laplace(mixing: Mixing, panel: Panel, params: Array, start: Array | None = None) -> Proposal:
+def laplace(choices: RandomChoices, panel: Panel, params: Array, start: Array | None = None) -> Proposal:
     """Centre on each unit's posterior mode, found by damped Newton steps on all the units at once."""
+    mixing = choices.mixing
     identity, spreads = np.eye(mixing.dimensions), mixing.loadings(params)[:, 1:]
     point = np.zeros((len(panel), mixing.dimensions)) if start is None else np.clip(start, -6, 6)
-    value, score, information = _log_posterior(mixing, panel, params, point)
+    value, score, information = _log_posterior(choices, panel, params, point)
     damping = np.ones(len(panel))
     for steps_left in reversed(range(_MODE_STEPS)):
         slopes = spreads.T * mixing.shock_slopes(point.T).T[:, :, None]
@@ -132,7 +134,7 @@ def laplace(mixing: Mixing, panel: Panel, params: Array, start: Array | None = N
             break
         step = step[moving]
         step *= (damping[moving] * np.minimum(1, _LONGEST_MODE_STEP / np.abs(step).max(axis=1)))[:, None]
-        trial = _log_posterior(mixing, panel[moving], params, point[moving] + step)
+        trial = _log_posterior(choices, panel[moving], params, point[moving] + step)
         better = trial[0] > value[moving]
         accepted = moving[better]
         point[accepted] += step[better]

@@ -1,36 +1,196 @@
-"""Plain logit in willingness-to-pay space: the logit kernel, through the chain rule."""
+"""Utility times a scale, ``V = s * index`` with ``s = exp(z'd)``, around any kernel of a linear utility.
 
-from dataclasses import dataclass
+A vector is the inner kernel's, and then ``d``. Once ``d`` is given, the model is the inner one on a design multiplied
+by ``s``. The derivatives in ``d`` follow from ``dV/dd = V z``.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from logitchoice._typing import Array
 from logitchoice.likelihoods.block import Block
-from logitchoice.likelihoods.kernel import Evaluation
-from logitchoice.likelihoods.logit import LogitKernel
-from logitchoice.likelihoods.mixing import Mixing
+from logitchoice.likelihoods.kernel import ChoiceKernel, Evaluation, Response, first_order
+from logitchoice.likelihoods.panel import Conditional, Panel, pair_products, pair_runs, pairs
+
+
+def _times(block: Block, scale: Array) -> Block:
+    """The block whose linear utility is the scaled one."""
+    offset = None if block.offset is None else block.offset * scale
+    generic, individual, specific = (part * scale for part in (block.generic, block.individual, block.specific))
+    return replace(block, generic=generic, individual=individual, specific=specific, offset=offset)
+
+
+def _with_first_columns(block: Block, columns: Array) -> Block:
+    """The block with these (K, J, n) generic columns before its own."""
+    generic = np.concatenate([columns, block.generic])
+    return replace(block, structure=replace(block.structure, n_generic=len(generic)), generic=generic)
 
 
 @dataclass(frozen=True)
-class ScaledKernel:
-    """See `Kernel`. The mixing has a price and no random dimension."""
+class ScaledKernel(ChoiceKernel):
+    """See `ChoiceKernel`."""
 
-    mixing: Mixing
+    inner: ChoiceKernel
+    n_scale: int
 
-    def _chain(self, params: Array) -> tuple[Array, Array]:
-        coefs, jacobian = self.mixing.coefficient_jacobian(params, np.empty((0, 1)))
-        return coefs[0], jacobian[0]
+    @property
+    def takes_many_vectors(self) -> bool:  # type: ignore[override]
+        return self.inner.takes_many_vectors
 
-    def evaluate(self, block: Block, params: Array, order: int = 2) -> Evaluation:
-        coefs, jacobian = self._chain(params)
-        value, score, information = LogitKernel().evaluate(block, coefs)
-        scale = np.arange(len(params)) == self.mixing.price
-        cross = np.outer(scale, score * ~scale)
-        return Evaluation(value, score @ jacobian, jacobian.T @ information @ jacobian - cross - cross.T)
+    def _scaled(self, block: Block, params: Array) -> tuple[Block, Array]:
+        """The inner kernel's block and parameters."""
+        scale = np.exp(params[-self.n_scale :] @ block.scale)
+        return _times(block, scale), params[: -self.n_scale]
+
+    def _tangent(self, block: Block, params: Array) -> tuple[Block, Array]:
+        """A linear model with the same utilities and first derivatives. Its parameters start with the change in d."""
+        scaled, inner_params = self._scaled(block, params)
+        slopes = block.scale[:, None, :] * self.inner.utilities(scaled, inner_params)
+        return _with_first_columns(scaled, slopes), np.r_[np.zeros(self.n_scale), inner_params]
 
     def loglikes(self, block: Block, params: Array) -> Array:
-        return LogitKernel().loglikes(block, self._chain(params)[0])
+        return self.inner.loglikes(*self._scaled(block, params))
 
     def scores(self, block: Block, params: Array) -> Array:
-        coefs, jacobian = self._chain(params)
-        return jacobian.T @ LogitKernel().scores(block, coefs)
+        return np.roll(self.inner.scores(*self._tangent(block, params)), -self.n_scale, axis=0)
+
+    def evaluate(self, block: Block, params: Array, order: int = 2) -> Evaluation:
+        tangent, point = self._tangent(block, params)
+        value, score, information = self.inner.evaluate(tangent, point, order)
+        score = np.roll(score, -self.n_scale)
+        if order == 1:
+            return first_order(value, score)
+        # The tangent lacks V's own curvature. Any first derivative of V, differentiated in d, is itself times z.
+        of_scale, in_utility = slice(self.n_scale), slice(tangent.structure.size)
+        curvature = (block.scale * block.weights) @ self.inner.scores(tangent, point)[in_utility].T
+        information[of_scale, in_utility] -= curvature
+        information[:, of_scale] = information[of_scale].T
+        return Evaluation(value, score, np.roll(information, -self.n_scale, axis=(0, 1)))
+
+    def utilities(self, block: Block, vectors: Array) -> Array:
+        scale = np.exp(vectors[..., -self.n_scale :] @ block.scale)
+        return self.inner.utilities(block, vectors) * scale[..., None, :]
+
+    def response(self, block: Block, vectors: Array) -> "ScaledResponse":
+        return ScaledResponse(self.inner, block, vectors)
+
+    def conditional(self, panel: Panel, vectors: Array, order: int) -> Conditional:
+        """Tasks that share a scale are the inner kernel's unit, with ``u = s * b`` for its coefficients."""
+        n, n_runs, _ = panel.scale.shape
+        runs, n_offsets = _runs_of_one_scale(panel)
+        z = panel.scale.reshape(n * n_runs, -1).T[:, :, None]
+        ones = np.ones((n_offsets, *vectors.shape[1:]))
+        repeated = np.concatenate([ones, vectors]).repeat(n_runs, axis=1)
+        u, d = repeated[: -self.n_scale], repeated[-self.n_scale :]
+        in_utility = slice(runs.design.shape[-1])
+        slopes = np.ones_like(u)  # of u in the vector's own entries
+        slopes[in_utility] = np.exp((z * d).sum(axis=0))
+        u *= slopes
+        loglike, g, inner_information = self.inner.conditional(runs, u, order)
+
+        def by_unit(values: Array) -> Array:
+            return values.reshape(*values.shape[:-2], n, n_runs, -1).sum(axis=-2)
+
+        def along_u(values: Array) -> Array:
+            return np.einsum("knr,knr->nr", values[in_utility], u[in_utility])
+
+        if order == 0:
+            return Conditional(by_unit(loglike), g, inner_information)
+        score = np.concatenate([by_unit(g * slopes)[n_offsets:], by_unit(z * along_u(g))])
+        if order == 1:
+            return Conditional(by_unit(loglike), score, inner_information)
+
+        # Minus the derivative of the inner score, times its slopes, in the log of the scale.
+        bend = np.stack([along_u(inner_information[row]) for row in pairs(len(u))[2]])
+        bend[in_utility] -= g[in_utility]
+        rows = []
+        for row, run in list(pair_runs(len(u)))[n_offsets:]:
+            rows.append(by_unit(inner_information[run] * (slopes[row] * slopes[row:])))
+            rows.append(by_unit(z * (bend[row] * slopes[row])))
+        rows.append(by_unit(pair_products(z) * along_u(bend)))
+        return Conditional(by_unit(loglike), score, np.concatenate(rows))
+
+
+def _runs_of_one_scale(panel: Panel) -> tuple[Panel, int]:
+    """The panel with each such run of tasks as a unit; and how many first columns now hold its offset, 0 or 1."""
+    n, slots, tasks, _ = panel.design.shape
+    n_runs = panel.scale.shape[1]
+
+    def split(values: Array) -> Array:
+        by_run = values.reshape(n, slots, n_runs, tasks // n_runs, -1).swapaxes(1, 2)
+        return by_run.reshape(n * n_runs, slots, tasks // n_runs, -1)
+
+    design = split(panel.design)
+    if panel.offset is None:
+        return replace(panel, design=design), 0
+    offset = split(panel.offset)
+    padding = np.where(np.isinf(offset), offset, 0)
+    offset = np.where(np.isinf(offset), 0, offset)
+    if not offset.any():
+        return replace(panel, design=design, offset=padding[..., 0]), 0
+    return replace(panel, design=np.concatenate([offset, design], axis=-1), offset=padding[..., 0]), 1
+
+
+class ScaledResponse:
+    """See `Response`.
+
+    With the offset as a first column whose coefficient is one, raising ``ln s`` is the same as moving the coefficients
+    along themselves. So each derivative in ``d`` is one of the inner response's, on cases weighted by ``z``.
+    """
+
+    def __init__(self, kernel: ChoiceKernel, block: Block, vectors: Array) -> None:
+        self.z = block.scale
+        self.scale = np.exp(vectors[0, -len(self.z) :] @ self.z)
+        scaled = _times(block.dense(), self.scale)
+        offset = np.zeros(block.shape) if scaled.offset is None else scaled.offset
+        self.block = _with_first_columns(replace(scaled, offset=None), offset[None])
+        inner_vectors = np.column_stack([np.ones(len(vectors)), vectors[:, : -len(self.z)]])
+        self.inner: Response = kernel.response(self.block, inner_vectors)
+        # The rule's own parameters are not scaled.
+        self.radial = inner_vectors * (np.arange(inner_vectors.shape[1]) < self.block.structure.size)
+
+    @property
+    def probabilities(self) -> Array:
+        return self.inner.probabilities
+
+    @property
+    def log_probabilities(self) -> Array:
+        return self.inner.log_probabilities
+
+    @property
+    def logsum(self) -> Array:
+        return self.inner.logsum
+
+    def welfare(self) -> tuple[Array, Array]:
+        logsum, gradient = self.inner.welfare()
+        in_log_scale = np.einsum("rkn,rk->rn", gradient, self.radial) - logsum
+        gradient = np.concatenate([gradient[:, 1:], in_log_scale[:, None] * self.z], axis=1)
+        return logsum / self.scale, gradient / self.scale
+
+    def log_derivatives(self, directions: Array) -> Array:
+        inner_directions, of_d = np.split(directions, [-len(self.z)], axis=1)
+        changes = self.inner.log_derivatives(np.insert(inner_directions, 0, 0.0, axis=1))
+        by_entry = self.inner.log_derivatives(np.eye(self.radial.shape[1]))
+        in_log_scale = np.einsum("rkjn,rk->rjn", by_entry, self.radial)
+        return changes + in_log_scale[:, None] * (of_d @ self.z)[:, None, :]
+
+    def _along_radial(self, jacobian: Array) -> Array:
+        return np.einsum("rak,rk->ra", jacobian, self.radial)
+
+    def log_jacobian(self, slot_weights: Array) -> Array:
+        in_d = [self._along_radial(self.inner.log_jacobian(slot_weights * z)) for z in self.z]
+        return np.dstack([self.inner.log_jacobian(slot_weights)[:, :, 1:], *in_d])
+
+    def log_slopes(self, alt: int) -> Array:
+        return self.inner.log_slopes(alt) * self.scale
+
+    def slope_jacobian(self, alt: int, of_slopes: Array, of_logs: Array) -> Array:
+        of_inner_slopes = of_slopes * self.scale
+        # A slope in the index has the scale as a factor, beside what the scale does to the probabilities.
+        as_factor = self.block.by_alternative(of_inner_slopes * self.inner.log_slopes(alt))
+        in_d = [
+            self._along_radial(self.inner.slope_jacobian(alt, of_inner_slopes * z, of_logs * z)) + as_factor @ z
+            for z in self.z
+        ]
+        return np.dstack([self.inner.slope_jacobian(alt, of_inner_slopes, of_logs)[:, :, 1:], *in_d])

@@ -33,7 +33,7 @@ def _mean_slopes(population: Population, block: Block, rates: Rates, alts: Seque
     """For each changed alternative, the slopes of the mixture's log-probabilities, (J, n)."""
     sums = None
     for run, response, weights, _ in population.weighted_runs(block, np.ones(1), logs=True):
-        slopes = (response.log_slopes(alt) * rates.of(block, alt, population.coefs[run])[0] for alt in alts)
+        slopes = (response.log_slopes(alt) * rates.of(block, alt, population.vectors[run])[0] for alt in alts)
         sums = add(sums, tuple((each * weights).sum(axis=0) for each in slopes))
     return list(sums or ())
 
@@ -45,15 +45,15 @@ def add_slopes(
 
     ``sums`` are (changed, responding) and their Jacobian. They can be far larger than a block, so they are reused.
     """
-    if population.hands > 1 and not logs:
-        for hand, cases in population.dealt(block):
-            add_slopes(sums, hand, block.take(cases), rates.take(cases), alts, logs)
+    if population.batches > 1 and not logs:
+        for batch, cases in population.batched(block):
+            add_slopes(sums, batch, block.take(cases), rates.take(cases), alts, logs)
         return
     block, (values, jacobian) = block.dense(), sums
-    means = _mean_slopes(population, block, rates, alts) if logs and len(population.coefs) > 1 else None
+    means = _mean_slopes(population, block, rates, alts) if logs and population.is_mixture else None
     for run, response, whole_weights, gradients in population.weighted_runs(block, block.mass, logs):
         for number, alt in enumerate(alts):
-            rate, places, design = rates.of(block, alt, population.coefs[run])
+            rate, places, design = rates.of(block, alt, population.vectors[run])
             weights = whole_weights if block.alts is None else whole_weights * (block.alts == alt).any(axis=0)
             slopes = response.log_slopes(alt)
             slopes *= weights

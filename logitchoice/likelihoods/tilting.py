@@ -33,7 +33,7 @@ def _exponents(mixing: Mixing, params: Array) -> dict[int, Array]:
     if mixing.price not in own:
         return own
     scale = own.pop(mixing.price)
-    return {k: scale + own.get(k, 0) for k in range(mixing.size)}
+    return {k: scale + own.get(k, 0) for k in range(mixing.n_coefs)}
 
 
 def tilts(mixing: Mixing, params: Array, divisors: Array | None = None) -> Array:

@@ -11,6 +11,7 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from logitchoice import limits
 from logitchoice._typing import Array
+from logitchoice.config import UNCHANGED, config_context
 from logitchoice.data.distributed import DaskSource, map_cases
 from logitchoice.data.sample import Sample, new_sample, with_group_sizes
 from logitchoice.data.sources import is_dask
@@ -29,9 +30,10 @@ from logitchoice.models import diagnostics
 from logitchoice.models.parameters import Parameter, as_vector, fixed_values, unique_names, utility_parameters
 from logitchoice.models.pooled import conditioned, fit_pooled, penalised_surface
 from logitchoice.models.storable import StorableModel
-from logitchoice.parallel import running
+from logitchoice.parallel import SingleThreadedBlas
 from logitchoice.partitions import Blocks
 from logitchoice.postestimation import prediction
+from logitchoice.progress import reporting
 from logitchoice.report import numbers
 from logitchoice.report.summary import Displayed
 from logitchoice.report.tables import Document, Grid, Row, words
@@ -77,7 +79,7 @@ class ChoiceModel(Displayed, StorableModel):
         return replace(solution, retvals={**solution.retvals, "estimator": firth.ESTIMATOR}, extras=extras)
 
     def _population(self, params: Array) -> Population:
-        return Population(params[None])
+        return Population(LogitKernel(), params[None])
 
     def _coefficients(self, params: Array) -> Array:
         """(..., P) parameters as (..., segments, K) utility coefficients, where tastes are not continuous."""
@@ -238,7 +240,10 @@ class ChoiceModel(Displayed, StorableModel):
             limits.within(require_count("n_starts", n_starts), limits.STARTS, "Starts", "Use fewer.", LogitChoiceError)
         start = None if start_params is None else self._vector(start_params, "start_params")
         options = FitOptions(start, method, require_count("maxiter", maxiter, 0), penalty, n_starts and int(n_starts))
-        with running(None if n_jobs in (None, -1) else require_count("n_jobs", n_jobs), disp is None or bool(disp)):
+        settings = config_context(
+            n_jobs=UNCHANGED if n_jobs is None else n_jobs, progress=UNCHANGED if disp is None else bool(disp)
+        )
+        with settings, SingleThreadedBlas(), reporting("Fitting"):
             request = covariances.request(self, cov_type, cov_kwds)
             solution = self._solve(options)
             covariance = request.covariance(solution)

@@ -11,7 +11,8 @@ from logitchoice.estimation import rank
 from logitchoice.estimation.layout import Layout
 from logitchoice.exceptions import IdentificationError, listing, shown
 from logitchoice.likelihoods.latent import LatentKernel
-from logitchoice.likelihoods.mixing import Mixing
+from logitchoice.likelihoods.logit import LogitKernel
+from logitchoice.likelihoods.mixing import Mixing, RandomChoices
 from logitchoice.likelihoods.nested import NestedKernel
 from logitchoice.partitions import Blocks
 
@@ -48,7 +49,7 @@ def require_spreads(
             position = mixing.random[dimension]
             params[position] = max(params[position], 0) + params[mixing.diagonal(dimension)]
     uncensored = tuple("normal" if family == "censored_normal" else family for family in mixing.families)
-    scores = partial(rank.mixed_scores, replace(mixing, families=uncensored), params)
+    scores = partial(rank.mixed_scores, RandomChoices(replace(mixing, families=uncensored), LogitKernel()), params)
     correlations = np.array([False] * mixing.size + [row != column for row, column in mixing.spreads])
     if not (found := rank.deficiency(panels, scores, layout.free, metric, correlations)):
         return

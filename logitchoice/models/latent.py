@@ -22,6 +22,7 @@ from logitchoice.estimation.search import FitOptions, Likelihood, checked, climb
 from logitchoice.exceptions import FormulaError, IdentificationError, listing, require_count, warn
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.latent import LatentKernel
+from logitchoice.likelihoods.logit import LogitKernel
 from logitchoice.likelihoods.panel import Panel
 from logitchoice.likelihoods.population import Population
 from logitchoice.likelihoods.structure import Structure
@@ -59,7 +60,7 @@ def _membership(kernel: LatentKernel, params: Array, block: Block) -> tuple[Arra
     priors = np.exp(kernel.log_priors(block.membership.T, params)).T
     gradients = np.zeros((kernel.n_classes, len(params), block.shape[1]))
     apart = (np.eye(kernel.n_classes)[:, 1:, None] - priors[1:])[:, :, None, :] * block.membership
-    gradients[:, kernel.n_classes * kernel.size :] = apart.reshape(kernel.n_classes, -1, block.shape[1])
+    gradients[:, kernel.n_classes * kernel.n_coefs :] = apart.reshape(kernel.n_classes, -1, block.shape[1])
     return priors, gradients
 
 
@@ -103,7 +104,7 @@ class LatentClassLogit(ConditionalLogit):
         limits.within(self.n_classes, limits.CLASSES, "Classes", "Use fewer.", FormulaError)
         self.seed, traits = require_count("seed", seed, 0), self._design.parts["membership"].columns
         self._classes = pd.Index([f"class{number + 1}" for number in range(self.n_classes)], name="class")
-        self._kernel = LatentKernel(self.n_classes, self._design.structure.size, len(traits))
+        self._kernel = LatentKernel(LogitKernel(), self.n_classes, self._design.structure.size, len(traits), 0)
         coefs = utility_parameters(self._design)
         parameters = [each.prefixed(f"{name}.", section=name, group=name) for name in self._classes for each in coefs]
         for name in self._classes[1:]:
@@ -134,7 +135,7 @@ class LatentClassLogit(ConditionalLogit):
     def _population(self, params: Array) -> Population:
         kernel = self._kernel
         jacobian = kernel.split(np.eye(len(params)))[0].transpose(1, 2, 0)
-        return Population(kernel.split(params)[0], jacobian, partial(_membership, kernel, params))
+        return Population(LogitKernel(), kernel.split(params)[0], jacobian, partial(_membership, kernel, params))
 
     def _coefficients(self, params: Array) -> Array:
         return self._kernel.split(params)[0]
@@ -282,7 +283,7 @@ class LatentClassLogit(ConditionalLogit):
     def _relative(self, limit: Limit, pooled: Pooled) -> Search:
         """The search in relative changes of the coefficients. In units of utility, any steep class looks flat."""
         units = np.ones(len(self._names))
-        of_coefs = np.repeat(self._steepness(limit.params, pooled), self._kernel.size)
+        of_coefs = np.repeat(self._steepness(limit.params, pooled), self._kernel.n_coefs)
         units[: len(of_coefs)] = of_coefs
         return replace(limit.search, metric=limit.search.metric / limit.layout.block(np.outer(units, units)))
 
@@ -327,7 +328,7 @@ class LatentClassLogit(ConditionalLogit):
                 "them."
             )
         return (
-            f"{self._classes[flat[0] // self._kernel.size]} is separated: {names} diverge, because its members' "
+            f"{self._classes[flat[0] // self._kernel.n_coefs]} is separated: {names} diverge, because its members' "
             "choices are predicted perfectly. Use fewer classes, or hold those coefficients with fixed=."
         )
 

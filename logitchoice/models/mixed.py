@@ -28,10 +28,11 @@ from logitchoice.exceptions import (
 )
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.draws import DRAW_TYPES
+from logitchoice.likelihoods.logit import LogitKernel
 from logitchoice.likelihoods.mixed import MixedKernel, Placed
-from logitchoice.likelihoods.mixing import Mixing
+from logitchoice.likelihoods.mixing import Mixing, RandomChoices
+from logitchoice.likelihoods.money import MoneyMetricKernel
 from logitchoice.likelihoods.population import Population
-from logitchoice.likelihoods.scaled import ScaledKernel
 from logitchoice.likelihoods.tilting import quadrature, tilts
 from logitchoice.models.conditional import ConditionalLogit
 from logitchoice.models.identified import require_spreads
@@ -39,8 +40,8 @@ from logitchoice.models.panels import panels, personal_utilities
 from logitchoice.models.parameters import Parameter
 from logitchoice.models.pooled import fit_pooled
 from logitchoice.models.random import describe_mixing, pooled_values, starting_point
-from logitchoice.parallel import announce
 from logitchoice.partitions import Blocks
+from logitchoice.progress import announce
 from logitchoice.results.base import ChoiceResults
 from logitchoice.results.mixed import MixedResults
 
@@ -56,7 +57,7 @@ def _design_squares(block: Placed) -> tuple[Array, int]:
 def _population(mixing: Mixing, params: Array, divisors: Array | None = None) -> Population:
     log_size = 10 if mixing.dimensions < 3 else 11
     nodes, weights = quadrature(tilts(mixing, params, divisors), log_size)
-    return Population(*mixing.coefficient_jacobian(params, nodes), weights=weights)
+    return Population(LogitKernel(), *mixing.vector_jacobian(params, nodes), weights=weights)
 
 
 class MixedLogit(ConditionalLogit):
@@ -126,7 +127,9 @@ class MixedLogit(ConditionalLogit):
     # Integration.
 
     def _integration(self, blocks: Blocks) -> Integration:
-        return Integration(self._mixing, panels(blocks).transform(Placed), self.draw_type, self.seed)
+        return Integration(
+            RandomChoices(self._mixing, LogitKernel()), panels(blocks).transform(Placed), self.draw_type, self.seed
+        )
 
     @cached_property
     def _own_integration(self) -> Integration:
@@ -148,7 +151,7 @@ class MixedLogit(ConditionalLogit):
         if self._is_plain_logit:
             return super()._likelihood(params)
         if not self._has_heterogeneity:
-            return Likelihood(ScaledKernel(self._mixing), self._blocks)
+            return Likelihood(MoneyMetricKernel(self._mixing.money, LogitKernel()), self._blocks)
         if self.draws != "auto":
             return self._simulated(params, self.draws)
         return self._value(params).likelihood
@@ -184,14 +187,14 @@ class MixedLogit(ConditionalLogit):
         return replace(_population(self._mixing, params), for_ratios=partial(_population, self._mixing, params))
 
     def _coefficients(self, params: Array) -> Array:
-        return np.moveaxis(self._mixing.coefficients(np.moveaxis(params, -1, 0)), 0, -1)[..., None, :]
+        return np.moveaxis(self._mixing.vectors(np.moveaxis(params, -1, 0)), 0, -1)[..., None, :]
 
     def _simulator(self, params: Array, sample: Sample, rng: np.random.Generator) -> Callable[[Block], Array]:
         if not self._has_heterogeneity:
             return super()._simulator(params, sample, rng)
         mixing = self._mixing
         tastes = mixing.tastes_at(params, rng.standard_normal((mixing.dimensions, sample.n_units)))
-        return personal_utilities(sample, mixing.coefficients(tastes).T)
+        return personal_utilities(sample, mixing.vectors(tastes).T)
 
     def _results(self, solution: Solution, covariance: Covariance, priors: Any = None) -> ChoiceResults:
         if not self._has_heterogeneity:
@@ -218,7 +221,9 @@ class MixedLogit(ConditionalLogit):
         start = usual if options.start_params is None else layout.from_user(options.start_params)
         search = replace(pooled.search, metric=layout.block(metric), radius=1.0, maxiter=options.maxiter)
         if not self._has_heterogeneity:
-            objective = layout.objective(Likelihood(ScaledKernel(mixing), pooled.blocks).evaluate)
+            objective = layout.objective(
+                Likelihood(MoneyMetricKernel(mixing.money, LogitKernel()), pooled.blocks).evaluate
+            )
             return self._solution(checked(climb(objective, start, search, options.method), search), search, layout)
         search = replace(search, horizon=(start, _HORIZON))
         integration = self._own_integration if pooled.layout.to_user is None else self._integration(pooled.blocks)

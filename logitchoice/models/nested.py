@@ -24,7 +24,7 @@ from logitchoice.exceptions import (
     warn,
 )
 from logitchoice.likelihoods.block import Block
-from logitchoice.likelihoods.nested import NestedKernel, NestedResponse
+from logitchoice.likelihoods.nested import NestedKernel
 from logitchoice.likelihoods.population import Population
 from logitchoice.models.conditional import ConditionalLogit
 from logitchoice.models.identified import require_lambdas
@@ -97,7 +97,7 @@ class NestedLogit(ConditionalLogit):
         return Likelihood(self._kernel, self._blocks)
 
     def _population(self, params: Array) -> Population:
-        return Population(params[None], kernel=partial(NestedResponse, self._kernel), one_at_a_time=True)
+        return Population(self._kernel, params[None])
 
     def _results(self, solution: Solution, covariance: Covariance, priors: Any = None) -> NestedResults:
         return NestedResults(self, solution, covariance, priors)

@@ -119,7 +119,7 @@ def describe_mixing(
 def pooled_values(mixing: Mixing, free: Array, held: Array) -> Array:
     """Where the fixed-coefficient fit holds the coefficients whose means are fixed."""
     tastes = mixing.central_tastes(held) * ~free[: mixing.size]
-    return mixing.coefficients(tastes)
+    return mixing.vectors(tastes)
 
 
 def starting_point(
@@ -159,7 +159,7 @@ def starting_point(
             spread = 0.3 * abs(tastes[position])
         params[mixing.diagonal(dimension)] = spread * (2 if distribution.shock else 1)
     params = np.where(free, params, held)
-    jacobian = mixing.coefficient_jacobian(params, np.zeros((mixing.dimensions, 1)))[1][0]
+    jacobian = mixing.vector_jacobian(params, np.zeros((mixing.dimensions, 1)))[1][0]
     whole = jacobian.T @ metric @ jacobian
     # A log is never measured more coarsely than in its own units, however small its coefficient.
     diagonal = np.where(

@@ -180,7 +180,7 @@ def _level_sums(shifts: LevelShifts, logs: bool, views: Iterable[View]) -> tuple
 def _chain_rule(population: Population, of_utility: Sums, move: Move, slopes: Array) -> Sums:
     """The effect of a column whose slope in each alternative's utility is ``slopes @ coefficients`` in every case."""
     (values, jacobian), size = of_utility, slopes.shape[1]
-    rates = slopes @ population.coefs[0, :size]
+    rates = slopes @ population.vectors[0, :size]
     if population.jacobian is None:
         of_rates = np.zeros((len(slopes), population.n_params))
         of_rates[:, :size] = slopes
@@ -212,7 +212,7 @@ def mean_effects(
         return mean(*batch_sum(population, partial(function, *arguments), views, setting))
 
     means: dict[Move, Sums] = {}
-    if method == "dydx" and len(population.coefs) == 1 and (linear := _linear_moves(design, wanted, structure.n_alts)):
+    if method == "dydx" and not population.is_mixture and (linear := _linear_moves(design, wanted, structure.n_alts)):
         of_utility = averaged(_effect_of_utility, population)
         means = {move: _chain_rule(population, of_utility, move, slopes) for move, slopes in linear.items()}
     for shifts in level_shifts(design, structure, population, wanted):

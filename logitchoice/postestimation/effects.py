@@ -95,7 +95,7 @@ def own_shares(results: "ChoiceResults", variable: Any, values: list[Any], data:
 
 def _moves(averaging: Averaging, variables: Any, dummy: bool = False) -> list[Move]:
     design, sample = averaging.design, averaging.sample
-    wanted = with_steps(moves(design, sample, variables, dummy), design, sample, averaging.results._population.coefs)
+    wanted = with_steps(moves(design, sample, variables, dummy), design, sample, averaging.results._population.vectors)
     count = len(alternative_index(averaging.sample))
     estimates = sum(count if move.case_level else count**2 for move in wanted) * (
         1 if averaging.cells is None else len(averaging.cells)

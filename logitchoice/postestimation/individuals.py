@@ -51,7 +51,7 @@ def conditional_values(
     for person, coefs, weights in posteriors(np.unique(units[units >= 0])):
         for block, members in cases[person]:
             own = block.take(members)
-            rivals = tuple(Population(rival.coefs, weights=weights) for rival in population.rivals)
-            personal = Population(coefs, weights=weights, rivals=rivals)
+            rivals = tuple(Population(rival.kernel, rival.vectors, weights=weights) for rival in population.rivals)
+            personal = Population(population.kernel, coefs, weights=weights, rivals=rivals)
             values[own.rows] = personal.utilities(own) if utility else personal.probabilities(own)
     return values

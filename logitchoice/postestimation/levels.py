@@ -44,16 +44,16 @@ class LevelShifts:
         """Where each narrow coefficient comes from; which multiply the ones; and the (ones, own) that those replace."""
         wide, (alts, features) = self.wide, self._narrow.cells
         origin = np.r_[self._kept, self.own[0], wide.n_individual : wide.n_features].astype(int)[features]
-        carried = np.r_[: wide.n_generic, wide.places[alts, origin], wide.size : self.population.coefs.shape[1]]
+        carried = np.r_[: wide.n_generic, wide.places[alts, origin], wide.size : self.population.vectors.shape[1]]
         ones = np.flatnonzero(features == len(self._kept))
         return carried, wide.n_generic + ones, wide.places[alts[ones]][:, self.own]
 
     @cached_property
     def _each_level(self) -> Population:
-        (carried, ones, replaced), coefs = self._origins, self.population.coefs[0]
+        (carried, ones, replaced), coefs = self._origins, self.population.vectors[0]
         by_level = np.tile(coefs[carried], (len(self.levels), 1))
         by_level[:, ones] = self.coding @ coefs[replaced].T
-        return replace(self.population, coefs=by_level, jacobian=None, membership=None)
+        return replace(self.population, vectors=by_level, jacobian=None, membership=None)
 
     def sums(self, block: Block, logs: bool) -> Sums:
         """Summed probabilities, or their logs, (levels, A); and their derivatives in the narrow coefficients."""
@@ -71,7 +71,7 @@ class LevelShifts:
     def contrasts(self, sums: Sums) -> dict[Move, Sums]:
         """Each move's difference in `sums`, with its Jacobian in the model's parameters."""
         (values, narrow), (carried, ones, replaced) = sums, self._origins
-        jacobian = np.zeros((*values.shape, self.population.coefs.shape[1]))
+        jacobian = np.zeros((*values.shape, self.population.vectors.shape[1]))
         jacobian[:, :, carried] = narrow
         jacobian[:, :, replaced] = narrow[:, :, ones, None] * self.coding[:, None, None, :]
         jacobian = jacobian if self.population.jacobian is None else jacobian @ self.population.jacobian[0]
@@ -100,7 +100,7 @@ def _stands_alone(design: Design, name: Any) -> bool:
 def level_shifts(design: Design, structure: Structure, population: Population, wanted: list[Move]) -> list[LevelShifts]:
     """Those of the wanted contrasts that can be found in this way, by factor."""
     by_variable: dict[Any, list[Move]] = {}
-    for move in wanted if len(population.coefs) == 1 else ():
+    for move in wanted if not population.is_mixture else ():
         by_variable.setdefault(move.variable, []).append(move)
     found = (moves for name, moves in by_variable.items() if _stands_alone(design, name))
     return [_shifts(design, structure, population, moves) for moves in found]

@@ -51,7 +51,7 @@ def central_coefficients(model: "ChoiceModel", params: Array) -> Array:
     if model._n_segments > 1:
         return class_table(model, params)
     mixing = _mixing(model)
-    return mixing.coefficients(mixing.central_tastes(params[: len(mixing.cells[0])]))[None]
+    return mixing.vectors(mixing.central_tastes(params[: len(mixing.cells[0])]))[None]
 
 
 def typical_params(fit: "ChoiceResults") -> Array:
@@ -128,11 +128,11 @@ class _Tastes:
     coordinates: Coordinates
 
     def centre(self, params: Array) -> Array:
-        return self.coordinates.utility(self.mixing.coefficients(self.mixing.central_tastes(params)))
+        return self.coordinates.utility(self.mixing.vectors(self.mixing.central_tastes(params)))
 
     def directions(self, params: Array) -> Array:
         """(M, Q): how the index of each random taste moves utility."""
-        jacobian = self.mixing.coefficient_jacobian(params, np.zeros((self.mixing.dimensions, 1)))[1][0]
+        jacobian = self.mixing.vector_jacobian(params, np.zeros((self.mixing.dimensions, 1)))[1][0]
         return self.coordinates.columns @ jacobian[:, list(self.mixing.random)]
 
     def _factor(self, params: Array) -> Array:

@@ -26,7 +26,8 @@ from logitchoice.postestimation.editing import View
 if TYPE_CHECKING:
     from logitchoice.results.base import ChoiceResults
 
-_CASES_TO_DEAL, _HANDS = 20_000, 8
+_CASES_TO_BATCH = 20_000
+_NODE_BATCHES = 8
 _BATCHES = 8
 
 Sums = tuple[Array, Array]  # values (...), and their Jacobian (..., P)
@@ -109,7 +110,7 @@ def batch_sum(
 ) -> Any:
     """The sum of a function over a few batches of the views, whose number does not depend on the threads."""
     batches = [views[first::_BATCHES] for first in range(min(_BATCHES, len(views)))]
-    threaded = len(population.coefs) > 1 or worth_threads([view.block for view in views])
+    threaded = population.is_mixture or worth_threads([view.block for view in views])
     return total(thread_map(lambda batch: function(view.at(setting) for view in batch), batches, threaded))
 
 
@@ -144,8 +145,8 @@ class Averaging:
         """For effects, which need many passes. Where every cell has many cases, they share out a mixture's nodes."""
         population = self.results._population
         smallest = len(self.sample.first) if self.groups is None else np.bincount(self.groups).min()
-        many = smallest >= _CASES_TO_DEAL and population.membership is None and len(population.coefs) > 1
-        return replace(population, hands=_HANDS) if many else population
+        many = smallest >= _CASES_TO_BATCH and population.membership is None and population.is_mixture
+        return replace(population, batches=_NODE_BATCHES) if many else population
 
     @property
     def n_groups(self) -> int:

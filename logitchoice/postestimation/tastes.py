@@ -142,7 +142,7 @@ class RandomTastes:
     notes: Sequence[str] = ("Medians over the population; distribution() gives the rest.",)
 
     def _coefs(self, params: Array, nodes: Array) -> Array:
-        return self.mixing.coefficients(self.mixing.tastes_at(params, nodes)).T
+        return self.mixing.vectors(self.mixing.tastes_at(params, nodes)).T
 
     def margins(self, params: Array) -> tuple[Array, Array]:
         """Each random taste's ``m``, and its ``s``: the length of its row of spreads."""
@@ -184,7 +184,7 @@ class RandomTastes:
 
     def typical_slopes(self, slopes: Array) -> tuple[Array, Array]:
         def of(params: Array) -> Array:
-            return slopes @ self.mixing.coefficients(self.mixing.central_tastes(params))
+            return slopes @ self.mixing.vectors(self.mixing.central_tastes(params))
 
         return of(self.params), numerical_root(of, self.params, self.root)
 
@@ -197,7 +197,7 @@ class RandomTastes:
         for row, draws in enumerate(near.T):
             one, around = Ratios(ratios.attribute[[row]], ratios.price[[row]]), nodes[:, draws]
             around = np.hstack([around, -around]) if self._is_symmetric(one) else around
-            coefs, jacobian = self.mixing.coefficient_jacobian(self.params, around)
+            coefs, jacobian = self.mixing.vector_jacobian(self.params, around)
             slopes = -(one.attribute + one(coefs) * one.price) / (coefs @ one.price.T)
             roots.append(np.einsum("rk,rkp->p", slopes, jacobian) / len(coefs) @ self.root)
         return np.median(values, axis=0), np.array(roots)

@@ -86,7 +86,7 @@ def _money_slopes(price: Move, n_cases: int, sides: Sequence[list[View]]) -> Arr
 
 def _surplus(population: Population, which: list[int], slopes: Array, view: View) -> tuple[Any, ...]:
     block = view.block
-    own = np.zeros((population.coefs.shape[1], block.shape[1]))
+    own = np.zeros((population.vectors.shape[1], block.shape[1]))
     own[which] = slopes[:, block.cases]
     sums, wrong_sign = population.surplus(block, block.mass, own)
     return sums, block.mass.sum(), wrong_sign

@@ -1,6 +1,6 @@
 """Which rows form which case."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,12 +10,16 @@ import pandas as pd
 from logitchoice._lazy import lazy
 from logitchoice._typing import Array
 from logitchoice.data import responses
+from logitchoice.data.outcomes import Endog
 from logitchoice.data.specification import Roles
 from logitchoice.exceptions import DataError, counted, listing
 from logitchoice.formula.columns import Table, plain_label, positions_of
 from logitchoice.formula.factors import Factor
 
-MISSING, ZERO_WEIGHT, ONE_ALTERNATIVE = "missing values", "zero weight", "one alternative"
+# The reasons for which a case is dropped.
+MISSING = "missing values"
+ZERO_WEIGHT = "zero weight"
+ONE_ALTERNATIVE = "one alternative"
 
 
 @dataclass(frozen=True)
@@ -39,14 +43,17 @@ class Needs:
         return [name for name in self.columns if name in needed]
 
     @property
-    def outcome_columns(self) -> list[Any]:
+    def endog(self) -> Endog:
+        return Endog(self.outcome, event=self.event, trials=self.roles.trials, alt=self.roles.alt)
+
+    @property
+    def outcome_columns(self) -> list[Hashable]:
         return [name for factor in self.outcome for name in factor.columns]
 
     @lazy
-    def columns(self) -> list[Any]:
-        return list(
-            dict.fromkeys([*self.outcome_columns, *self.row_variables, *self.case_variables, *self.roles.columns])
-        )
+    def columns(self) -> list[Hashable]:
+        names = [*self.outcome_columns, *self.row_variables, *self.case_variables, *self.roles.columns]
+        return list(dict.fromkeys(names))
 
 
 @dataclass(frozen=True)
@@ -84,8 +91,11 @@ class Cases:
         """For each case, the input row that speaks for it: never the outside option's, if there is another."""
         if not self.roles.long:
             return self.rows
-        starts, outside = self.starts, self.outside
-        return self.rows[starts if outside is None else starts + (outside[starts] & (self.sizes > 1))]
+        outside = self.outside
+        if outside is None:
+            return self.rows[self.starts]
+        skips_one = outside[self.starts] & (self.sizes > 1)
+        return self.rows[self.starts + skips_one]
 
     def view(self, rows: Array) -> Table:
         """The table at these rows, without the cost of picking them where they are all the rows in order."""
@@ -100,33 +110,49 @@ class Cases:
         return self.table if len(rows) == len(self.table) else self.table.take(rows)
 
     def per_case(self, values: Array, reduce: np.ufunc = np.add) -> Array:
-        return reduce.reduceat(values, self.starts) if self.roles.long and len(self) else values
+        """One value for each case, from one for each of ``rows``."""
+        if not self.roles.long or not len(self):
+            return values
+        return reduce.reduceat(values, self.starts)
 
     def without(self, unwanted: Array, reason: str) -> "Cases":
+        """The other cases, with a count of these under the reason for dropping them."""
         if not unwanted.any():
             return self
-        rows = np.repeat(~unwanted, self.sizes)
-        alts, dropped = None if self.alts is None else self.alts[rows], {**self.dropped, reason: int(unwanted.sum())}
-        return replace(self, rows=self.rows[rows], sizes=self.sizes[~unwanted], alts=alts, dropped=dropped)
+        kept_rows = np.repeat(~unwanted, self.sizes)
+        return replace(
+            self,
+            rows=self.rows[kept_rows],
+            sizes=self.sizes[~unwanted],
+            alts=None if self.alts is None else self.alts[kept_rows],
+            dropped={**self.dropped, reason: int(unwanted.sum())},
+        )
 
     def refuse(self, faulty: Array, problem: str, remedy: str) -> None:
         if faulty.any():
             ids = case_ids(self.table.frame, self.roles, self.first[faulty])
             raise DataError(f"{problem} in {counted(len(ids), 'case')}: {listing(ids)}. {remedy}")
 
-    def varies(self, name: Any, skip_outside: bool = False) -> Array:
+    def varies(self, name: Hashable, skip_outside: bool = False) -> Array:
         """The cases within which a column is not constant."""
         differs = self.table.whole(name).differs(self.rows, np.repeat(self.first, self.sizes))
-        if skip_outside and (outside := self.outside) is not None:
-            differs &= ~outside
+        if skip_outside:
+            outside = self.outside
+            if outside is not None:
+                differs &= ~outside
         return self.per_case(differs, np.logical_or)
 
-    def amounts(self, name: Any, role: str) -> Array | None:
-        return None if name is None else responses.amounts(name, self.view(self.first)[name], role)
+    def amounts(self, name: Hashable, role: str) -> Array | None:
+        """Each case's value of a column of weights or sizes, checked; None if no column is named."""
+        if name is None:
+            return None
+        return responses.amounts(name, self.view(self.first)[name], role)
 
     def units(self) -> Array | None:
         """Each case's panel, numbered in order of id."""
-        return None if self.roles.panel is None else self.view(self.first)[self.roles.panel].factorized()[0]
+        if self.roles.panel is None:
+            return None
+        return self.view(self.first)[self.roles.panel].factorized()[0]
 
 
 def case_ids(frame: pd.DataFrame, roles: Roles, rows: Array) -> list[Any]:
@@ -134,7 +160,9 @@ def case_ids(frame: pd.DataFrame, roles: Roles, rows: Array) -> list[Any]:
     if not roles.long:
         return frame.index[rows].tolist()
     columns = [map(plain_label, frame[key].iloc[rows].tolist()) for key in roles.keys]
-    return list(columns[0] if len(columns) == 1 else zip(*columns, strict=True))
+    if len(columns) == 1:
+        return list(columns[0])
+    return list(zip(*columns, strict=True))
 
 
 def alternative_codes(cases: Cases, alternatives: Sequence[Any]) -> Array:

@@ -1,11 +1,12 @@
 """What a model remembers of its data's shape: enough to turn any new frame into model input."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from logitchoice.data.cases import Needs
+from logitchoice.data.outcomes import Endog
 from logitchoice.data.sparsity import Sparsity
 from logitchoice.data.specification import CASE_PARTS, ROW_PARTS, Roles
 from logitchoice.formula.encoder import Encoder
@@ -70,40 +71,72 @@ class Design:
     def outcome_name(self) -> str:
         return " + ".join(factor.code for factor in self.outcome)
 
-    def event_name(self, event: Any) -> str:
+    def event_name(self, event: Hashable) -> str:
         """What a binary model gives the probability of."""
-        return self.outcome[0].code if self.grouped else f"{self.outcome_name} = {event}"
+        if self.grouped:
+            return self.outcome[0].code
+        return f"{self.outcome_name} = {event}"
 
     @property
     def grouped(self) -> bool:
-        return len(self.outcome) == 2 or self.roles.trials is not None or self.roles.outcome.is_counted
+        """Whether each case is a group of choosers."""
+        return self.roles.outcome.is_counted or Endog(self.outcome, trials=self.roles.trials).is_grouped
 
     @cached_property
     def structure(self) -> Structure:
-        generic, individual, specific = (
-            len(self.parts[part].columns) for part in ("generic", "individual", "specific")
+        outside = None
+        if self.roles.outside is not None:
+            outside = self.alternatives.index(self.roles.outside)
+        return Structure(
+            n_alts=len(self.alternatives),
+            n_generic=len(self.parts["generic"].columns) + self.outside_constant,
+            n_individual=len(self.parts["individual"].columns),
+            n_specific=len(self.parts["specific"].columns),
+            base=self.base,
+            outside=outside,
+            by_outcome=self.roles.outcome.is_multinomial,
         )
-        outside = None if self.roles.outside is None else self.alternatives.index(self.roles.outside)
-        generic += self.outside_constant
-        by_outcome = self.roles.outcome.is_multinomial
-        return Structure(len(self.alternatives), generic, individual, specific, self.base, outside, by_outcome)
+
+    def _coefficient(self, part: str, index: int, alternative: int | None) -> Coefficient:
+        column = self.parts[part].columns[index]
+        name = column.name
+        if alternative is not None:
+            name = self.roles.outcome.coefficient_name(column.name, self.alternatives[alternative])
+        return Coefficient(
+            name=name,
+            part=part,
+            index_in_part=index,
+            column=column.name,
+            term=column.term,
+            alternative=alternative,
+            constant=column.name in self.constant_columns,
+        )
 
     @cached_property
     def coefficients(self) -> list[Coefficient]:
-        structure, constants = self.structure, set(self.constant_columns)
-        found = [
-            Coefficient(column.name, "generic", index, column.name, column.term, None, column.name in constants)
-            for index, column in enumerate(self.parts["generic"].columns)
-        ]
+        """The utility coefficients, in the order of the parameters."""
+        found = [self._coefficient("generic", index, None) for index in range(len(self.parts["generic"].columns))]
         if self.outside_constant:
             name = f"Intercept:{self.roles.outside}"
-            found.append(Coefficient(name, "generic", len(found), name, "Intercept", None, True))
-        for alt, feature in zip(*(cells.tolist() for cells in structure.cells), strict=True):
-            individual = feature < structure.n_individual
-            part, index = ("individual", feature) if individual else ("specific", feature - structure.n_individual)
-            column = self.parts[part].columns[index]
-            name = column.name if self.roles.outcome.is_binary else f"{column.name}:{self.alternatives[alt]}"
-            found.append(Coefficient(name, part, index, column.name, column.term, alt, column.name in constants))
+            found.append(
+                Coefficient(
+                    name=name,
+                    part="generic",
+                    index_in_part=len(found),
+                    column=name,
+                    term="Intercept",
+                    alternative=None,
+                    constant=True,
+                )
+            )
+        # The features are the individual columns, and then the specific ones.
+        n_individual = self.structure.n_individual
+        alts, features = self.structure.cells
+        for alt, feature in zip(alts.tolist(), features.tolist(), strict=True):
+            if feature < n_individual:
+                found.append(self._coefficient("individual", feature, alt))
+            else:
+                found.append(self._coefficient("specific", feature - n_individual, alt))
         return found
 
     @property
@@ -118,23 +151,29 @@ class Design:
         errors = {}
         for part, encoder in self.parts.items():
             of_factor = {code: factor.rounding_error for code, factor in encoder.factors.items()}
-            for index, column in enumerate(encoder.columns if any(of_factor.values()) else ()):
+            if not any(of_factor.values()):
+                continue
+            for index, column in enumerate(encoder.columns):
                 errors[part, index] = max((of_factor[code] for code, _ in column.pieces), default=0.0)
         return [errors.get((each.part, each.index_in_part), 0.0) for each in self.coefficients]
 
     @cached_property
     def sparsity(self) -> Sparsity:
-        slots = self.rows_per_case if self.roles.long or self.rows_per_case is None else len(self.alternatives)
-        return Sparsity(self.parts, self.structure, slots)
+        typical_slots = self.rows_per_case
+        if typical_slots is not None and not self.roles.long:
+            typical_slots = len(self.alternatives)
+        return Sparsity(self.parts, self.structure, typical_slots)
 
     @property
     def has_constants(self) -> bool:
         """Whether the model can fit every alternative's share exactly."""
         return bool(self.constant_columns) or (self.outside_constant and len(self.alternatives) == 2)
 
-    def offset_slot(self, alternative: Any) -> int:
+    def offset_slot(self, alternative: Hashable) -> int:
         """The outcome that an offset of one-row data belongs to: the one named, or else that which is not the base."""
-        return 1 - self.base if alternative is None else self.alternatives.index(alternative)
+        if alternative is None:
+            return 1 - self.base
+        return self.alternatives.index(alternative)
 
     def variables(self, *parts: str) -> list[Any]:
         """The data columns that these parts read, or that all of them do."""
@@ -149,26 +188,29 @@ class Design:
         columns = (column for part in self.parts.values() for column in part.columns)
         picks = {column.pieces[0][1] for column in columns if [code for code, _ in column.pieces] == [factor.code]}
         uncoded = [level for level in range(len(factor.levels or ())) if level not in picks]
-        return uncoded[0] if len(uncoded) == 1 and all(isinstance(pick, int) for pick in picks) else None
+        if len(uncoded) == 1 and all(isinstance(pick, int) for pick in picks):
+            return uncoded[0]
+        return None
 
     def factors_using(self, variable: Any) -> list[Factor]:
         return [factor for factor in self.factors if variable in factor.columns]
 
-    def needs(self, columns: Any, *, outcome: bool, weights: bool) -> Needs:
+    def needs(self, columns: Container[Hashable], *, outcome: bool, weights: bool) -> Needs:
         """What to read from new data that have these columns."""
-        roles = self.roles if outcome else replace(self.roles, trials=None)
+        roles = self.roles
+        if not outcome:
+            roles = replace(roles, trials=None)
         if not weights:
             roles = replace(roles, weights=None, freq_weights=None)
         # Without the panel, cases whose numbers restart would run together; a repeated alternative reveals that.
         if roles.panel not in columns and (roles.alt is not None or not roles.long):
             roles = replace(roles, panel=None)
-        event = self.outcome_levels[1] if self.outcome_levels else None
-        variables = self.variables(*ROW_PARTS), self.variables(*CASE_PARTS)
         return Needs(
-            roles,
-            *variables,
-            self.outcome if outcome else (),
-            event,
+            roles=roles,
+            row_variables=self.variables(*ROW_PARTS),
+            case_variables=self.variables(*CASE_PARTS),
+            outcome=self.outcome if outcome else (),
+            event=self.outcome_levels[1] if self.outcome_levels else None,
             terms=self.factors,
             scale_variables=self.variables("scale"),
         )

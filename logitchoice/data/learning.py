@@ -1,6 +1,6 @@
 """Learning a design from the estimation data, which may come in several partitions."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import attrgetter
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from logitchoice import limits
+from logitchoice._typing import Array
 from logitchoice.data import responses
 from logitchoice.data.cases import MISSING, Cases, Needs
 from logitchoice.data.design import Design
@@ -17,10 +18,10 @@ from logitchoice.data.sample import Sample, build_sample
 from logitchoice.data.selection import refuse_varying_in_unit, select_cases
 from logitchoice.data.specification import CASE_PARTS, PARTS, ROW_PARTS, Specification, outside_advice
 from logitchoice.data.states import learn_states
-from logitchoice.exceptions import DataError, FormulaError, IdentificationError, counted, shown, unknown, warn
-from logitchoice.formula.columns import Table, plain_label
+from logitchoice.exceptions import DataError, FormulaError, IdentificationError, counted, unknown, warn
+from logitchoice.formula.columns import Table
 from logitchoice.formula.encoder import Encoder, learn_encoder
-from logitchoice.formula.labels import local_levels, merge_levels, refuse_near_twins
+from logitchoice.formula.labels import Levels, local_levels, merge_levels
 from logitchoice.formula.learning import fitted_to
 from logitchoice.parallel import total
 from logitchoice.partitions import Partitions, Viewed
@@ -44,59 +45,66 @@ class Census:
 
 
 def _count(cases: Cases) -> dict[str, Any]:
+    """One partition's share of the census, in a form that adds up."""
     repeats = cases.amounts(cases.roles.freq_weights, "freq_weights")
-    sampling, units = cases.amounts(cases.roles.weights, "weights"), cases.units()
-    n_cases = len(cases) if repeats is None else repeats.sum()
+    sampling = cases.amounts(cases.roles.weights, "weights")
+    units = cases.units()
+    if repeats is None:
+        n_cases = len(cases)
+        n_rows: float | Array = len(cases.rows)
+    else:
+        n_cases = repeats.sum()
+        n_rows = repeats @ cases.sizes
+
+    n_units = n_cases
+    if units is not None:
+        n_units = (np.bincount(units, repeats) / np.bincount(units)).sum()
+
+    if sampling is None:
+        total_weight: float | Array = n_cases
+    elif repeats is None:
+        total_weight = sampling.sum()
+    else:
+        total_weight = sampling @ repeats
     return {
         "cases": n_cases,
-        "units": n_cases if units is None else (np.bincount(units, repeats) / np.bincount(units)).sum(),
-        "rows": len(cases.rows) if repeats is None else repeats @ cases.sizes,
-        "sampling": n_cases if sampling is None else sampling.sum() if repeats is None else sampling @ repeats,
+        "units": n_units,
+        "rows": n_rows,
+        "sampling": total_weight,
         "dropped": cases.dropped,
         "missing": cases.missing_by_column,
     }
 
 
 def _report_dropped(counts: dict[str, Any], specification: Specification) -> None:
+    """Refuse data with no case left, and warn of cases that were dropped for missing values."""
     by_column = ", ".join(f"{name}: {count:,}" for name, count in counts["missing"].items())
     if not counts["cases"]:
-        reasons = [f"{count:,} with {reason}" for reason, count in counts["dropped"].items()] or [
-            "the data have no rows"
-        ]
-        detail = f" Missing values by column: {by_column}." if by_column else ""
-        raise DataError(f"No case is left to fit: {', '.join(reasons)}.{detail}")
+        reasons = ", ".join(f"{count:,} with {reason}" for reason, count in counts["dropped"].items())
+        message = f"No case is left to fit: {reasons or 'the data have no rows'}."
+        if by_column:
+            message += f" Missing values by column: {by_column}."
+        raise DataError(message)
     if by_column:
-        advice = " If those alternatives were not on offer, mark them with available= to keep their cases."
-        warn(
-            f"Dropped {counted(counts['dropped'][MISSING], 'case')} with missing values ({by_column})."
-            + (advice if specification.roles.long else "")
-        )
+        message = f"Dropped {counted(counts['dropped'][MISSING], 'case')} with missing values ({by_column})."
+        if specification.roles.long:
+            message += " If those alternatives were not on offer, mark them with available= to keep their cases."
+        warn(message)
 
 
-def _local_alternatives(specification: Specification, cases: Cases) -> tuple[list[Any], Any]:
+def _local_alternatives(specification: Specification, cases: Cases) -> Levels:
     if not len(cases):
-        return [], None
-    if not cases.roles.long:
-        return local_levels(responses.outcome_column(specification.outcome[0], cases.view(cases.rows)))
-    return local_levels(cases.table.take(cases.rows)[cases.roles.alt])
+        return Levels([], None)
+    if cases.roles.long:
+        return local_levels(cases.table.take(cases.rows)[cases.roles.alt])
+    return local_levels(responses.outcome_column(specification.outcome[0], cases.view(cases.rows)))
 
 
-def _alternatives(specification: Specification, cases: Partitions, n_cases: float) -> tuple[Any, ...]:
-    roles, name = specification.roles, specification.outcome[0].code
-    if roles.long and roles.alt is None:
-        return ()
-    if not roles.long and (len(specification.outcome) == 2 or roles.trials is not None):
-        return (0, 1)
-    levels = merge_levels(cases.gather(partial(_local_alternatives, specification)))
-    if roles.long:
-        refuse_near_twins([level for level in levels if isinstance(level, str)], f"The column {shown(roles.alt)}")
-        return tuple(map(plain_label, levels))
-    if roles.outcome.is_binary:
-        advice = (
-            "For several outcomes use MNL; for shares, add trials=; for counts, write 'successes + failures ~ ...'."
-        )
-        return responses.binary_pair(name, levels, specification.event, advice)
-    return responses.multinomial_levels(name, levels, n_cases)
+def _alternatives(specification: Specification, cases: Partitions, n_cases: float) -> tuple[Hashable, ...]:
+    def find_levels() -> list[Hashable]:
+        return merge_levels(cases.gather(partial(_local_alternatives, specification)))
+
+    return specification.roles.outcome.alternatives(specification.endog, find_levels, n_cases)
 
 
 def _position(option: str, label: Any, alternatives: tuple[Any, ...]) -> int:
@@ -106,11 +114,15 @@ def _position(option: str, label: Any, alternatives: tuple[Any, ...]) -> int:
 
 
 def _part_table(part: str, cases: Cases) -> Table:
-    return cases.view(cases.first) if part in CASE_PARTS else cases.inside
+    """The rows that a part is learned from."""
+    if part in CASE_PARTS:
+        return cases.view(cases.first)
+    return cases.inside
 
 
 def _learn_part(specification: Specification, part: str, cases: Partitions) -> Encoder:
-    tables, outside = Viewed(cases, partial(_part_table, part)), specification.roles.outside
+    tables = Viewed(cases, partial(_part_table, part))
+    outside = specification.roles.outside
     has_constant = part in ("individual", "membership")
     try:
         return learn_encoder(specification.terms[part], specification.factors, tables, constant=has_constant)
@@ -124,40 +136,51 @@ def _outcome_table(cases: Cases) -> Table:
     return cases.view(cases.rows)
 
 
-def _varying(names: list[Any], cases: Cases) -> set[Any]:
+def _varying(names: list[Hashable], cases: Cases) -> set[Hashable]:
     """Those of the columns that differ between the alternatives of some case."""
+    # The first few cases usually settle it, and spare a pass over the rest.
     sizes = cases.sizes[:_CASES_THAT_USUALLY_TELL]
     rows = slice(sizes.sum())
     head = replace(cases, sizes=sizes, rows=cases.rows[rows], alts=None if cases.alts is None else cases.alts[rows])
     # Where one product faces the outside option, that is all that an attribute can differ from.
     outside = cases.outside
     skip_outside = outside is not None and bool((cases.per_case((~outside).astype(int)) > 1).any())
-    return {name for name in names if any(some.varies(name, skip_outside).any() for some in (head, cases))}
+    return {name for name in names if head.varies(name, skip_outside).any() or cases.varies(name, skip_outside).any()}
 
 
-def _extremes(name: Any, cases: Cases) -> set[Any]:
+def _extremes(name: Hashable, cases: Cases) -> set[float]:
     """One value if a column is constant, and otherwise two."""
-    values = cases.table.whole(name).values
+    column = cases.table.whole(name)
     if not len(cases):
         return set()
-    head = values[cases.rows[:_CASES_THAT_USUALLY_TELL]]
-    values = head if head.min() != head.max() else values[cases.rows]
+    values = column.values[cases.rows[:_CASES_THAT_USUALLY_TELL]]
+    if values.min() == values.max():
+        values = column.values[cases.rows]
     return {values.min(), values.max()}
 
 
 def _constant_columns(parts: dict[str, Encoder], specification: Specification, cases: Partitions) -> tuple[str, ...]:
     """The design columns that serve as the alternatives' constants, if they make a full set."""
-    individual, generic = parts["individual"], parts["generic"]
-    if terms := individual.constant_terms():
+    # An intercept, or a full set of dummies.
+    individual = parts["individual"]
+    terms = individual.constant_terms()
+    if terms:
         return tuple(column.name for column in individual.columns if column.term == terms[0])
+
+    # A column of the data that is constant, as add_constant gives.
     for column in individual.columns:
-        (factor, *others) = individual.factors_of(column)
+        factor, *others = individual.factors_of(column)
         if factor.bare and factor.width and not others:
             values = set().union(*cases.gather(partial(_extremes, factor.columns[0])))
             if len(values) == 1 and values != {0}:
                 return (column.name,)
+
+    # Dummies of the alternatives among the generic terms.
+    generic = parts["generic"]
     of_alt = [
-        f.code for f in generic.factors.values() if f.levels and f.columns == (specification.roles.alt,) and f.bare
+        factor.code
+        for factor in generic.factors.values()
+        if factor.bare and factor.levels and factor.columns == (specification.roles.alt,)
     ]
     return tuple(column.name for column in generic.columns if column.term in of_alt)
 
@@ -178,43 +201,68 @@ class Learned(NamedTuple):
     cases: Partitions
 
 
-def learn(specification: Specification, frames: Partitions) -> Learned:
-    roles, variables = specification.roles, specification.variables
-    needs = Needs(
-        roles,
-        variables(*ROW_PARTS),
-        variables(*CASE_PARTS),
-        specification.outcome,
-        specification.event,
-        specification.missing,
-        list(specification.factors.values()),
-        variables("scale"),
+def _needs(specification: Specification) -> Needs:
+    return Needs(
+        roles=specification.roles,
+        row_variables=specification.variables(*ROW_PARTS),
+        case_variables=specification.variables(*CASE_PARTS),
+        outcome=specification.outcome,
+        event=specification.event,
+        missing=specification.missing,
+        terms=list(specification.factors.values()),
+        scale_variables=specification.variables("scale"),
     )
-    cases = frames.transform(partial(select_cases, needs=needs))
+
+
+def _census(counts: dict[str, Any]) -> Census:
+    return Census(
+        n_cases=float(counts["cases"]),
+        n_units=float(counts["units"]),
+        n_rows=float(counts["rows"]),
+        mean_weight=float(counts["sampling"]) / float(counts["cases"]),
+        dropped=counts["dropped"],
+    )
+
+
+def _case_level(specification: Specification, cases: Partitions) -> tuple[Hashable, ...]:
+    """The data columns that describe the chooser, and not the alternatives."""
+    varying = set().union(*cases.gather(partial(_varying, specification.variables(*ROW_PARTS))))
+    varying -= set(specification.variables(*CASE_PARTS))
+    return tuple(name for name in specification.variables(*PARTS) if name not in varying)
+
+
+def learn(specification: Specification, frames: Partitions) -> Learned:
+    """Select the cases, and learn from them all that it takes to encode any data."""
+    cases = frames.transform(partial(select_cases, needs=_needs(specification)))
     counts = total(cases.gather(_count))
     _report_dropped(counts, specification)
-    n_cases, n_units, n_rows, sampling = (float(counts[name]) for name in ("cases", "units", "rows", "sampling"))
-    census = Census(n_cases, n_units, n_rows, sampling / n_cases, counts["dropped"])
-    for name in variables("membership"):
+    census = _census(counts)
+    for name in specification.variables("membership"):
         cases.gather(partial(refuse_varying_in_unit, name=name, role="membership"))
-    alternatives = _alternatives(specification, cases, n_cases)
+
+    roles = specification.roles
+    alternatives = _alternatives(specification, cases, census.n_cases)
     if roles.outside is not None:
+        # Spell it as the data do: 1, say, where the user wrote 1.0.
         roles = replace(roles, outside=alternatives[_position("outside", roles.outside, alternatives)])
+
     parts = {part: _learn_part(specification, part, cases) for part in PARTS}
     constants = _constant_columns(parts, specification, cases)
-    varying = set().union(*cases.gather(partial(_varying, variables(*ROW_PARTS)))) - set(variables(*CASE_PARTS))
+    has_individual_constants = any(column.name in constants for column in parts["individual"].columns)
+    case_level = _case_level(specification, cases)
     design = Design(
-        specification.formula,
-        roles,
-        tuple(fitted_to(factor, Viewed(cases, _outcome_table)) for factor in specification.outcome),
-        max(cases.gather(lambda piece: piece.outcome_levels), key=len),
-        alternatives,
-        0 if specification.base is None else _position("base", specification.base, alternatives),
-        parts,
-        roles.outside is not None and not set(constants) & {column.name for column in parts["individual"].columns},
-        tuple(name for name in variables(*PARTS) if name not in varying),
-        constants,
-        census.rows_per_case,
+        formula=specification.formula,
+        roles=roles,
+        outcome=tuple(fitted_to(factor, Viewed(cases, _outcome_table)) for factor in specification.outcome),
+        # An empty partition has none.
+        outcome_levels=max(cases.gather(lambda piece: piece.outcome_levels), key=len),
+        alternatives=alternatives,
+        base=0 if specification.base is None else _position("base", specification.base, alternatives),
+        parts=parts,
+        outside_constant=roles.outside is not None and not has_individual_constants,
+        case_level=case_level,
+        constant_columns=constants,
+        rows_per_case=census.rows_per_case,
     )
     _check_parameters(design)
     design = replace(design, states=learn_states(design, Viewed(cases, attrgetter("inside"))))

@@ -1,6 +1,6 @@
 """Reading outcomes: flags, labels, counts and shares."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,20 +26,33 @@ def outcome_column(factor: Factor, table: Table) -> Column:
     return value
 
 
-def _folded(label: Any) -> Any:
-    return label.strip().casefold() if isinstance(label, str) else label
+def _folded(label: Hashable) -> Hashable:
+    """A label without regard to letter case or outer spaces."""
+    if isinstance(label, str):
+        return label.strip().casefold()
+    return label
 
 
-def binary_pair(name: str, levels: Sequence[Any], event: Any, advice: str) -> tuple[Any, Any]:
-    """The labels that stand for 0 and for 1."""
-    levels = [plain_label(level) for level in levels]
+def _known_pair(levels: Sequence[Hashable], event: Hashable) -> tuple[Hashable, Hashable] | None:
+    """The non-event and the event as the data spell them, if they are a usual pair such as no and yes."""
     spelling = {_folded(level): level for level in reversed(levels)}
     for pair in _KNOWN_PAIRS:
         if set(spelling) <= set(pair) and (event is None or _folded(event) in pair):
             zero, one = (spelling.get(label, label) for label in pair)
             if isinstance(levels[0], bool):
                 zero, one = False, True
-            return (zero, one) if event is None or _folded(event) == pair[1] else (one, zero)
+            if event is None or _folded(event) == pair[1]:
+                return zero, one
+            return one, zero
+    return None
+
+
+def binary_pair(name: str, levels: Sequence[Hashable], event: Hashable, advice: str) -> tuple[Hashable, Hashable]:
+    """The labels that stand for 0 and for 1."""
+    levels = [plain_label(level) for level in levels]
+    pair = _known_pair(levels, event)
+    if pair is not None:
+        return pair
     refuse_near_twins(levels, f"The outcome {name}")
     if len(levels) > 2:
         raise ManyOutcomes(f"The outcome {name} must have two values, but has {listing(levels)}. {advice}")
@@ -52,7 +65,9 @@ def binary_pair(name: str, levels: Sequence[Any], event: Any, advice: str) -> tu
         )
     if event not in levels:
         raise DataError(unknown("event", event, levels))
-    return (levels[0], levels[1]) if event == levels[1] else (levels[1], levels[0])
+    if event == levels[1]:
+        return levels[0], levels[1]
+    return levels[1], levels[0]
 
 
 def multinomial_levels(name: str, levels: Sequence[Any], n_cases: float) -> tuple[Any, ...]:

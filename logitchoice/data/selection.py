@@ -1,6 +1,6 @@
 """The one place where choice data are checked, sorted into cases and dropped."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,17 +10,17 @@ import pandas as pd
 from logitchoice._typing import Array
 from logitchoice.data import responses
 from logitchoice.data.cases import MISSING, ONE_ALTERNATIVE, ZERO_WEIGHT, Cases, Needs, case_ids
-from logitchoice.data.outcomes import AGGREGATE, LONG
+from logitchoice.data.outcomes import Endog
 from logitchoice.data.specification import Roles, named
 from logitchoice.exceptions import DataError, counted, listing, shown
 from logitchoice.formula.columns import Column, Table, only_columns, plain_label
 from logitchoice.formula.factors import Factor
 
-_SHARE_ROUNDING = 0.02
 
-
-def _any(masks: dict[Any, Array], size: int) -> Array:
-    return np.logical_or.reduce(list(masks.values())) if masks else np.zeros(size, bool)
+def _any(masks: dict[Hashable, Array], size: int) -> Array:
+    if not masks:
+        return np.zeros(size, bool)
+    return np.logical_or.reduce(list(masks.values()))
 
 
 def _empty_rows(table: Table, columns: Sequence[Any], source: pd.DataFrame) -> Array:
@@ -35,7 +35,7 @@ def _empty_rows(table: Table, columns: Sequence[Any], source: pd.DataFrame) -> A
     return empty
 
 
-def _gaps(table: Table, factors: Sequence[Factor]) -> dict[Any, Array]:
+def _gaps(table: Table, factors: Sequence[Factor]) -> dict[Hashable, Array]:
     """Where the terms that fill or make missing values still have one."""
     found = {factor.code: factor.gaps(table) for factor in factors if factor.filled is not None}
     return {code: mask for code, mask in found.items() if mask.any()}
@@ -48,6 +48,7 @@ def _present(missing: dict[Any, Array], live: Array) -> Array | None:
 
 
 def _spread(values: Array, rows: Array | None, size: int) -> Array:
+    """Values of some rows, put in their places among all of them. The others are zero."""
     if rows is None:
         return values
     spread = np.zeros((*values.shape[:-1], size), values.dtype)
@@ -55,41 +56,34 @@ def _spread(values: Array, rows: Array | None, size: int) -> Array:
     return spread
 
 
-def _read_counts(table: Table, needs: Needs, live: Array) -> tuple[Array | None, tuple[Any, ...]]:
-    """The outcome as numbers, where it is not a label for each case; and the two values of a chosen flag."""
-    roles, names = needs.roles, [factor.code for factor in needs.outcome]
-    grouped = len(names) == 2 or roles.trials is not None
-    if not names or not (roles.long or grouped):
+def _read_counts(table: Table, needs: Needs, live: Array) -> tuple[Array | None, tuple[Hashable, ...]]:
+    """The outcome of every row as numbers, unless it is a label for each case; and the labels that they stand for."""
+    outcome = needs.roles.outcome
+    if not needs.outcome or not outcome.has_counts(needs.endog):
         return None, ()
-    required = [*(name for factor in needs.outcome for name in factor.required), *named(roles.trials)]
+    required = [name for factor in needs.outcome for name in factor.required]
+    required += named(needs.roles.trials)
     rows = _present(table.missing(required) | _gaps(table, needs.outcome), live)
-    present = table.take(rows)
-    pair: tuple[Any, ...] = ()
-    if not len(present):
-        return np.zeros(len(table) if roles.long else (2, len(table))), ()
-    columns = [responses.outcome_column(factor, present) for factor in needs.outcome]
-    if roles.outcome == LONG:
-        advice = (
-            f"It flags the chosen row of each case. If it holds the chosen label, write I({names[0]} == "
-            f"{roles.alt or 'alt'}); if it holds counts or shares, use AggregateLogit."
-        )
-        pair = responses.binary_pair(names[0], columns[0].levels(), needs.event, advice)
-        counts = responses.label_codes(names[0], columns[0], pair) == 1
-    elif roles.trials is not None:
-        counts = responses.shares(names[0], columns[0])
-        if roles.outcome.is_binary:
-            counts = np.stack([1 - counts, counts]) * responses.amounts(roles.trials, present[roles.trials], "trials")
-    else:
-        counts = np.stack([responses.amounts(n, c, "a count") for n, c in zip(names, columns, strict=True)])[::-1]
-        counts = counts[0] if roles.long else counts
-    return _spread(counts, rows, len(table)), pair
+    counts, levels = outcome.read_counts(needs.endog, table.take(rows))
+    return _spread(counts, rows, len(table)), levels
 
 
 def _unavailable(table: Table, roles: Roles, live: Array) -> Array:
+    """The rows that are marked as not on offer."""
     if roles.available is None:
         return np.zeros(len(table), bool)
     rows = _present(table.missing([roles.available]), live)
-    return _spread(~responses.flags(roles.available, table.take(rows)[roles.available], "available"), rows, len(table))
+    available = responses.flags(roles.available, table.take(rows)[roles.available], "available")
+    return _spread(~available, rows, len(table))
+
+
+def _refuse_chosen_unavailable(table: Table, roles: Roles, wrong: Array) -> None:
+    if wrong.any():
+        ids = case_ids(table.frame, roles, np.flatnonzero(wrong))
+        raise DataError(
+            f"The chosen alternative is marked unavailable in {counted(len(ids), 'case')}: {listing(ids)}. "
+            f"Correct {shown(roles.available)}, or drop those cases."
+        )
 
 
 def _check_ids(table: Table, roles: Roles, live: Array) -> None:
@@ -97,14 +91,16 @@ def _check_ids(table: Table, roles: Roles, live: Array) -> None:
     for name in ids:
         table.whole(name).require_exact_ids(shown(name))
     for name, mask in table.missing(ids).items():
-        if (lacking := mask & live).any():
+        lacking = mask & live
+        if lacking.any():
             raise DataError(
                 f"The id {shown(name)} is missing in {counted(lacking.sum(), 'row')}, at index "
                 f"{listing(table.frame.index[lacking])}. Fill it in, or drop those rows."
             )
 
 
-def _case_codes(table: Table, keys: Sequence[Any]) -> Array:
+def _case_codes(table: Table, keys: Sequence[Hashable]) -> Array:
+    """Each row's case, numbered in order of id."""
     codes = table[keys[0]].factorized()[0]
     for key in keys[1:]:
         inner, labels = table[key].factorized()
@@ -112,22 +108,35 @@ def _case_codes(table: Table, keys: Sequence[Any]) -> Array:
     return codes
 
 
+def _is_sorted(key: Array) -> bool:
+    return not (key[1:] < key[:-1]).any()
+
+
 def _sorted_cases(table: Table, roles: Roles, live: Array) -> Cases:
+    """The live rows in order of case, and then of alternative."""
     rows = np.flatnonzero(live)
     if not roles.long:
-        return Cases(table, roles, rows, np.broadcast_to(1, len(rows)))
+        return Cases(table, roles, rows, sizes=np.broadcast_to(1, len(rows)))
     view = table if len(rows) == len(table) else table.take(rows)
     key = _case_codes(view, roles.keys)
-    sizes, alts, labels = np.bincount(key), None, []
-    if roles.alt is not None:
-        alts, index = view[roles.alt].factorized()
-        labels = [plain_label(label) for label in index.tolist()]
-        key = key * len(labels) + alts
-    if (key[1:] < key[:-1]).any():
-        order = np.argsort(key, kind="stable" if alts is None else None)
-        key, rows, alts = key[order], rows[order], None if alts is None else alts[order]
-    cases = Cases(table, roles, rows, sizes, alts, labels)
-    if alts is not None and (repeated := key[1:] == key[:-1]).any():
+    sizes = np.bincount(key)
+    if roles.alt is None:
+        if not _is_sorted(key):
+            # Unlabelled alternatives keep the order that they came in.
+            rows = rows[np.argsort(key, kind="stable")]
+        return Cases(table, roles, rows, sizes)
+
+    alts, index = view[roles.alt].factorized()
+    labels = [plain_label(label) for label in index.tolist()]
+    key = key * len(labels) + alts
+    if not _is_sorted(key):
+        order = np.argsort(key)
+        key = key[order]
+        rows = rows[order]
+        alts = alts[order]
+    cases = Cases(table, roles, rows, sizes, alts=alts, alt_labels=labels)
+    repeated = key[1:] == key[:-1]
+    if repeated.any():
         cases.refuse(
             cases.per_case(np.append(repeated, False), np.logical_or),
             f"An alternative ({shown(labels[alts[repeated.argmax()]])}, for one) appears twice",
@@ -136,16 +145,26 @@ def _sorted_cases(table: Table, roles: Roles, live: Array) -> Cases:
     return cases
 
 
-def _drop_incomplete(cases: Cases, needs: Needs) -> Cases:
-    outside, attributes = cases.outside, {*needs.row_variables, *needs.case_variables, *needs.roles.offset_columns}
-    attributes |= {factor.code for factor in needs.terms}
-    missing, lacking = cases.table.missing(needs.required) | _gaps(cases.table, (*needs.outcome, *needs.terms)), {}
+def _lacking(cases: Cases, needs: Needs) -> dict[Hashable, Array]:
+    """By column or term, the cases in which it is needed and missing."""
+    outside = cases.outside
+    regressors = {*needs.row_variables, *needs.case_variables, *needs.roles.offset_columns}
+    regressors |= {factor.code for factor in needs.terms}
+    missing = cases.table.missing(needs.required) | _gaps(cases.table, (*needs.outcome, *needs.terms))
+    lacking = {}
     for name, mask in missing.items():
         mask = mask[cases.rows]
-        if outside is not None and name in attributes and name not in needs.outcome_columns:
-            mask &= ~(outside & np.repeat((cases.sizes > 1) | (name not in needs.case_variables), cases.sizes))
+        if outside is not None and name in regressors and name not in needs.outcome_columns:
+            # The outside option's row is read only for the chooser's traits, and only if it is the case's one row.
+            unread = (cases.sizes > 1) | (name not in needs.case_variables)
+            mask &= ~(outside & np.repeat(unread, cases.sizes))
         if mask.any():
             lacking[name] = cases.per_case(mask, np.logical_or)
+    return lacking
+
+
+def _drop_incomplete(cases: Cases, needs: Needs) -> Cases:
+    lacking = _lacking(cases, needs)
     if not lacking:
         return cases
     incomplete = _any(lacking, len(cases))
@@ -156,36 +175,44 @@ def _drop_incomplete(cases: Cases, needs: Needs) -> Cases:
 
 
 def _check_constancy(cases: Cases, needs: Needs) -> None:
+    """Refuse a column that describes a whole case, and differs between its rows."""
     roles = needs.roles
-    constant = {"weights": roles.weights, "freq_weights": roles.freq_weights, "trials": roles.trials}
-    for role, name in constant.items() if roles.long else ():
+    for role, name in (("weights", roles.weights), ("freq_weights", roles.freq_weights), ("trials", roles.trials)):
         if name is not None:
             cases.refuse(
                 cases.varies(name), f"{shown(name)} ({role}) varies", "Give every row of a case the same value."
             )
-    for name in needs.scale_variables if roles.long else ():
-        remedy = "The scale multiplies all the utilities of a case, so its columns need one value in each case."
+    for name in needs.scale_variables:
         cases.refuse(
-            cases.varies(name, skip_outside=True), f"{shown(name)} (scale) varies between alternatives", remedy
+            cases.varies(name, skip_outside=True),
+            f"{shown(name)} (scale) varies between alternatives",
+            "The scale multiplies all the utilities of a case, so its columns need one value in each case.",
         )
-    for name in needs.case_variables if roles.long else ():
-        remedy = (
+    for name in needs.case_variables:
+        cases.refuse(
+            cases.varies(name, skip_outside=True),
+            f"{shown(name)} varies between alternatives",
             "Part 2 of a formula, and membership, are for traits of the chooser. An attribute of the alternatives "
-            "goes in part 1, or in part 3 for one coefficient each."
+            "goes in part 1, or in part 3 for one coefficient each.",
         )
-        cases.refuse(cases.varies(name, skip_outside=True), f"{shown(name)} varies between alternatives", remedy)
-    for role in ("weights", "freq_weights"):
-        if constant[role] is not None:
-            cases.amounts(constant[role], role)
-            refuse_varying_in_unit(cases, constant[role], role)
 
 
-def refuse_varying_in_unit(cases: Cases, name: Any, role: str) -> None:
-    if (units := cases.units()) is None or not len(units):
+def _check_weights(cases: Cases) -> None:
+    for role, name in (("weights", cases.roles.weights), ("freq_weights", cases.roles.freq_weights)):
+        if name is not None:
+            cases.amounts(name, role)  # Reading them refuses any that is negative or not finite.
+            refuse_varying_in_unit(cases, name, role)
+
+
+def refuse_varying_in_unit(cases: Cases, name: Hashable, role: str) -> None:
+    """Refuse a column that differs between the cases of one unit of a panel."""
+    units = cases.units()
+    if units is None or not len(units):
         return
-    one_each = np.empty(units.max() + 1, np.intp)
-    one_each[units] = cases.first
-    if (differs := cases.table.whole(name).differs(cases.first, one_each[units])).any():
+    row_of_unit = np.empty(units.max() + 1, np.intp)
+    row_of_unit[units] = cases.first
+    differs = cases.table.whole(name).differs(cases.first, row_of_unit[units])
+    if differs.any():
         people = cases.table.frame[cases.roles.panel].iloc[cases.first[differs]].unique()
         raise DataError(
             f"{shown(name)} ({role}) varies within {shown(cases.roles.panel)} {listing(people)}. It must have one "
@@ -193,73 +220,48 @@ def refuse_varying_in_unit(cases: Cases, name: Any, role: str) -> None:
         )
 
 
-def _check_single_choice(cases: Cases) -> None:
-    assert cases.counts is not None
-    chosen = cases.per_case(cases.counts[cases.rows].astype(np.int32))
-    cases.refuse(chosen == 0, "No row is chosen", "Drop those cases, or add a no-choice row and name it in outside=.")
-    cases.refuse(
-        chosen > 1,
-        "Several rows are chosen",
-        "A case is one choice. If case numbers restart for each person, name the person in panel=. Several ones per "
-        "group is the fixed-effects logit, which statsmodels' ConditionalLogit fits.",
-    )
-
-
-def _shares_to_counts(cases: Cases) -> Cases:
-    assert cases.counts is not None
-    totals, name = cases.per_case(cases.counts[cases.rows]), cases.roles.trials
-    trials = cases.amounts(name, "trials")
-    if trials is None:
-        if (
-            len(cases)
-            and (cases.counts % 1).any()
-            and min(np.abs(totals / t - 1).max() for t in (1, 100)) < _SHARE_ROUNDING
-        ):
-            raise DataError(
-                "The outcome holds shares, whose precision depends on the size of each group. Give shares between 0 "
-                "and 1 with trials=, the column of group sizes; or give counts."
-            )
-        return cases
-    remedy = "If the rest chose none of these, add a row for that and name it in outside=."
-    cases.refuse((np.abs(totals - 1) > _SHARE_ROUNDING) & (trials > 0), "The shares do not add up to one", remedy)
-    counts = np.zeros(len(cases.table))
-    counts[cases.rows] = cases.counts[cases.rows] * np.repeat(trials / np.where(totals, totals, 1), cases.sizes)
-    return replace(cases, counts=counts)
-
-
-def _drop_uninformative(cases: Cases) -> Cases:
+def _drop_uninformative(cases: Cases, endog: Endog) -> Cases:
+    """Drop the cases that add nothing to the likelihood, and have the outcome check the rest."""
     roles = cases.roles
-    if roles.outcome == AGGREGATE:
-        cases = _shares_to_counts(cases)
     weightless = np.zeros(len(cases), bool)
+    if cases.counts is not None:
+        counts = roles.outcome.final_counts(endog, cases.counts, cases)
+        if counts is not cases.counts:  # A copy would have to find where the cases start again.
+            cases = replace(cases, counts=counts)
+        weightless |= roles.outcome.uninformative(counts, cases)
     for name in named(roles.weights, roles.freq_weights):
         weightless |= cases.amounts(name, "weights") == 0
-    if cases.counts is not None and roles.outcome != LONG:
-        weightless |= cases.per_case(np.atleast_2d(cases.counts).sum(axis=0)[cases.rows]) == 0
     cases = cases.without(weightless, ZERO_WEIGHT)
-    if roles.outcome == LONG:
-        _check_single_choice(cases)
-    return cases.without(cases.sizes == 1, ONE_ALTERNATIVE) if roles.long else cases
+    if cases.counts is not None:
+        roles.outcome.check_cases(cases.counts, cases)
+    if roles.long:
+        cases = cases.without(cases.sizes == 1, ONE_ALTERNATIVE)
+    return cases
 
 
-def select_cases(source: pd.DataFrame, needs: Needs, kept: Sequence[Any] | None = ()) -> Cases:
+def select_cases(source: pd.DataFrame, needs: Needs, kept: Sequence[Hashable] | None = ()) -> Cases:
     """Check the data, and find the cases to use. Their table holds the columns needed and those ``kept``, or all."""
     roles = needs.roles
     table = Table(source if kept is None else only_columns(source, [*needs.columns, *kept]))
     live = ~_empty_rows(table, needs.columns, source)
     unavailable = _unavailable(table, roles, live)
-    if (withheld := unavailable | ~live).any():
+    withheld = unavailable | ~live
+    if withheld.any():
         table = replace(table, withheld=withheld)
+
+    # The outcome is read on unavailable rows too, to catch a choice of one.
     counts, levels = _read_counts(table, needs, live)
-    if roles.long and counts is not None and (wrong := unavailable & (counts > 0)).any():
-        ids = case_ids(table.frame, roles, np.flatnonzero(wrong))
-        raise DataError(
-            f"The chosen alternative is marked unavailable in {counted(len(ids), 'case')}: {listing(ids)}. "
-            f"Correct {shown(roles.available)}, or drop those cases."
-        )
+    if roles.long and counts is not None:
+        _refuse_chosen_unavailable(table, roles, unavailable & (counts > 0))
     live &= ~unavailable
+
     _check_ids(table, roles, live)
-    found: dict[str, Any] = {"counts": counts, "outcome_levels": levels, "unavailable": np.flatnonzero(unavailable)}
-    cases = _drop_incomplete(replace(_sorted_cases(table, roles, live), **found), needs)
-    _check_constancy(cases, needs)
-    return _drop_uninformative(cases) if needs.outcome else cases
+    cases = _sorted_cases(table, roles, live)
+    cases = replace(cases, counts=counts, outcome_levels=levels, unavailable=np.flatnonzero(unavailable))
+    cases = _drop_incomplete(cases, needs)
+    if roles.long:
+        _check_constancy(cases, needs)
+    _check_weights(cases)
+    if needs.outcome:
+        cases = _drop_uninformative(cases, needs.endog)
+    return cases

@@ -1,6 +1,6 @@
 """What the user asked for: the formula and options, resolved against the names in the data."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from logitchoice._typing import Array
-from logitchoice.data.outcomes import Outcome
+from logitchoice.data.arrays import join_scale, unused_name
+from logitchoice.data.outcomes import Endog, Outcome
 from logitchoice.exceptions import DataError, FormulaError, require_option, shown
 from logitchoice.formula.binding import find_factor
 from logitchoice.formula.columns import aligned, index_advice, require_columns
@@ -43,7 +44,9 @@ class Roles:
     @property
     def keys(self) -> list[Any]:
         """The columns that together identify a case."""
-        return list(dict.fromkeys(named(self.panel, *self.case))) if self.long else []
+        if not self.long:
+            return []
+        return list(dict.fromkeys(named(self.panel, *self.case)))
 
     @property
     def offset_columns(self) -> list[Any]:
@@ -78,7 +81,12 @@ class Specification:
     event: Any = None
     missing: str = "drop"
 
-    def variables(self, *parts: str) -> list[Any]:
+    @property
+    def endog(self) -> Endog:
+        return Endog(self.outcome, event=self.event, trials=self.roles.trials, alt=self.roles.alt)
+
+    def variables(self, *parts: str) -> list[Hashable]:
+        """The data columns that these parts read."""
         codes = (code for part in parts for term in self.terms[part] for code in term)
         return list(dict.fromkeys(name for code in codes for name in self.factors[code].columns))
 
@@ -88,41 +96,55 @@ class Specification:
         return list(dict.fromkeys([*outcome, *self.variables(*PARTS), *self.roles.columns]))
 
 
-def _column_for(option: str, value: Any, frame: pd.DataFrame) -> Any:
+def _column_for(option: str, value: Any, frame: pd.DataFrame) -> Hashable:
     """The column that an option names. Values given directly are added to the frame, our own copy."""
     if value is None:
         return None
     if pd.api.types.is_scalar(value):
         require_columns(frame, [value], f" ({option}= names it.){index_advice(value, frame)}")
         return value
-    name = option
-    while name in frame.columns:
-        name += "_"
+    name = unused_name(option, frame)
     frame[name] = aligned(value, frame, option)
     return name
 
 
+def _case_columns(case: object, frame: pd.DataFrame) -> tuple[Hashable, ...]:
+    """The columns that ``case`` names. A list as long as the data holds the ids themselves, unless all are names."""
+    keys: Sequence[object] = [case]
+    if isinstance(case, list | tuple) and case:
+        holds_ids = len(case) == len(frame) and not all(key in frame.columns for key in case)
+        if not holds_ids:
+            keys = case
+    return tuple(named(*(_column_for("case", key, frame) for key in keys)))
+
+
 def _roles(outcome: Outcome, options: Mapping[str, Any], frame: pd.DataFrame) -> Roles:
-    case, offset = options.get("case"), options.get("offset")
-    several = isinstance(case, list | tuple) and (len(case) != len(frame) or all(key in frame.columns for key in case))
-    keys = named(*(_column_for("case", key, frame) for key in (case if several and case else [case])))
-    offsets = offset if isinstance(offset, Mapping) and outcome.is_multinomial else {None: offset}
-    single = ("alt", "panel", "available", "weights", "freq_weights", "trials")
-    roles = Roles(
-        outcome,
-        case=tuple(keys),
-        offsets=tuple(
-            (alt, _column_for("offset", value, frame)) for alt, value in offsets.items() if value is not None
-        ),
-        outside=options.get("outside"),
-        **{option: _column_for(option, options.get(option), frame) for option in single},
+    case = _case_columns(options.get("case"), frame)
+    offsets = tuple(
+        (alternative, _column_for("offset", value, frame))
+        for alternative, value in outcome.offsets(options.get("offset")).items()
+        if value is not None
     )
+    single = ("alt", "panel", "available", "weights", "freq_weights", "trials")
+    columns = {option: _column_for(option, options.get(option), frame) for option in single}
+    roles = Roles(outcome, case=case, offsets=offsets, outside=options.get("outside"), **columns)
     if roles.long and not roles.case:
         raise DataError("Long data need case=, the column that says which rows form one choice situation.")
     return roles
 
 
-def _assign_parts(formula: Formula, roles: Roles, options: Mapping[str, Any]) -> dict[str, tuple[Term, ...]]:
+def _option_terms(option: str, text: object) -> tuple[Term, ...]:
+    if text is None:
+        return ()
+    if not isinstance(text, str):
+        raise FormulaError(f"{option} must be a string of terms, such as 'age + income'.")
+    return parse_terms(text)
+
+
+def _assign_parts(
+    formula: Formula, roles: Roles, options: Mapping[str, Any], scale_columns: Sequence[str] | None
+) -> dict[str, tuple[Term, ...]]:
+    """The terms of each of `PARTS`. ``scale_columns`` stand for the ``scale`` option where that gave values."""
     if not roles.long and len(formula.parts) > 1:
         raise FormulaError(
             "'|' separates the parts of a formula for long data, as in ConditionalLogit; this model takes one part. "
@@ -131,33 +153,28 @@ def _assign_parts(formula: Formula, roles: Roles, options: Mapping[str, Any]) ->
     if len(formula.parts) > 3:
         raise FormulaError("A formula has at most three parts: generic | individual | alternative-specific.")
     terms: dict[str, tuple[Term, ...]] = dict.fromkeys(PARTS, ())
-    terms.update(zip(PARTS if roles.long else ["individual"], formula.parts, strict=False))
-    for part in ("membership", "scale"):
-        if (text := options.get(part)) is None:
-            continue
-        if not isinstance(text, str):
-            raise FormulaError(f"{part} must be a string of terms, such as 'age + income'.")
-        terms[part] = parse_terms(text)
+    written = UTILITY_PARTS if roles.long else ("individual",)
+    terms.update(zip(written, formula.parts, strict=False))
+    terms["membership"] = _option_terms("membership", options.get("membership"))
+    if scale_columns is None:
+        terms["scale"] = _option_terms("scale", options.get("scale"))
+    else:
+        terms["scale"] = tuple((name,) for name in scale_columns)
     if options.get("scale") is not None and not any(terms["scale"]):
         raise FormulaError("scale needs a term, such as 'age'. It has no intercept: the coefficients set its level.")
     return terms
 
 
 def _check_options(specification: Specification) -> None:
-    roles, terms = specification.roles, specification.terms
+    roles = specification.roles
+    terms = specification.terms
     require_option("missing", specification.missing, ("drop", "raise"))
-    labelled = terms["individual"] or any(terms["specific"]) or named(roles.outside, specification.base)
-    if roles.long and roles.alt is None and labelled:
+    needs_labels = terms["individual"] or any(terms["specific"]) or named(roles.outside, specification.base)
+    if roles.long and roles.alt is None and needs_labels:
         raise FormulaError(
             "Constants, parts 2 and 3, base= and outside= need alt=, the column that labels alternatives."
         )
-    outcomes = len(specification.outcome)
-    if outcomes > (2 if roles.outcome.is_binary and roles.trials is None else 1):
-        raise FormulaError(
-            "The outcome must be one column. Only Logit takes two, 'successes + failures', and then without trials=."
-        )
-    if specification.event is not None and (outcomes > 1 or roles.trials is not None):
-        raise FormulaError(f"event={shown(specification.event)} has no meaning for counts or shares.")
+    roles.outcome.check_options(specification.endog)
 
 
 def specify(
@@ -167,20 +184,32 @@ def specify(
     namespace: Mapping[str, Any],
     options: Mapping[str, Any],
 ) -> Specification:
-    """Resolve a formula and its options. Arrays among them become columns of ``frame``, which must be our own copy."""
-    parsed = formula if isinstance(formula, Formula) else parse(formula)
+    """Resolve a formula and its options. Arrays among them become columns of ``frame``, which must be our own copy.
+
+    A model that is built from arrays comes with its `Formula` ready made. Its ``scale`` may be a table of values.
+    """
+    scale_columns = None
+    if isinstance(formula, Formula):
+        text = None
+        parsed = formula
+        if hasattr(options.get("scale"), "shape"):
+            # Before the roles, whose made-up names give way to those of the user.
+            scale_columns = join_scale(options["scale"], frame)
+    else:
+        text = formula
+        parsed = parse(formula)
     roles = _roles(outcome, options, frame)
-    terms = _assign_parts(parsed, roles, options)
+    terms = _assign_parts(parsed, roles, options, scale_columns)
     codes = dict.fromkeys(code for part in terms.values() for term in part for code in term)
     specification = Specification(
-        formula if isinstance(formula, str) else None,
-        roles,
-        tuple(find_factor(code, frame, namespace) for code in parsed.outcome),
-        terms,
-        {code: find_factor(code, frame, namespace) for code in codes},
-        options.get("base"),
-        options.get("event"),
-        options.get("missing", "drop"),
+        formula=text,
+        roles=roles,
+        outcome=tuple(find_factor(code, frame, namespace) for code in parsed.outcome),
+        terms=terms,
+        factors={code: find_factor(code, frame, namespace) for code in codes},
+        base=options.get("base"),
+        event=options.get("event"),
+        missing=options.get("missing", "drop"),
     )
     _check_options(specification)
     require_columns(frame, specification.columns)
@@ -198,7 +227,8 @@ def subset_rows(frame: pd.DataFrame, subset: Any) -> Array:
     if len(np.unique(rows)) == len(rows) == len(subset):
         return rows
     # Labels that repeat are plain only if the subset has each as often as the index does.
-    rows, wanted = np.flatnonzero(frame.index.isin(subset)), pd.Index(subset).value_counts()
+    rows = np.flatnonzero(frame.index.isin(subset))
+    wanted = pd.Index(subset).value_counts()
     if len(rows) != len(subset) or not frame.index[rows].value_counts()[wanted.index].eq(wanted).all():
         raise DataError(
             "subset has labels that repeat, in itself or in the data's index, so it is not clear which rows it "

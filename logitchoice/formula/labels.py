@@ -1,8 +1,8 @@
 """The levels of a column: merging those of several partitions, and refusing those that look like mistakes."""
 
 import unicodedata
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -13,28 +13,40 @@ _NUMBER_AS_TEXT = r"\s*[-+−(]?\s*[$€£¥]?\s*[-+−]?(\d[\d.,'’ \u00a0\u20
 _DATE_AS_TEXT = r"\s*(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/]\d\d?[-/]\d{2,4})([ T]\d\d?:\d\d.*)?\s*"
 
 
-def merge_levels(found: Iterable[tuple[list[Any], pd.Index | None]]) -> list[Any]:
-    """One list of levels from those of each partition, each with its declared order, if any."""
-    found = [entry for entry in found if entry[0]]
-    if len(found) <= 1:
-        return found[0][0] if found else []
-    seen = {level for levels, _ in found for level in levels}
-    declared = found[0][1]
-    if declared is not None and all(declared.equals(other) for _, other in found):
+class Levels(NamedTuple):
+    """What one partition knows of a column's levels."""
+
+    present: list[Hashable]
+    declared: pd.Index | None  # the categories of a Categorical, in their order
+
+
+def merge_levels(found: Iterable[Levels]) -> list[Hashable]:
+    """One list of levels from those of each partition: in their declared order if they share one, or else sorted."""
+    found = [levels for levels in found if levels.present]
+    if not found:
+        return []
+    if len(found) == 1:
+        return found[0].present
+    seen = {level for levels in found for level in levels.present}
+    declared = found[0].declared
+    if declared is not None and all(declared.equals(levels.declared) for levels in found):
         return [level for level in declared.tolist() if level in seen]
     return sorted(seen, key=lambda level: (isinstance(level, str), level))
 
 
-def local_levels(column: Column) -> tuple[list[Any], pd.Index | None]:
-    return column.levels(), column.labels if column.kind in ("category", "ordered") else None
+def local_levels(column: Column) -> Levels:
+    declared = column.labels if column.kind in ("category", "ordered") else None
+    return Levels(column.levels(), declared)
 
 
 def refuse_near_twins(labels: Iterable[Any], what: str, fold: Callable[[str], str] = str.casefold) -> None:
     """Refuse labels that are probably one label, typed in two ways."""
     spellings: dict[str, list[Any]] = {}
     for label in labels:
-        spellings.setdefault(fold(unicodedata.normalize("NFKC", str(plain_label(label))).strip()), []).append(label)
-    if twins := [label for group in spellings.values() if len(group) > 1 for label in group]:
+        text = unicodedata.normalize("NFKC", str(plain_label(label)))
+        spellings.setdefault(fold(text.strip()), []).append(label)
+    twins = [label for group in spellings.values() if len(group) > 1 for label in group]
+    if twins:
         raise DataError(
             f"{what} has labels that differ only in letter case, outer spaces, encoding or type: {listing(twins, 8)}. "
             "If they are the same, clean them (.astype(str).str.strip().str.lower()); if not, rename them."

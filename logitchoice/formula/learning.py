@@ -13,7 +13,7 @@ from logitchoice.exceptions import DataError, FormulaError, listing, shown
 from logitchoice.formula.columns import Column, Table
 from logitchoice.formula.dtypes import ColumnType
 from logitchoice.formula.factors import Factor
-from logitchoice.formula.labels import local_levels, merge_levels, refuse_disguised_numbers, refuse_near_twins
+from logitchoice.formula.labels import Levels, local_levels, merge_levels, refuse_disguised_numbers, refuse_near_twins
 from logitchoice.formula.pointwise import is_pointwise
 from logitchoice.formula.slopes import slopes, spread_of
 from logitchoice.formula.transforms import Categorised
@@ -24,7 +24,7 @@ _ROWS_FOR_ROUNDING = 1_000
 
 class _Survey(NamedTuple):
     kind: str
-    levels: tuple[list[Any], pd.Index | None] | None
+    levels: Levels | None
     width: int
     box: Categorised | None
 

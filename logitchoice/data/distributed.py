@@ -1,13 +1,15 @@
 """Data on a Dask cluster. Blocks stay on the workers; only sums, levels and ids come back."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import Any, TypeVar
+from types import ModuleType
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from logitchoice._typing import Array
 from logitchoice.data.design import Design
 from logitchoice.data.learning import Census, Learned, encoded, estimation_sample, learn
 from logitchoice.data.sample import Sample, require_pointwise
@@ -21,18 +23,22 @@ from logitchoice.partitions import Partitions
 from logitchoice.progress import tracked
 
 T = TypeVar("T")
+DaskFrame: TypeAlias = Any  # Dask is optional, so its class cannot be named.
 
 _CODES = "<codes>"
 
 
-def _bytes_held(value: Any) -> int:
+def _bytes_held(value: object) -> int:
+    """Roughly the memory of the arrays and frames in a value."""
     if isinstance(value, np.ndarray):
         return value.nbytes
     if isinstance(value, pd.DataFrame):
         return int(value.memory_usage().sum())
     if isinstance(value, list):
         return sum(map(_bytes_held, value[:10_000]))
-    return sum(map(_bytes_held, vars(value).values())) if hasattr(value, "__dataclass_fields__") else 0
+    if hasattr(value, "__dataclass_fields__"):
+        return sum(map(_bytes_held, vars(value).values()))
+    return 0
 
 
 @dataclass(frozen=True)
@@ -45,26 +51,37 @@ class _Piece:
         return _bytes_held(self.content)
 
 
-def _apply(function: Callable[..., T], *arguments: Any) -> T:
-    # The worker has threads of its own, one for each task.
+def _unwrapped(argument: object) -> object:
+    if isinstance(argument, _Piece):
+        return argument.content
+    return argument
+
+
+def _apply(function: Callable[..., T], *arguments: object) -> T:
+    """Call a function on a worker."""
     keep_freed_memory()
+    # The worker has threads of its own, one for each task.
     with on_one_thread():
-        return function(*(argument.content if isinstance(argument, _Piece) else argument for argument in arguments))
+        return function(*map(_unwrapped, arguments))
 
 
-def _keep(function: Callable[..., Any], *arguments: Any) -> _Piece:
+def _keep(function: Callable[..., object], *arguments: object) -> _Piece:
+    """As `_apply`, for a result that stays on the worker."""
     return _Piece(_apply(function, *arguments))
 
 
 @cache
-def _dask() -> Any:
+def _dask() -> ModuleType:
+    """Dask is optional, and so is imported on first use."""
     import dask
 
     return dask
 
 
-def _task(runner: Callable[..., Any], function: Callable[..., Any], *arguments: Any) -> Any:
-    return _dask().delayed(partial(runner, function), name="logitchoice", pure=False, traverse=False)(*arguments)
+def _task(runner: Callable[..., object], function: Callable[..., object], *arguments: object) -> Any:
+    """A delayed call of ``runner(function, *arguments)``."""
+    delayed = _dask().delayed(partial(runner, function), name="logitchoice", pure=False, traverse=False)
+    return delayed(*arguments)
 
 
 @dataclass(frozen=True)
@@ -87,9 +104,10 @@ class DaskPartitions:
         return _task(_apply, finish, state).compute()
 
 
-def with_ids_as_columns(data: Any, ids: Iterable[Any]) -> Any:
+def with_ids_as_columns(data: DaskFrame, ids: Iterable[Hashable]) -> DaskFrame:
     """A collection that later edits of the user's do not reach, with its index as a column if an id names that."""
-    data, name = data.copy(), data.index.name
+    data = data.copy()
+    name = data.index.name
     if name is not None and name not in data.columns and name in list(ids):
         data[name] = data.index
     return data
@@ -99,7 +117,8 @@ def _without_index_name(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.rename_axis(index=None)
 
 
-def _in_order_of(data: Any, key: Any) -> Any:
+def _in_order_of(data: DaskFrame, key: Hashable) -> DaskFrame:
+    """The rows sorted by a column, across partitions."""
     if not isinstance(data.dtypes[key], pd.CategoricalDtype):
         return data.sort_values(key)
     # Dask sorts no unordered categories. Their codes are in the order that a fit in memory gives them.
@@ -112,26 +131,29 @@ def _in_order_of(data: Any, key: Any) -> Any:
     return data.sort_values(_CODES).drop(columns=_CODES)
 
 
-def whole_units(data: Any, roles: Roles, columns: Sequence[Any], ranked: bool = False) -> Any:
+def whole_units(data: DaskFrame, roles: Roles, columns: Sequence[Hashable], ranked: bool = False) -> DaskFrame:
     """The columns wanted, shuffled so that each unit lies in one partition; if ``ranked``, in order of id."""
-    require_columns(data._meta, columns)
-    data, keys = data[list(dict.fromkeys(columns))], unit_columns(roles)
+    require_columns(data._meta, columns)  # noqa: SLF001, RUF100
+    data = data[list(dict.fromkeys(columns))]
+    keys = unit_columns(roles)
     if keys and data.index.name in data.columns:
         # pandas will not sort, group or join by a name that a column and the index share.
         data = data.map_partitions(_without_index_name)
     if not keys or data.npartitions == 1:
         return data
-    return _in_order_of(data, keys[0]) if ranked else data.shuffle(on=keys)
+    if ranked:
+        return _in_order_of(data, keys[0])
+    return data.shuffle(on=keys)
 
 
 def _ranked(samples: Any) -> Partitions:
+    """The samples, each knowing how many units come before it."""
     counts = samples.gather(lambda sample: sample.n_units)
-    return samples.transform(
-        lambda sample, rank: replace(sample, first_rank=rank), (np.cumsum(counts) - counts).tolist()
-    )
+    first_ranks = (np.cumsum(counts) - counts).tolist()
+    return samples.transform(lambda sample, rank: replace(sample, first_rank=rank), first_ranks)
 
 
-def _labels(what: str, name: Any, sample: Sample) -> Any:
+def _labels(what: str, name: Hashable, sample: Sample) -> tuple[Array, pd.Index]:
     return unit_labels(what, sample.table.whole(name), sample)
 
 
@@ -148,7 +170,7 @@ def _require_names(columns: Mapping[str, Any]) -> None:
 class DaskSource:
     """See `Source`."""
 
-    data: Any
+    data: DaskFrame
     ranked: bool = False
 
     def _frames(self, roles: Roles, columns: Sequence[Any]) -> DaskPartitions:
@@ -160,19 +182,24 @@ class DaskSource:
         require_pointwise(learned.design.factors)
         return learned
 
+    def _ranked_if_asked(self, samples: Partitions) -> Partitions:
+        if self.ranked:
+            return _ranked(samples)
+        return samples
+
     def encoded(self, learned: Learned) -> Partitions:
-        samples = encoded(learned)
-        return _ranked(samples) if self.ranked else samples
+        return self._ranked_if_asked(encoded(learned))
 
     def with_labels(
         self, design: Design, census: Census, samples: Partitions, wanted: Mapping[str, Any]
     ) -> tuple[Partitions, dict[str, CaseLabels]]:
         _require_names(wanted)
-        used, names = design.needs(self.data.columns, outcome=True, weights=True).columns, list(wanted.values())
+        used = design.needs(self.data.columns, outcome=True, weights=True).columns
+        names = list(wanted.values())
         if not set(names) <= set(used):
+            # The samples hold only the columns that the model uses, so they are built again with these.
             build = partial(estimation_sample, design, census, kept=names)
-            samples = self._frames(design.roles, [*used, *names]).transform(build)
-            samples = _ranked(samples) if self.ranked else samples
+            samples = self._ranked_if_asked(self._frames(design.roles, [*used, *names]).transform(build))
         return samples, {what: partial(_labels, what, name) for what, name in wanted.items()}
 
     def strata(self, roles: Roles, samples: Partitions, design: Mapping[str, Any]) -> pd.DataFrame:
@@ -181,8 +208,12 @@ class DaskSource:
         return strata_table(frames.gather(partial(_tally, roles, design)))
 
 
-def _beside_ids(function: Callable[[pd.DataFrame], pd.Series], ids: Sequence[Any], frame: pd.DataFrame) -> pd.DataFrame:
-    values, table = function(frame), frame[ids].copy()
+def _beside_ids(
+    function: Callable[[pd.DataFrame], pd.Series], ids: Sequence[Hashable], frame: pd.DataFrame
+) -> pd.DataFrame:
+    """The columns of ids, and the function's values in one more."""
+    values = function(frame)
+    table = frame[ids].copy()
     name = values.name
     while name in ids:
         name = f"{name}_"
@@ -190,17 +221,21 @@ def _beside_ids(function: Callable[[pd.DataFrame], pd.Series], ids: Sequence[Any
     return table
 
 
-def map_cases(data: Any, design: Design, function: Callable[[pd.DataFrame], Any]) -> Any:
+def map_cases(data: DaskFrame, design: Design, function: Callable[[pd.DataFrame], Any]) -> DaskFrame:
     """A lazy collection of a function's values on frames of whole cases, with the rows' own index labels.
 
     Long data are shuffled, and their labels may repeat from partition to partition, so the values come beside the ids.
     """
     data = with_ids_as_columns(data, named(design.roles.panel, *design.roles.case))
     needs = design.needs(data.columns, outcome=False, weights=False)
-    roles = needs.roles if needs.roles.long else replace(needs.roles, panel=None)
+    roles = needs.roles
     if roles.long:
         # Alternatives without labels are known by their attributes.
         ids = needs.columns if roles.alt is None else [*roles.keys, roles.alt]
         function = partial(_beside_ids, function, ids)
+    else:
+        # Each row is a whole case, so nothing has to be shuffled.
+        roles = replace(roles, panel=None)
     frames = whole_units(data, roles, needs.columns or list(data.columns[:1]))
-    return frames.map_partitions(partial(_apply, function), meta=function(frames._meta))
+    meta = function(frames._meta)  # noqa: SLF001, RUF100
+    return frames.map_partitions(partial(_apply, function), meta=meta)

@@ -13,9 +13,10 @@ from logitchoice import limits
 from logitchoice._typing import Array
 from logitchoice.data import responses
 from logitchoice.data.cases import MISSING, Cases, Needs
+from logitchoice.data.checks import refuse_varying_in_unit
 from logitchoice.data.design import Design
 from logitchoice.data.sample import Sample, build_sample
-from logitchoice.data.selection import refuse_varying_in_unit, select_cases
+from logitchoice.data.selection import select_cases
 from logitchoice.data.specification import CASE_PARTS, PARTS, ROW_PARTS, Specification, outside_advice
 from logitchoice.data.states import learn_states
 from logitchoice.exceptions import DataError, FormulaError, IdentificationError, counted, unknown, warn

@@ -1,6 +1,6 @@
 """A data set as model input, for fitting and for prediction alike."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +15,7 @@ from logitchoice.data.blocks import long_blocks, wide_blocks
 from logitchoice.data.cases import Cases, case_ids
 from logitchoice.data.design import Design
 from logitchoice.data.selection import select_cases
-from logitchoice.data.specification import PARTS, ROW_PARTS, Roles
+from logitchoice.data.specification import CASE_PARTS, ROW_PARTS, Roles
 from logitchoice.exceptions import DataError, counted, listing, unknown
 from logitchoice.formula.columns import Column, Table, require_columns
 from logitchoice.formula.factors import Factor, reads_other_rows
@@ -52,9 +52,12 @@ class Sample:
 
     @property
     def n_units(self) -> int:
-        return len(self.first) if self.units is None else int(self.units.max(initial=-1)) + 1
+        if self.units is None:
+            return len(self.first)
+        return int(self.units.max(initial=-1)) + 1
 
     def ids(self, cases: Array | slice = slice(None)) -> list[Any]:
+        """How the user knows these cases."""
         return case_ids(self.table.frame, self.roles, self.first[cases])
 
     def case_index(self) -> pd.Index:
@@ -64,27 +67,39 @@ class Sample:
     @property
     def case_units(self) -> Array:
         """Each case's unit: its panel, or else itself."""
-        return np.arange(len(self.first)) if self.units is None else self.units
+        if self.units is None:
+            return np.arange(len(self.first))
+        return self.units
 
     @property
     def unit_rows(self) -> Array:
         """The input row that speaks for each unit."""
-        return self.first if self.units is None else self.first[np.unique(self.units, return_index=True)[1]]
+        if self.units is None:
+            return self.first
+        _, first_cases = np.unique(self.units, return_index=True)
+        return self.first[first_cases]
 
     def unit_index(self) -> pd.Index:
-        return self.case_index() if self.units is None else self._labels(self.unit_rows, [self.roles.panel])
+        """The units' ids as an index."""
+        if self.units is None:
+            return self.case_index()
+        return self._labels(self.unit_rows, [self.roles.panel])
 
-    def _labels(self, rows: Array, keys: list[Any]) -> pd.Index:
+    def _labels(self, rows: Array, keys: list[Hashable]) -> pd.Index:
         if not keys:
             return self.index[rows]
         ids = self.table.frame[keys].iloc[rows]
-        return pd.MultiIndex.from_frame(ids) if len(keys) > 1 else pd.Index(ids[keys[0]])
+        if len(keys) == 1:
+            return pd.Index(ids[keys[0]])
+        return pd.MultiIndex.from_frame(ids)
 
     def case_labels(self, column: Column, what: str) -> tuple[Array, pd.Index]:
         """Codes for each case, and their labels, from a column with a value for each input row."""
         column.require_exact_ids(what)
-        if column.missing is not None and (lacking := column.missing[self.first]).any():
-            raise DataError(f"{what} is missing in {counted(lacking.sum(), 'case')}: {listing(self.ids(lacking))}.")
+        if column.missing is not None:
+            lacking = column.missing[self.first]
+            if lacking.any():
+                raise DataError(f"{what} is missing in {counted(lacking.sum(), 'case')}: {listing(self.ids(lacking))}.")
         if self.roles.long:
             self._require_one_per_case(column, what)
         return column.take(self.first).factorized()
@@ -119,8 +134,10 @@ class Sample:
 def _alternatives(design: Design, cases: Cases, closed: bool) -> tuple[Any, ...]:
     """The model's alternatives, and any new ones in these data if the model can predict them."""
     known = set(design.alternatives)
-    if not (new := [label for label in cases.alt_labels if label not in known]):
+    new = [label for label in cases.alt_labels if label not in known]
+    if not new:
         return design.alternatives
+    # A label may occur only in cases that were dropped.
     assert cases.alts is not None
     used = {cases.alt_labels[code] for code in np.unique(cases.alts)}
     new = [label for label in new if label in used]
@@ -133,24 +150,31 @@ def _alternatives(design: Design, cases: Cases, closed: bool) -> tuple[Any, ...]
 
 
 def _weights(cases: Cases, mean_weight: float | None) -> tuple[Array, Array | None]:
-    roles = cases.roles
-    sampling, repeats = cases.amounts(roles.weights, "weights"), cases.amounts(roles.freq_weights, "freq_weights")
+    """Each case's whole weight, and its frequency weight. Sampling weights are divided by their mean."""
+    sampling = cases.amounts(cases.roles.weights, "weights")
+    repeats = cases.amounts(cases.roles.freq_weights, "freq_weights")
     weights = np.ones(len(cases)) if repeats is None else repeats.copy()
-    if sampling is not None and sampling @ weights:
-        weights *= sampling / (mean_weight or sampling @ weights / weights.sum())
+    if sampling is not None:
+        total = sampling @ weights
+        if total:
+            weights *= sampling / (mean_weight or total / weights.sum())
     return weights, repeats
+
+
+def _check_size(design: Design, cases: Cases) -> None:
+    row_columns = sum(len(design.parts[part].columns) for part in ROW_PARTS)
+    case_columns = sum(len(design.parts[part].columns) for part in CASE_PARTS)
+    cells = row_columns * len(cases.rows) + case_columns * len(cases)
+    limits.within(
+        cells, limits.DESIGN_CELLS, "Cells of the design matrix", "Pass a Dask DataFrame, or use fewer terms."
+    )
 
 
 def build_sample(
     design: Design, cases: Cases, *, outcome: bool, closed: bool = False, mean_weight: float | None = None
 ) -> Sample:
     """Encode checked cases. With ``closed``, an alternative that the model has not seen is refused."""
-    cells = sum(
-        len(design.parts[part].columns) * (len(cases.rows) if part in ROW_PARTS else len(cases)) for part in PARTS
-    )
-    limits.within(
-        cells, limits.DESIGN_CELLS, "Cells of the design matrix", "Pass a Dask DataFrame, or use fewer terms."
-    )
+    _check_size(design, cases)
     alternatives = _alternatives(design, cases, closed)
     weights, repeats = _weights(cases, mean_weight)
     if cases.roles.long:
@@ -159,22 +183,23 @@ def build_sample(
         blocks, squares = wide_blocks(design, cases, weights, outcome)
     assert cases.unavailable is not None
     return Sample(
-        blocks,
-        alternatives,
-        cases.roles,
-        cases.table,
-        cases.rows,
-        cases.sizes,
-        cases.first,
-        cases.units(),
-        repeats,
-        cases.unavailable,
-        squares,
-        cases.dropped,
+        blocks=blocks,
+        alternatives=alternatives,
+        roles=cases.roles,
+        table=cases.table,
+        rows=cases.rows,
+        sizes=cases.sizes,
+        first=cases.first,
+        units=cases.units(),
+        repeats=repeats,
+        unavailable=cases.unavailable,
+        squares=squares,
+        dropped=cases.dropped,
     )
 
 
 def require_pointwise(factors: Iterable[Factor]) -> None:
+    """Refuse a factor whose value in a row depends on the other rows."""
     for factor in factors:
         if not factor.pointwise:
             raise reads_other_rows(factor)
@@ -214,18 +239,26 @@ def new_sample(
     return build_sample(design, cases, outcome=outcome, closed=closed)
 
 
+def _zero_where_missing(column: Column, name: Hashable) -> Array:
+    missing = False if column.missing is None else column.missing
+    return np.where(missing, 0, column.numbers(name, "group size"))
+
+
 def with_group_sizes(design: Design, sample: Sample, frame: pd.DataFrame) -> Sample:
     """A sample of groups without their outcome, given the sizes that ``trials`` or their counts say they have."""
-    trials = design.roles.trials
-    table = Table(frame).take(sample.rows if trials is None else sample.first)
-    names = [name for factor in design.outcome for name in factor.columns] if trials is None else [trials]
-    require_columns(frame, names, " It gives the size of each group.")
-    columns = (
-        [responses.outcome_column(factor, table) for factor in design.outcome] if trials is None else [table[trials]]
-    )
-    counts = sum(
-        np.where(False if c.missing is None else c.missing, 0, c.numbers(names[0], "group size")) for c in columns
-    )
-    sizes = np.add.reduceat(counts, np.cumsum(sample.sizes) - sample.sizes) if trials is None and len(table) else counts
-    sizes = responses.amounts(names[0], Column("number", np.asarray(sizes)), "group size")
+    advice = " It gives the size of each group."
+    if design.roles.trials is not None:
+        name = design.roles.trials
+        require_columns(frame, [name], advice)
+        sizes = _zero_where_missing(Table(frame).take(sample.first)[name], name)
+    else:
+        names = [name for factor in design.outcome for name in factor.columns]
+        require_columns(frame, names, advice)
+        name = names[0]
+        table = Table(frame).take(sample.rows)
+        columns = [responses.outcome_column(factor, table) for factor in design.outcome]
+        sizes = np.asarray(sum(_zero_where_missing(column, name) for column in columns))
+        if len(table):
+            sizes = np.add.reduceat(sizes, np.cumsum(sample.sizes) - sample.sizes)
+    sizes = responses.amounts(name, Column("number", sizes), "group size")
     return sample.with_blocks([replace(block, trials=sizes[block.cases]) for block in sample.blocks])

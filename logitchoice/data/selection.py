@@ -10,6 +10,7 @@ import pandas as pd
 from logitchoice._typing import Array
 from logitchoice.data import responses
 from logitchoice.data.cases import MISSING, ONE_ALTERNATIVE, ZERO_WEIGHT, Cases, Needs, case_ids
+from logitchoice.data.checks import check_constancy, check_ids, check_weights
 from logitchoice.data.outcomes import Endog
 from logitchoice.data.specification import Roles, named
 from logitchoice.exceptions import DataError, counted, listing, shown
@@ -84,19 +85,6 @@ def _refuse_chosen_unavailable(table: Table, roles: Roles, wrong: Array) -> None
             f"The chosen alternative is marked unavailable in {counted(len(ids), 'case')}: {listing(ids)}. "
             f"Correct {shown(roles.available)}, or drop those cases."
         )
-
-
-def _check_ids(table: Table, roles: Roles, live: Array) -> None:
-    ids = named(*roles.case, roles.alt, roles.panel)
-    for name in ids:
-        table.whole(name).require_exact_ids(shown(name))
-    for name, mask in table.missing(ids).items():
-        lacking = mask & live
-        if lacking.any():
-            raise DataError(
-                f"The id {shown(name)} is missing in {counted(lacking.sum(), 'row')}, at index "
-                f"{listing(table.frame.index[lacking])}. Fill it in, or drop those rows."
-            )
 
 
 def _case_codes(table: Table, keys: Sequence[Hashable]) -> Array:
@@ -174,52 +162,6 @@ def _drop_incomplete(cases: Cases, needs: Needs) -> Cases:
     return replace(cases.without(incomplete, MISSING), missing_by_column=by_column)
 
 
-def _check_constancy(cases: Cases, needs: Needs) -> None:
-    """Refuse a column that describes a whole case, and differs between its rows."""
-    roles = needs.roles
-    for role, name in (("weights", roles.weights), ("freq_weights", roles.freq_weights), ("trials", roles.trials)):
-        if name is not None:
-            cases.refuse(
-                cases.varies(name), f"{shown(name)} ({role}) varies", "Give every row of a case the same value."
-            )
-    for name in needs.scale_variables:
-        cases.refuse(
-            cases.varies(name, skip_outside=True),
-            f"{shown(name)} (scale) varies between alternatives",
-            "The scale multiplies all the utilities of a case, so its columns need one value in each case.",
-        )
-    for name in needs.case_variables:
-        cases.refuse(
-            cases.varies(name, skip_outside=True),
-            f"{shown(name)} varies between alternatives",
-            "Part 2 of a formula, and membership, are for traits of the chooser. An attribute of the alternatives "
-            "goes in part 1, or in part 3 for one coefficient each.",
-        )
-
-
-def _check_weights(cases: Cases) -> None:
-    for role, name in (("weights", cases.roles.weights), ("freq_weights", cases.roles.freq_weights)):
-        if name is not None:
-            cases.amounts(name, role)  # Reading them refuses any that is negative or not finite.
-            refuse_varying_in_unit(cases, name, role)
-
-
-def refuse_varying_in_unit(cases: Cases, name: Hashable, role: str) -> None:
-    """Refuse a column that differs between the cases of one unit of a panel."""
-    units = cases.units()
-    if units is None or not len(units):
-        return
-    row_of_unit = np.empty(units.max() + 1, np.intp)
-    row_of_unit[units] = cases.first
-    differs = cases.table.whole(name).differs(cases.first, row_of_unit[units])
-    if differs.any():
-        people = cases.table.frame[cases.roles.panel].iloc[cases.first[differs]].unique()
-        raise DataError(
-            f"{shown(name)} ({role}) varies within {shown(cases.roles.panel)} {listing(people)}. It must have one "
-            "value for each unit of the panel."
-        )
-
-
 def _drop_uninformative(cases: Cases, endog: Endog) -> Cases:
     """Drop the cases that add nothing to the likelihood, and have the outcome check the rest."""
     roles = cases.roles
@@ -255,13 +197,13 @@ def select_cases(source: pd.DataFrame, needs: Needs, kept: Sequence[Hashable] | 
         _refuse_chosen_unavailable(table, roles, unavailable & (counts > 0))
     live &= ~unavailable
 
-    _check_ids(table, roles, live)
+    check_ids(table, roles, live)
     cases = _sorted_cases(table, roles, live)
     cases = replace(cases, counts=counts, outcome_levels=levels, unavailable=np.flatnonzero(unavailable))
     cases = _drop_incomplete(cases, needs)
     if roles.long:
-        _check_constancy(cases, needs)
-    _check_weights(cases)
+        check_constancy(cases, needs)
+    check_weights(cases)
     if needs.outcome:
         cases = _drop_uninformative(cases, needs.endog)
     return cases

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from logitchoice._typing import Array
 from logitchoice.data.design import Design
@@ -49,7 +50,8 @@ def unit_labels(what: str, column: Column, sample: Sample) -> tuple[Array, pd.In
     if sample.units is not None:
         of_unit = np.empty(sample.n_units, codes.dtype)
         of_unit[sample.units] = codes
-        if (split := codes != of_unit[sample.units]).any():
+        split = codes != of_unit[sample.units]
+        if split.any():
             people = sample.unit_index()[np.unique(sample.units[split])].tolist()
             raise DataError(
                 f"{what} splits {sample.roles.panel} {', '.join(map(str, people[:5]))} between clusters. "
@@ -67,7 +69,8 @@ class LocalSource:
     is_whole: bool = True  # False in a pickle that left out the rows beyond a subset
 
     def learn(self, specification: Specification, ranked: bool) -> Learned:
-        return learn(specification, InMemory(self.frame if self.rows is None else self.frame.iloc[self.rows]))
+        frame = self.frame if self.rows is None else self.frame.iloc[self.rows]
+        return learn(specification, InMemory(frame))
 
     def encoded(self, learned: Learned) -> Partitions:
         return encoded(learned)
@@ -84,25 +87,23 @@ class LocalSource:
         return None
 
     def _column(self, what: str, values: Any, sample: Sample) -> Column:
-        if (whole := self._whole_column(what, values)) is not None:
+        """A column for the sample's rows, from a name or from values for the frame, the subset or the cases."""
+        whole = self._whole_column(what, values)
+        if whole is not None:
             return whole.take(self.rows)
         if len(values) == len(sample.index):
             return read_column(pd.Series(aligned(values, sample.table.frame, what)), what)
         # One value for each case that was used: unambiguous only where the cases come in order.
         if len(values) == len(sample.first) and (np.diff(sample.first) > 0).all():
-            if not sample.roles.long:
-                values = aligned(values, sample.table.frame.iloc[sample.first], what)
-            case_of_row = np.full(len(sample.index), -1)
-            case_of_row[sample.rows] = np.repeat(np.arange(len(sample.first)), sample.sizes)
-            column = read_column(pd.Series(values), what).take(case_of_row)
-            unused = case_of_row < 0
-            return replace(column, missing=unused if column.missing is None else unused | column.missing)
+            return _column_of_cases(what, values, sample)
         raise DataError(f"{what} must name a column, or give one value for each of the {len(self.frame):,} rows.")
 
     def _design_column(self, what: str, values: Any, sample: Sample) -> Column:
+        """A column of a survey design, which covers the rows that the fit leaves out too."""
         if self.rows is None and not sample.dropped:
             return self._column(what, values, sample)
-        if (whole := self._whole_column(what, values)) is None:
+        whole = self._whole_column(what, values)
+        if whole is None:
             raise DataError(
                 f"A survey design includes the rows that the fit leaves out, so {what} must name a column, or give "
                 f"one value for each of the {len(self.frame):,} rows."
@@ -127,5 +128,18 @@ class LocalSource:
         return samples, {what: partial(_constant, labels) for what, labels in found.items()}
 
 
-def _constant(value: Any, _: Sample) -> Any:
-    return value
+def _column_of_cases(what: str, values: ArrayLike, sample: Sample) -> Column:
+    """A value for each case, repeated on its rows. It is missing on the rows that are not used."""
+    if not sample.roles.long:
+        values = aligned(values, sample.table.frame.iloc[sample.first], what)
+    case_of_row = np.full(len(sample.index), -1)
+    case_of_row[sample.rows] = np.repeat(np.arange(len(sample.first)), sample.sizes)
+    column = read_column(pd.Series(values), what).take(case_of_row)
+    missing = case_of_row < 0
+    if column.missing is not None:
+        missing |= column.missing
+    return replace(column, missing=missing)
+
+
+def _constant(labels: tuple[Array, pd.Index], _: Sample) -> tuple[Array, pd.Index]:
+    return labels

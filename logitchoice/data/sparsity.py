@@ -28,10 +28,16 @@ class Sparsity:
     @cached_property
     def groups(self) -> dict[str, list[range]]:
         """By part, the runs of dummies that are kept as a code and a value. See `Encoder.encode_groups`."""
-        slots, parts = self.typical_slots or np.inf, self.parts
-        fewest = {"generic": _MANY_DUMMIES * max(slots / 4, 1) ** 0.5, "individual": _MANY_DUMMIES}
-        found = {part: [run for run in parts[part].dummy_groups if len(run) >= fewest[part]] for part in fewest}
-        return {part: found.get(part, []) if self.typical_slots else [] for part in parts}
+        groups: dict[str, list[range]] = {part: [] for part in self.parts}
+        if not self.typical_slots:
+            return groups
+        fewest_dummies = {
+            "generic": _MANY_DUMMIES * max(self.typical_slots / 4, 1) ** 0.5,
+            "individual": _MANY_DUMMIES,
+        }
+        for part, fewest in fewest_dummies.items():
+            groups[part] = [run for run in self.parts[part].dummy_groups if len(run) >= fewest]
+        return groups
 
     def columns(self, part: str) -> list[int]:
         """The columns that are encoded one by one."""
@@ -41,21 +47,25 @@ class Sparsity:
     @cached_property
     def _listed(self) -> dict[str, list[int]]:
         """Features that are listed too, because few of the alternatives are in any one set."""
-        ragged = self.structure.n_alts >= _MANY_ALTERNATIVES_PER_SLOT * (self.typical_slots or np.inf)
-        return {part: self.columns(part) if ragged else [] for part in ("individual", "specific")}
+        if self.structure.n_alts >= _MANY_ALTERNATIVES_PER_SLOT * (self.typical_slots or np.inf):
+            return {"individual": self.columns("individual"), "specific": self.columns("specific")}
+        return {"individual": [], "specific": []}
 
     @cached_property
     def _entries(self) -> int:
-        return sum(len(each) for by_part in (self.groups, self._listed) for each in by_part.values())
+        """How many entries are listed for each slot."""
+        return sum(map(len, self.groups.values())) + sum(map(len, self._listed.values()))
 
     @cached_property
     def split(self) -> Split | None:
         """None where every column is written out."""
         if not self._entries:
             return None
-        stored = {part: [] if listed else self.columns(part) for part, listed in self._listed.items()}
         outside_constant = range(len(self.parts["generic"].columns), self.structure.n_generic)
-        return Split(self.structure, {"generic": [*self.columns("generic"), *outside_constant], **stored})
+        stored = {"generic": [*self.columns("generic"), *outside_constant]}
+        for part, listed in self._listed.items():
+            stored[part] = [] if listed else self.columns(part)
+        return Split(self.structure, stored)
 
     def cases_per_block(self, slots: int) -> int:
         if self.split is None:
@@ -66,15 +76,22 @@ class Sparsity:
         """The block to compute with, from one whose parts end in the rows of their groups."""
         if self.split is None:
             return block
-        structure, alts, entries = self.structure, block.slot_alts, []
-        places = np.column_stack([structure.places, np.full(structure.n_alts, structure.size)])
-        for part, first in (("individual", 0), ("specific", structure.n_individual)):
-            rows = zip(self._listed[part], getattr(block, part), strict=False)
-            entries += [(places[alts, first + column], values) for column, values in rows]
+        structure = self.structure
+        alts = block.slot_alts
+        # An entry with no coefficient points just past the parameters. A feature of -1 finds that in the last column.
+        nowhere = structure.size
+        places = np.column_stack([structure.places, np.full(structure.n_alts, nowhere)])
+
+        entries = []  # pairs of positions among the parameters, and values
+        for part, first_feature in (("individual", 0), ("specific", structure.n_individual)):
+            for column, values in zip(self._listed[part], getattr(block, part), strict=False):
+                entries.append((places[alts, first_feature + column], values))
         for run, codes, values in self._coded(block, "generic"):
-            entries.append((np.where(codes < 0, structure.size, run.start + codes), values))
+            entries.append((np.where(codes < 0, nowhere, run.start + codes), values))
         for run, codes, values in self._coded(block, "individual"):
-            entries.append((places[alts, np.where(codes < 0, -1, run.start + codes)], values))
+            features = np.where(codes < 0, -1, run.start + codes)
+            entries.append((places[alts, features], values))
+
         stored = {part: getattr(block, part)[: len(columns)] for part, columns in self.split.stored.items()}
         return SparseBlock(
             **(block.field_values() | stored),
@@ -85,6 +102,7 @@ class Sparsity:
 
     def _coded(self, block: Block, part: str) -> list[tuple[range, Array, Array]]:
         """Each group, which of its columns each row has (or -1), and the value there."""
-        matrix, runs = getattr(block, part), self.groups[part]
+        matrix = getattr(block, part)
+        runs = self.groups[part]
         rows = matrix[len(matrix) - 2 * len(runs) :]
         return [(run, rows[2 * i].astype(np.intp) - 1, rows[2 * i + 1]) for i, run in enumerate(runs)]

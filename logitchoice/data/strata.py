@@ -1,7 +1,7 @@
 """A survey's strata, counted on every row of the data: also those that a fit leaves out."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,12 +19,15 @@ class Tally(NamedTuple):
     fpc: pd.DataFrame  # the distinct pairs of stratum and fpc
 
 
-def unit_columns(roles: Roles) -> list[Any]:
+def unit_columns(roles: Roles) -> list[Hashable]:
     """The columns that tell one independent unit from another. There are none where each row is one."""
-    return roles.keys if roles.panel is None else [roles.panel]
+    if roles.panel is None:
+        return roles.keys
+    return [roles.panel]
 
 
 def _known(*columns: Column) -> Array:
+    """The rows in which none of the columns is missing."""
     known = np.ones(len(columns[0].values), bool)
     for column in columns:
         if column.missing is not None:
@@ -44,23 +47,32 @@ def _labels(column: Column, rows: Array) -> pd.Index:
     return labels.take(codes)
 
 
+def _named_psus(strata: Column, groups: Column) -> pd.DataFrame:
+    """A row for each PSU of each stratum."""
+    rows = _distinct([strata, groups])
+    return pd.DataFrame({"stratum": _labels(strata, rows), "psu": _labels(groups, rows), "count": 1.0})
+
+
+def _counted_units(frame: pd.DataFrame, roles: Roles, strata: Column) -> pd.DataFrame:
+    """A row for each stratum, where every unit is a PSU, and counts as often as its frequency weight says."""
+    ids = [read_column(frame[name], name) for name in unit_columns(roles)]
+    repeats = [read_column(frame[name], name) for name in named(roles.freq_weights)]
+    rows = _distinct([strata, *ids, *repeats]) if ids else _known(strata, *repeats)
+    counts: Array | float = 1.0
+    if repeats:
+        counts = repeats[0].take(rows).numbers(roles.freq_weights, "freq_weights")
+    units = pd.DataFrame({"stratum": _labels(strata, rows), "count": counts})
+    return units.groupby("stratum", as_index=False, sort=False).sum()
+
+
 def tally(frame: pd.DataFrame, roles: Roles, design: Mapping[str, Column]) -> Tally:
     """``design`` has the columns given for ``groups``, ``strata`` and ``fpc``. The frame holds whole units."""
     strata = design.get("strata", Column("number", np.zeros(len(frame), int)))
-    if "groups" in design:
-        rows = _distinct([strata, design["groups"]])
-        psus = {"psu": _labels(design["groups"], rows), "count": 1.0}
-    else:
-        ids = [read_column(frame[name], name) for name in unit_columns(roles)]
-        repeats = [read_column(frame[name], name) for name in named(roles.freq_weights)]
-        rows = _distinct([strata, *ids, *repeats]) if ids else _known(strata, *repeats)
-        psus = {"count": repeats[0].take(rows).numbers(roles.freq_weights, "freq_weights") if repeats else 1.0}
-    counted = pd.DataFrame({"stratum": _labels(strata, rows), **psus})
-    if "groups" not in design:
-        counted = counted.groupby("stratum", as_index=False, sort=False).sum()
+    psus = _named_psus(strata, design["groups"]) if "groups" in design else _counted_units(frame, roles, strata)
     fpc = design.get("fpc", Column("number", np.zeros(len(frame))))
     rows = _distinct([strata, fpc])
-    return Tally(counted, pd.DataFrame({"stratum": _labels(strata, rows), "fpc": fpc.take(rows).numbers("fpc", "fpc")}))
+    pairs = pd.DataFrame({"stratum": _labels(strata, rows), "fpc": fpc.take(rows).numbers("fpc", "fpc")})
+    return Tally(psus, pairs)
 
 
 def _stacked(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
@@ -69,15 +81,18 @@ def _stacked(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
 
 
 def _sampling_fractions(sampled: pd.Series, given: pd.DataFrame) -> pd.Series:
+    """Each stratum's sampling fraction, from an fpc that holds either that or the population's number of PSUs."""
     given = given.drop_duplicates()
-    if len(varying := given.stratum[given.stratum.duplicated()].unique()):
+    varying = given.stratum[given.stratum.duplicated()].unique()
+    if len(varying):
         raise DataError(f"fpc varies within the strata {listing(varying)}. It needs one value in each.")
     fpc = given.set_index("stratum").fpc.reindex(sampled.index)
     if (fpc < 0).any():
         raise DataError("fpc cannot be negative. Give each stratum's number of PSUs in the population.")
     if not (fpc > 1).any():
         return fpc  # These are the fractions themselves, as in R and Stata.
-    if len(short := sampled.index[fpc < sampled]):
+    short = sampled.index[fpc < sampled]
+    if len(short):
         raise DataError(
             f"fpc is below the number of PSUs sampled in the strata {listing(short)}. Give each stratum's number of "
             "PSUs in the population; or give every stratum's sampling fraction."

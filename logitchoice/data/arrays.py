@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from logitchoice._typing import Array
 from logitchoice.exceptions import DataError, listing, shown
-from logitchoice.formula.columns import aligned, read_column
+from logitchoice.formula.columns import read_column
+from logitchoice.formula.frames import aligned
 from logitchoice.formula.parsing import Formula
 from logitchoice.parallel import thread_map
 
@@ -83,7 +84,7 @@ def _numeric_frame(frame: pd.DataFrame, what: str) -> pd.DataFrame:
     return frame
 
 
-def exog_frame(exog: Any, names: Sequence[str] | None = None) -> pd.DataFrame:
+def exog_frame(exog: Any, names: Sequence[Hashable] | None = None) -> pd.DataFrame:
     """Regressors as a frame of numbers with text names. ``names`` are those of the fit, for arrays to predict from."""
     if hasattr(exog, "to_pandas"):
         exog = exog.to_pandas()

@@ -27,16 +27,16 @@ class Needs:
     """What is read from the data. For prediction there is no ``outcome``, and uninformative cases stay."""
 
     roles: Roles
-    row_variables: Sequence[Any]
-    case_variables: Sequence[Any]
+    row_variables: Sequence[Hashable]
+    case_variables: Sequence[Hashable]
     outcome: Sequence[Factor] = ()
-    event: Any = None
+    event: Hashable = None
     missing: str = "drop"
     terms: Sequence[Factor] = ()
-    scale_variables: Sequence[Any] = ()  # among the case variables
+    scale_variables: Sequence[Hashable] = ()  # among the case variables
 
     @lazy
-    def required(self) -> list[Any]:
+    def required(self) -> list[Hashable]:
         """The columns in which a missing value makes a case incomplete. Terms deal with those of the others."""
         factors = (*self.outcome, *self.terms)
         needed = {*self.roles.columns, *(name for factor in factors for name in factor.required)}
@@ -67,10 +67,10 @@ class Cases:
     alts: Array | None = None  # for each of ``rows``, a code into ``alt_labels``
     alt_labels: list[Any] = field(default_factory=list)
     counts: Array | None = None  # long data: for each input row; grouped binary data: (2, input rows)
-    outcome_levels: tuple[Any, ...] = ()
+    outcome_levels: tuple[Hashable, ...] = ()
     unavailable: Array | None = None  # positions in the input
     dropped: dict[str, int] = field(default_factory=dict)
-    missing_by_column: dict[Any, int] = field(default_factory=dict)
+    missing_by_column: dict[Hashable, int] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -155,7 +155,7 @@ class Cases:
         return self.view(self.first)[self.roles.panel].factorized()[0]
 
 
-def case_ids(frame: pd.DataFrame, roles: Roles, rows: Array) -> list[Any]:
+def case_ids(frame: pd.DataFrame, roles: Roles, rows: Array) -> list[Hashable]:
     """How the user knows the cases of these rows: by id in long data, and otherwise by index label."""
     if not roles.long:
         return frame.index[rows].tolist()
@@ -165,7 +165,7 @@ def case_ids(frame: pd.DataFrame, roles: Roles, rows: Array) -> list[Any]:
     return list(zip(*columns, strict=True))
 
 
-def alternative_codes(cases: Cases, alternatives: Sequence[Any]) -> Array:
+def alternative_codes(cases: Cases, alternatives: Sequence[Hashable]) -> Array:
     """For each of the cases' rows, its position among the model's alternatives, or -1."""
     assert cases.alts is not None
     return positions_of(cases.alt_labels, alternatives)[cases.alts]

@@ -57,15 +57,15 @@ class Design:
     formula: str | None
     roles: Roles
     outcome: tuple[Factor, ...]
-    outcome_levels: tuple[Any, ...]
-    alternatives: tuple[Any, ...]
+    outcome_levels: tuple[Hashable, ...]
+    alternatives: tuple[Hashable, ...]
     base: int
     parts: Mapping[str, Encoder]
     outside_constant: bool
-    case_level: tuple[Any, ...]
+    case_level: tuple[Hashable, ...]
     constant_columns: tuple[str, ...]
     rows_per_case: float | None = None
-    states: Mapping[Any, tuple[State, ...]] = field(default_factory=dict)
+    states: Mapping[Hashable, tuple[State, ...]] = field(default_factory=dict)
 
     @property
     def outcome_name(self) -> str:
@@ -175,7 +175,7 @@ class Design:
             return 1 - self.base
         return self.alternatives.index(alternative)
 
-    def variables(self, *parts: str) -> list[Any]:
+    def variables(self, *parts: str) -> list[Hashable]:
         """The data columns that these parts read, or that all of them do."""
         return list(dict.fromkeys(name for part in parts or self.parts for name in self.parts[part].variables))
 
@@ -192,7 +192,7 @@ class Design:
             return uncoded[0]
         return None
 
-    def factors_using(self, variable: Any) -> list[Factor]:
+    def factors_using(self, variable: Hashable) -> list[Factor]:
         return [factor for factor in self.factors if variable in factor.columns]
 
     def needs(self, columns: Container[Hashable], *, outcome: bool, weights: bool) -> Needs:

@@ -17,7 +17,8 @@ from logitchoice.data.sources import CaseLabels, unit_labels
 from logitchoice.data.specification import Roles, Specification, named
 from logitchoice.data.strata import Tally, strata_table, tally, unit_columns
 from logitchoice.exceptions import DataError
-from logitchoice.formula.columns import read_column, require_columns
+from logitchoice.formula.columns import read_column
+from logitchoice.formula.frames import require_columns
 from logitchoice.parallel import keep_freed_memory, on_one_thread
 from logitchoice.partitions import Partitions
 from logitchoice.progress import tracked
@@ -173,7 +174,7 @@ class DaskSource:
     data: DaskFrame
     ranked: bool = False
 
-    def _frames(self, roles: Roles, columns: Sequence[Any]) -> DaskPartitions:
+    def _frames(self, roles: Roles, columns: Sequence[Hashable]) -> DaskPartitions:
         return DaskPartitions(whole_units(self.data, roles, columns, self.ranked).to_delayed())
 
     def learn(self, specification: Specification, ranked: bool) -> Learned:

@@ -20,8 +20,9 @@ from logitchoice.data.selection import select_cases
 from logitchoice.data.specification import CASE_PARTS, PARTS, ROW_PARTS, Specification, outside_advice
 from logitchoice.data.states import learn_states
 from logitchoice.exceptions import DataError, FormulaError, IdentificationError, counted, unknown, warn
+from logitchoice.formula.coding import learn_encoder
 from logitchoice.formula.columns import Table
-from logitchoice.formula.encoder import Encoder, learn_encoder
+from logitchoice.formula.encoder import Encoder
 from logitchoice.formula.labels import Levels, local_levels, merge_levels
 from logitchoice.formula.learning import fitted_to
 from logitchoice.parallel import total
@@ -108,7 +109,8 @@ def _alternatives(specification: Specification, cases: Partitions, n_cases: floa
     return specification.roles.outcome.alternatives(specification.endog, find_levels, n_cases)
 
 
-def _position(option: str, label: Any, alternatives: tuple[Any, ...]) -> int:
+def _position(option: str, label: Any, alternatives: tuple[Hashable, ...]) -> int:
+    """Where the label that an option gives lies among the alternatives. The user may have given anything."""
     if np.ndim(label) or label not in alternatives:
         raise FormulaError(unknown(option, label, alternatives))
     return alternatives.index(label)
@@ -276,7 +278,7 @@ def encoded(learned: Learned) -> Partitions:
     return learned.cases.transform(build)
 
 
-def estimation_sample(design: Design, census: Census, frame: pd.DataFrame, kept: Sequence[Any] = ()) -> Sample:
+def estimation_sample(design: Design, census: Census, frame: pd.DataFrame, kept: Sequence[Hashable] = ()) -> Sample:
     """The estimation data again, under a design that is already learned, with further columns ``kept``."""
     cases = select_cases(frame, design.needs(frame.columns, outcome=True, weights=True), kept)
     return build_sample(design, cases, outcome=True, mean_weight=census.mean_weight)

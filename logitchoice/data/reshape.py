@@ -9,7 +9,8 @@ import pandas as pd
 from logitchoice._typing import Array
 from logitchoice.data.responses import flags
 from logitchoice.exceptions import DataError, counted, listing, shown, unknown
-from logitchoice.formula.columns import as_frame, plain_label, positions_of, read_column, require_columns
+from logitchoice.formula.columns import plain_label, positions_of, read_column
+from logitchoice.formula.frames import as_frame, require_columns
 
 
 def _stacked(

@@ -1,7 +1,6 @@
 """Reading outcomes: flags, labels, counts and shares."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -70,7 +69,7 @@ def binary_pair(name: str, levels: Sequence[Hashable], event: Hashable, advice: 
     return levels[1], levels[0]
 
 
-def multinomial_levels(name: str, levels: Sequence[Any], n_cases: float) -> tuple[Any, ...]:
+def multinomial_levels(name: str, levels: Sequence[Hashable], n_cases: float) -> tuple[Hashable, ...]:
     levels = [plain_label(level) for level in levels]
     remedy = "If it is a quantity, bin it with pd.cut, or use a regression."
     limits.within(len(levels), limits.OUTCOME_LEVELS, f"Values of the outcome {name}", remedy)
@@ -84,7 +83,7 @@ def multinomial_levels(name: str, levels: Sequence[Any], n_cases: float) -> tupl
     return tuple(levels)
 
 
-def label_codes(name: str, column: Column, known: Sequence[Any]) -> Array:
+def label_codes(name: Hashable, column: Column, known: Sequence[Hashable]) -> Array:
     """Each row's position among the known outcomes."""
     codes, labels = column.factorized()
     positions = positions_of(map(_folded, labels.tolist()), [_folded(label) for label in known])
@@ -95,7 +94,7 @@ def label_codes(name: str, column: Column, known: Sequence[Any]) -> Array:
     return positions[codes]
 
 
-def flags(name: Any, column: Column, role: str) -> Array:
+def flags(name: Hashable, column: Column, role: str) -> Array:
     """A 0/1 column, however it is spelled, as booleans."""
     if not len(column.values):
         return np.zeros(0, bool)
@@ -106,7 +105,7 @@ def flags(name: Any, column: Column, role: str) -> Array:
     raise DataError(f"{shown(name)} ({role}) must be 0/1, True/False or yes/no, but has {listing(levels)}.")
 
 
-def amounts(name: Any, column: Column, role: str) -> Array:
+def amounts(name: Hashable, column: Column, role: str) -> Array:
     """Numbers that are finite and not negative."""
     values = column.numbers(name, role)
     if len(values) and not (values.min() >= 0 and values.max() < np.inf):

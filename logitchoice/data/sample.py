@@ -17,8 +17,9 @@ from logitchoice.data.design import Design
 from logitchoice.data.selection import select_cases
 from logitchoice.data.specification import CASE_PARTS, ROW_PARTS, Roles
 from logitchoice.exceptions import DataError, counted, listing, unknown
-from logitchoice.formula.columns import Column, Table, require_columns
+from logitchoice.formula.columns import Column, Table
 from logitchoice.formula.factors import Factor, reads_other_rows
+from logitchoice.formula.frames import require_columns
 from logitchoice.formula.pointwise import is_pointwise
 
 DEFAULT_ALT = "alt"
@@ -29,7 +30,7 @@ class Sample:
     """One partition of a data set, or all of it. Cases are numbered in order of id."""
 
     blocks: list[Any]
-    alternatives: tuple[Any, ...]
+    alternatives: tuple[Hashable, ...]
     roles: Roles
     table: Table  # every input row of the columns used
     rows: Array  # the input rows that are used, case after case
@@ -56,7 +57,7 @@ class Sample:
             return len(self.first)
         return int(self.units.max(initial=-1)) + 1
 
-    def ids(self, cases: Array | slice = slice(None)) -> list[Any]:
+    def ids(self, cases: Array | slice = slice(None)) -> list[Hashable]:
         """How the user knows these cases."""
         return case_ids(self.table.frame, self.roles, self.first[cases])
 
@@ -131,7 +132,7 @@ class Sample:
         return replace(self, blocks=blocks)
 
 
-def _alternatives(design: Design, cases: Cases, closed: bool) -> tuple[Any, ...]:
+def _alternatives(design: Design, cases: Cases, closed: bool) -> tuple[Hashable, ...]:
     """The model's alternatives, and any new ones in these data if the model can predict them."""
     known = set(design.alternatives)
     new = [label for label in cases.alt_labels if label not in known]

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,8 +13,9 @@ from logitchoice.data.checks import check_constancy, check_ids, check_weights
 from logitchoice.data.outcomes import Endog
 from logitchoice.data.specification import Roles, named
 from logitchoice.exceptions import DataError, counted, listing, shown
-from logitchoice.formula.columns import Column, Table, only_columns, plain_label
+from logitchoice.formula.columns import Column, Table, plain_label
 from logitchoice.formula.factors import Factor
+from logitchoice.formula.frames import only_columns
 
 
 def _any(masks: dict[Hashable, Array], size: int) -> Array:
@@ -24,7 +24,7 @@ def _any(masks: dict[Hashable, Array], size: int) -> Array:
     return np.logical_or.reduce(list(masks.values()))
 
 
-def _empty_rows(table: Table, columns: Sequence[Any], source: pd.DataFrame) -> Array:
+def _empty_rows(table: Table, columns: Sequence[Hashable], source: pd.DataFrame) -> Array:
     """Rows with nothing in them, as spreadsheets leave."""
     missing = table.missing(columns)
     if len(missing) < len(columns) or not columns:
@@ -42,7 +42,7 @@ def _gaps(table: Table, factors: Sequence[Factor]) -> dict[Hashable, Array]:
     return {code: mask for code, mask in found.items() if mask.any()}
 
 
-def _present(missing: dict[Any, Array], live: Array) -> Array | None:
+def _present(missing: dict[Hashable, Array], live: Array) -> Array | None:
     """The live rows in which nothing is missing, or None for every row."""
     present = live & ~_any(missing, len(live))
     return None if present.all() else np.flatnonzero(present)

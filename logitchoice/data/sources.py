@@ -16,7 +16,8 @@ from logitchoice.data.sample import Sample
 from logitchoice.data.specification import Roles, Specification
 from logitchoice.data.strata import strata_table, tally
 from logitchoice.exceptions import DataError
-from logitchoice.formula.columns import Column, aligned, read_column, require_columns
+from logitchoice.formula.columns import Column, read_column
+from logitchoice.formula.frames import aligned, require_columns
 from logitchoice.partitions import InMemory, Partitions
 
 CaseLabels = Callable[[Sample], tuple[Array, pd.Index]]  # a sample to its cases' codes, and the labels of the codes

@@ -12,8 +12,8 @@ from logitchoice.data.arrays import join_scale, unused_name
 from logitchoice.data.outcomes import Endog, Outcome
 from logitchoice.exceptions import DataError, FormulaError, require_option, shown
 from logitchoice.formula.binding import find_factor
-from logitchoice.formula.columns import aligned, index_advice, require_columns
 from logitchoice.formula.factors import Factor
+from logitchoice.formula.frames import aligned, index_advice, require_columns
 from logitchoice.formula.parsing import Formula, Term, parse, parse_terms
 
 UTILITY_PARTS = ("generic", "individual", "specific")  # those whose columns have coefficients in utility
@@ -27,38 +27,38 @@ class Roles:
     """The kind of outcome, and the columns that are not regressors."""
 
     outcome: Outcome
-    case: tuple[Any, ...] = ()
-    alt: Any = None
-    panel: Any = None
-    available: Any = None
-    weights: Any = None
-    freq_weights: Any = None
-    trials: Any = None
-    offsets: tuple[tuple[Any, Any], ...] = ()  # (alternative, column); the alternative is None but in an MNL
-    outside: Any = None
+    case: tuple[Hashable, ...] = ()
+    alt: Hashable = None
+    panel: Hashable = None
+    available: Hashable = None
+    weights: Hashable = None
+    freq_weights: Hashable = None
+    trials: Hashable = None
+    offsets: tuple[tuple[Hashable, Hashable], ...] = ()  # (alternative, column); the alternative is None but in an MNL
+    outside: Hashable = None
 
     @property
     def long(self) -> bool:
         return self.outcome.is_long
 
     @property
-    def keys(self) -> list[Any]:
+    def keys(self) -> list[Hashable]:
         """The columns that together identify a case."""
         if not self.long:
             return []
         return list(dict.fromkeys(named(self.panel, *self.case)))
 
     @property
-    def offset_columns(self) -> list[Any]:
+    def offset_columns(self) -> list[Hashable]:
         return [column for _, column in self.offsets]
 
     @property
-    def columns(self) -> list[Any]:
+    def columns(self) -> list[Hashable]:
         others = named(self.alt, self.panel, self.available, self.weights, self.freq_weights, self.trials)
         return [*self.case, *others, *self.offset_columns]
 
 
-def outside_advice(outside: Any) -> str:
+def outside_advice(outside: Hashable) -> str:
     """For a term that takes one value on the rows that are read."""
     return (
         f"If it is meant for {shown(outside)}: outside= sets that option's attributes to zero. To give it terms of its "
@@ -66,7 +66,7 @@ def outside_advice(outside: Any) -> str:
     )
 
 
-def named(*columns: Any) -> list[Any]:
+def named(*columns: Hashable) -> list[Hashable]:
     return [column for column in columns if column is not None]
 
 
@@ -77,8 +77,8 @@ class Specification:
     outcome: tuple[Factor, ...]
     terms: Mapping[str, tuple[Term, ...]]
     factors: Mapping[str, Factor]
-    base: Any = None
-    event: Any = None
+    base: Hashable = None
+    event: Hashable = None
     missing: str = "drop"
 
     @property
@@ -91,7 +91,7 @@ class Specification:
         return list(dict.fromkeys(name for code in codes for name in self.factors[code].columns))
 
     @property
-    def columns(self) -> list[Any]:
+    def columns(self) -> list[Hashable]:
         outcome = [name for factor in self.outcome for name in factor.columns]
         return list(dict.fromkeys([*outcome, *self.variables(*PARTS), *self.roles.columns]))
 

@@ -32,7 +32,7 @@ def holds_labels(design: Design, name: Hashable) -> bool:
     return not kinds <= {"integer", "float", "plain"}
 
 
-def may_have_steps(design: Design, name: Any) -> bool:
+def may_have_steps(design: Design, name: Hashable) -> bool:
     """Whether no term is known to move smoothly with the column, and none shows its levels as they are."""
     factors = design.factors_using(name)
     if name in design.roles.offset_columns or any(f.shows_column or not f.pointwise for f in factors):
@@ -162,7 +162,7 @@ def _has_many_values(name: Hashable, table: Table) -> bool:
     return bool(between.any())
 
 
-def states_in(design: Design, name: Any, tables: Partitions, most: int) -> tuple[State, ...] | None:
+def states_in(design: Design, name: Hashable, tables: Partitions, most: int) -> tuple[State, ...] | None:
     """The steps that the data reach, or None if those are more than ``most``."""
     gates = gates_of(design, name)
     if not holds_labels(design, name):
@@ -192,7 +192,7 @@ def learn_states(design: Design, tables: Partitions) -> dict[Hashable, tuple[Sta
     return learned
 
 
-def saved_states(design: Design) -> dict[Any, tuple[State, ...]]:
+def saved_states(design: Design) -> dict[Hashable, tuple[State, ...]]:
     """Those that a file may hold. A chooser's label or date, unlike a round number, could be one person's own."""
     personal = {name for name in design.states if name in design.case_level and holds_labels(design, name)}
     return {name: states for name, states in design.states.items() if name not in personal}

@@ -3,7 +3,7 @@
 import ast
 import builtins
 import copy
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from types import ModuleType
 from typing import Any
@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from logitchoice.exceptions import FormulaError, shown, unknown
-from logitchoice.formula.columns import aligned, index_advice
 from logitchoice.formula.factors import Factor
+from logitchoice.formula.frames import aligned, index_advice
 from logitchoice.formula.functions import Reach
 from logitchoice.formula.syntax import Reader, Value, inner_expressions, outline, parsed, quoted_name, sole_column
 from logitchoice.formula.transforms import BUILTINS
@@ -29,8 +29,12 @@ class _Binder:
     """
 
     def __init__(self, text: str, frame: pd.DataFrame, namespace: Mapping[str, Any]) -> None:
-        self.text, self.code, self.frame, self.namespace = text, parsed(text), frame, namespace
-        self.columns: dict[str, Any] = {}
+        self.text = text
+        self.code = parsed(text)
+        self.frame = frame
+        self.namespace = namespace
+        # What is found, by the piece of code that stands for it.
+        self.columns: dict[str, Hashable] = {}
         self.environment: dict[str, Any] = {}
         nodes = list(ast.walk(self.code.root))
         self.called = {node.func for node in nodes if isinstance(node, ast.Call) and isinstance(node.func, ast.Name)}
@@ -39,13 +43,16 @@ class _Binder:
         self.reader = Reader(self.code, {node.id: outline(value) for node, value in self.callers.items()})
 
     def _is_callers(self, node: ast.Name) -> bool:
+        """Whether a name means something of the caller's. A column comes first, unless the name is called."""
         if node.id not in self.namespace:
             return False
         if node not in self.called:
             return node.id not in self.frame.columns
         own = self.namespace[node.id]
-        if not callable(own) or (node.id in BUILTINS and getattr(own, "__module__", "").startswith("patsy")):
+        if not callable(own):
             return False
+        if node.id in BUILTINS and getattr(own, "__module__", "").startswith("patsy"):
+            return False  # They imported patsy's, for which ours stands in.
         if node.id in _FORMULA_WORDS:
             raise FormulaError(
                 f"In {self.text}, {node.id}() could be the formula's own or the function of that name that you have "
@@ -58,33 +65,42 @@ class _Binder:
             # A name with a dot in it, as R gives them, unless what comes before the dot means something.
             start = self.code.written(node).partition(".")[0]
             return start not in self.frame.columns and start not in self.namespace
-        named = node not in self.called and not self.code.is_local(node) and sole_column(node) is not None
-        return named and sole_column(node) in self.frame.columns
+        if node in self.called or self.code.is_local(node):
+            return False
+        name = sole_column(node)
+        return name is not None and name in self.frame.columns
 
     def bind(self, node: ast.expr, per_row: bool | None = True) -> None:
         """``per_row`` says whether what stands here has a value for each row. None where that is not known."""
+        quoted = quoted_name(node)
         if self._is_column(node):
-            self.columns[str(self.code.text(node))] = self.code.text(node)
-        elif (name := quoted_name(node)) is not None:
-            self._bind_quoted(name)
+            text = self.code.text(node)
+            self.columns[str(text)] = text
+        elif quoted is not None:
+            self._bind_quoted(quoted)
         elif isinstance(node, ast.Name):
             self._bind_name(node, per_row)
-        elif not self._bind_computed(node, per_row):
-            self._bind_inner(node, per_row)
+        else:
+            was_computed = self._bind_computed(node, per_row)
+            if not was_computed:
+                self._bind_inner(node, per_row)
 
     def _bind_inner(self, node: ast.expr, per_row: bool | None) -> None:
-        if isinstance(self.reader.resolve(node), ModuleType) or (
-            isinstance(node, ast.Attribute) and self.reader.resolve(node) is not None
-        ):
-            self.bind(next(inner_expressions(node)), False)
+        """Bind the pieces directly beneath this one."""
+        resolved = self.reader.resolve(node)
+        if isinstance(resolved, ModuleType) or (isinstance(node, ast.Attribute) and resolved is not None):
+            # Of a module's member, such as np.pi, only the module has to be found.
+            self.bind(next(inner_expressions(node)), per_row=False)
             return
         function, operands, settings = self.reader.call(node)
         if isinstance(node, ast.Call) and self.reader.resolve(node.func) is not None:
-            self.bind(node.func, False)
+            self.bind(node.func, per_row=False)
+        if per_row and function.reach is not Reach.ROW:
+            per_row = None  # Its value has rows, but its operands need not.
         for operand in operands:
-            self.bind(operand, per_row if function.reach is Reach.ROW or per_row is False else None)
+            self.bind(operand, per_row)
         for setting in settings:
-            self.bind(setting, False)
+            self.bind(setting, per_row=False)
 
     def _unknown_column(self, name: str) -> FormulaError:
         return FormulaError(unknown("column", name, self.frame.columns) + index_advice(name, self.frame))
@@ -95,7 +111,8 @@ class _Binder:
         self._add_column(name, self.namespace[name])
 
     def _bind_name(self, node: ast.Name, per_row: bool | None) -> None:
-        name, is_known = node.id, node.id in BUILTINS or node.id in vars(builtins) or self.code.is_local(node)
+        name = node.id
+        is_known = name in BUILTINS or name in vars(builtins) or self.code.is_local(node)
         if node in self.callers and self._has_rows(self.callers[node], per_row):
             self._add_column(name, self.callers[node])
         elif node in self.called and node not in self.callers and not is_known:
@@ -106,7 +123,8 @@ class _Binder:
         elif node in self.callers:
             self._keep(name, self.callers[node])
 
-    def _computed(self, node: ast.expr) -> Any:
+    def _computed(self, node: ast.expr) -> object:
+        """The value of a piece that reads no column, or the error that it raises."""
         scope = {**BUILTINS, **{name.id: value for name, value in self.callers.items()}}
         try:
             return eval(compile(ast.Expression(node), "<formula>", "eval"), scope)
@@ -136,14 +154,15 @@ class _Binder:
             return False
         return True
 
-    def _has_rows(self, value: Any, per_row: bool | None) -> bool:
+    def _has_rows(self, value: object, per_row: bool | None) -> bool:
+        """Whether a value of the caller's is a column. A Series where one is due will be aligned, whatever its size."""
         if per_row is False or not isinstance(value, pd.Series | pd.Index | np.ndarray | pd.Categorical | list):
             return False
         if isinstance(value, pd.Series) and per_row:
             return True
         return len(np.shape(value)) == 1 and len(value) == len(self.frame)
 
-    def _add_column(self, text: str, value: Any) -> None:
+    def _add_column(self, text: str, value: object) -> None:
         values = pd.Series(aligned(value, self.frame, text), self.frame.index)
         own = getattr(value, "name", None)
         # As with df.x where df is the data.
@@ -151,11 +170,22 @@ class _Binder:
         if is_ours and values.equals(self.frame[own]):
             self.columns[text] = own
         else:
-            self.frame[text], self.columns[text] = values, text
+            self.frame[text] = values
+            self.columns[text] = text
 
-    def _keep(self, text: str, value: Any) -> None:
-        is_data = isinstance(value, list | tuple | set | dict | np.ndarray | pd.Series | pd.DataFrame)
-        self.environment[text] = copy.deepcopy(value) if is_data else value
+    def _keep(self, text: str, value: object) -> None:
+        """Remember a value. Data are copied, so that no later edit of the caller's changes the model."""
+        if isinstance(value, list | tuple | set | dict | np.ndarray | pd.Series | pd.DataFrame):
+            value = copy.deepcopy(value)
+        self.environment[text] = value
+
+
+def _is_bare(factor: Factor) -> bool:
+    """Whether it is one column as it stands, or inside a ``C()`` with no other argument."""
+    root = factor.expression.root
+    if factor.declared_categorical and len(root.operands) == 1 and not root.settings:
+        return root.operands[0].column is not None and root.function.learned
+    return root.column is not None
 
 
 def find_factor(code: str, frame: pd.DataFrame, namespace: Mapping[str, Any]) -> Factor:
@@ -166,11 +196,13 @@ def find_factor(code: str, frame: pd.DataFrame, namespace: Mapping[str, Any]) ->
     binder.bind(binder.code.root)
     if not binder.columns:
         raise FormulaError(f"{code} uses no column of the data. Add its values to the data as a column.")
-    columns = tuple(dict.fromkeys(binder.columns.values()))
-    aliases = {text: column for text, column in binder.columns.items() if text != column}
-    factor = Factor(code, columns, False, binder.environment, aliases)
-    root = factor.expression.root
-    inner = root.operands[0] if factor.declared_categorical and len(root.operands) == 1 and not root.settings else root
-    if inner.column is not None and (inner is root or root.function.learned):
+    factor = Factor(
+        code=code,
+        columns=tuple(dict.fromkeys(binder.columns.values())),
+        bare=False,
+        environment=binder.environment,
+        aliases={text: column for text, column in binder.columns.items() if text != column},
+    )
+    if _is_bare(factor):
         return replace(factor, bare=True)
     return replace(factor, filled=factor.expression.filled, pointwise=not factor.expression.reads_other_rows)

@@ -1,7 +1,7 @@
 """Columns of any pandas dtype, read into plain arrays."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -10,57 +10,29 @@ import pandas as pd
 from pandas.api import types
 
 from logitchoice._typing import Array
-from logitchoice.exceptions import DataError, listing, shown, unknown
+from logitchoice.exceptions import DataError, listing, shown
+from logitchoice.formula.frames import aligned, as_frame, only_columns, require_columns
+
+__all__ = [
+    "Blend",
+    "Column",
+    "Table",
+    "aligned",
+    "as_frame",
+    "only_columns",
+    "plain_label",
+    "positions_of",
+    "read_column",
+    "require_columns",
+]
 
 T = TypeVar("T")
 
 _TIMES = {"datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period"}
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
-_COPIES_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
 
 
-def _from_arrow(data: Any) -> pd.DataFrame:
-    # An integer column with a null would otherwise become floats, which cannot hold a long id.
-    frame = data.to_pandas(integer_object_nulls=True)
-    for name, dtype in frame.dtypes.items():
-        if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:
-            # It declares no order: its categories come as they were first met.
-            frame[name] = frame[name].cat.reorder_categories(dtype.categories.sort_values())
-    return frame
-
-
-def as_frame(data: Any, kept: bool = False) -> pd.DataFrame:
-    """The user's table as a DataFrame of our own. If it is to be ``kept``, no later edit of theirs reaches it."""
-    if isinstance(data, pd.DataFrame):
-        return data.copy(deep=kept and not _COPIES_ON_WRITE)
-    if hasattr(data, "to_pandas"):
-        return _from_arrow(data)
-    if isinstance(data, Mapping) or getattr(getattr(data, "dtype", None), "names", None):
-        try:
-            return pd.DataFrame(data)
-        except ValueError as error:
-            raise DataError(f"The data cannot be read as a table: {error}.") from None
-    raise DataError(f"The data must be a DataFrame, or a polars or pyarrow table, not {type(data).__name__}.")
-
-
-def require_columns(frame: pd.DataFrame, names: Iterable[Any], advice: str = "") -> None:
-    for name in names:
-        if name not in frame.columns:
-            raise DataError(unknown("column", name, frame.columns) + advice)
-        if not isinstance(frame.columns.get_loc(name), int):
-            raise DataError(f"The data have several columns named {shown(name)}. Rename or drop all but one.")
-
-
-def index_advice(name: Any, frame: pd.DataFrame) -> str:
-    return " It is in the index: use data.reset_index()." if name in frame.index.names else ""
-
-
-def only_columns(frame: pd.DataFrame, names: Iterable[Any]) -> pd.DataFrame:
-    # By position, since pandas takes several times as long to look up a list of names.
-    return frame.take([frame.columns.get_loc(name) for name in dict.fromkeys(names)], axis=1)
-
-
-def positions_of(labels: Iterable[Any], known: Sequence[Any]) -> Array:
+def positions_of(labels: Iterable[Hashable], known: Sequence[Hashable]) -> Array:
     """Where each label lies among those known, or -1."""
     lookup = {label: position for position, label in enumerate(known)}
     return np.array([lookup.get(label, -1) for label in labels], dtype=np.intp)
@@ -68,7 +40,9 @@ def positions_of(labels: Iterable[Any], known: Sequence[Any]) -> Array:
 
 def plain_label(label: Any) -> Any:
     """A whole-number float as an integer."""
-    return int(label) if isinstance(label, float) and label.is_integer() else label
+    if isinstance(label, float) and label.is_integer():
+        return int(label)
+    return label
 
 
 @dataclass(frozen=True)
@@ -87,22 +61,32 @@ class Column:
     rounded: bool = False
 
     def take(self, rows: Array | None) -> "Column":
+        """The column at these rows, or at all for None."""
         if rows is None:
             return self
-        missing = None if self.missing is None else self.missing[rows]
-        return Column(self.kind, self.values[rows], self.labels, missing, self.precision, self.rounded)
+        return Column(
+            kind=self.kind,
+            values=self.values[rows],
+            labels=self.labels,
+            missing=None if self.missing is None else self.missing[rows],
+            precision=self.precision,
+            rounded=self.rounded,
+        )
 
     @property
     def present(self) -> Array | None:
         """The rows that have a value, or None for all."""
-        return np.flatnonzero(~self.missing) if self.missing is not None and self.missing.any() else None
+        if self.missing is None or not self.missing.any():
+            return None
+        return np.flatnonzero(~self.missing)
 
     def differs(self, rows: Array, others: Array) -> Array:
         """Whether each of some rows differs from its counterpart. Two missing values are alike."""
         differs = self.values[rows] != self.values[others]
         if self.missing is None:
             return differs
-        first, second = self.missing[rows], self.missing[others]
+        first = self.missing[rows]
+        second = self.missing[others]
         return np.where(first | second, first != second, differs)
 
     def require_exact_ids(self, what: str) -> None:
@@ -119,22 +103,21 @@ class Column:
 
     def factorized(self) -> tuple[Array, pd.Index]:
         """Codes into the values that occur, in declared order for a Categorical and otherwise sorted."""
-        codes, labels = self.values, self.labels
-        if labels is None:
-            low, high = (int(codes.min()), int(codes.max())) if codes.dtype.kind == "i" and len(codes) else (0, np.inf)
-            if high - low > len(codes):
-                codes, found = pd.factorize(codes, sort=True)
-                return codes, pd.Index(found)
-            # Integers that lie close together are codes already, and need no hashing.
-            codes, labels = np.subtract(codes, low, dtype=np.intp), pd.RangeIndex(low, int(high) + 1)
-        used = np.zeros(len(labels), bool)
-        used[codes] = True
-        return (codes, labels) if used.all() else ((np.cumsum(used) - 1)[codes], labels[used])
+        if self.labels is not None:
+            return _without_unused(self.values, self.labels)
+        if self.values.dtype.kind == "i" and len(self.values):
+            low = int(self.values.min())
+            high = int(self.values.max())
+            if high - low <= len(self.values):
+                # Integers that lie close together are codes already, and need no hashing.
+                return _without_unused(np.subtract(self.values, low, dtype=np.intp), pd.RangeIndex(low, high + 1))
+        codes, found = pd.factorize(self.values, sort=True)
+        return codes, pd.Index(found)
 
-    def levels(self) -> list[Any]:
+    def levels(self) -> list[Hashable]:
         return self.factorized()[1].tolist()
 
-    def numbers(self, name: Any, role: str) -> Array:
+    def numbers(self, name: Hashable, role: str) -> Array:
         """The values as floats, where nothing but numbers will do."""
         if self.labels is None:
             return self.values.astype(float, copy=False)
@@ -146,36 +129,45 @@ class Column:
         )
 
 
+def _without_unused(codes: Array, labels: pd.Index) -> tuple[Array, pd.Index]:
+    used = np.zeros(len(labels), bool)
+    used[codes] = True
+    if used.all():
+        return codes, labels
+    new_codes = np.cumsum(used) - 1
+    return new_codes[codes], labels[used]
+
+
 def _floats(values: Array) -> Column:
-    precision = values.dtype.name if values.dtype.itemsize < 8 else None
+    precision = None
     rounded = False
-    if precision:
+    if values.dtype.itemsize < 8:
+        precision = values.dtype.name
         exact = (values == np.rint(values)) & (np.abs(values) <= 2.0 ** (np.finfo(precision).nmant + 1))
         rounded = not (exact | np.isnan(values)).all()
     values = values.astype(float, copy=False)
-    missing = np.isnan(values) if len(values) and np.isnan(values.min()) else None
-    return Column("number", values, None, missing, precision, rounded)
+    missing = None
+    if len(values) and np.isnan(values.min()):  # The minimum finds a NaN without making a mask.
+        missing = np.isnan(values)
+    return Column("number", values, missing=missing, precision=precision, rounded=rounded)
 
 
 def _numbers(labels: list[Any]) -> Array:
     """Python's numbers as an array. Whole ones never pass through a float, which could not hold a long id."""
     exact = [label for label in labels if not isinstance(label, float | np.floating)]
     whole = all(math.isfinite(label) and label == int(label) for label in labels)
-    if not whole or not exact or (len(exact) < len(labels) and max(map(abs, exact)) < 2**53):
+    if not whole or not exact:
+        return np.array(labels, float)
+    has_floats = len(exact) < len(labels)
+    if has_floats and max(map(abs, exact)) < 2**53:
         return np.array(labels, float)
     integers = [int(label) for label in labels]
-    return np.array(integers, np.int64 if min(integers) >= -(2**63) and max(integers) < 2**63 else object)
+    fits = min(integers) >= -(2**63) and max(integers) < 2**63
+    return np.array(integers, np.int64 if fits else object)
 
 
-def read_column(series: pd.Series, name: Any) -> Column:
-    dtype = series.dtype
-    if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
-        values = series.to_numpy()
-        return _floats(values) if dtype.kind == "f" else Column("flag" if dtype.kind == "b" else "number", values)
-    if isinstance(dtype, pd.CategoricalDtype):
-        return _coded("ordered" if dtype.ordered else "category", series.array.codes.astype(np.intp), dtype.categories)
-    if types.is_float_dtype(dtype):
-        return _floats(series.to_numpy(getattr(dtype, "numpy_dtype", float), na_value=np.nan))
+def _from_objects(series: pd.Series, name: Hashable) -> Column:
+    """A column whose dtype does not say what it holds, judged by its distinct values."""
     try:
         codes, labels = pd.factorize(series, sort=True)
     except (TypeError, NotImplementedError):
@@ -186,25 +178,50 @@ def read_column(series: pd.Series, name: Any) -> Column:
     if inferred == "complex":
         raise DataError(f"{shown(name)} holds complex numbers.")
     if inferred not in (*_NUMBERS, "boolean"):
-        return _coded("time" if inferred in _TIMES else "text", codes, pd.Index(labels, tupleize_cols=False))
-    column = _coded("text", codes, pd.Index(labels, object, tupleize_cols=False))
+        kind = "time" if inferred in _TIMES else "text"
+        return _coded(kind, codes, pd.Index(labels, tupleize_cols=False))
+    coded = _coded("text", codes, pd.Index(labels, object, tupleize_cols=False))
     filled = [False if _blank(label) else label for label in labels] or [0]
     if inferred == "boolean":
-        return Column("flag", np.array(filled, bool)[column.values], None, column.missing)
-    return Column("number", _numbers(filled)[column.values], None, column.missing)
+        return Column("flag", np.array(filled, bool)[coded.values], missing=coded.missing)
+    return Column("number", _numbers(filled)[coded.values], missing=coded.missing)
 
 
-def _blank(label: Any) -> bool:
+def read_column(series: pd.Series, name: Hashable) -> Column:
+    """A Series of any dtype as a `Column`. The name is for messages."""
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype):
+        if dtype.kind == "f":
+            return _floats(series.to_numpy())
+        if dtype.kind in "iu":
+            return Column("number", series.to_numpy())
+        if dtype.kind == "b":
+            return Column("flag", series.to_numpy())
+    if isinstance(dtype, pd.CategoricalDtype):
+        kind = "ordered" if dtype.ordered else "category"
+        return _coded(kind, series.array.codes.astype(np.intp), dtype.categories)
+    if types.is_float_dtype(dtype):
+        return _floats(series.to_numpy(getattr(dtype, "numpy_dtype", float), na_value=np.nan))
+    return _from_objects(series, name)
+
+
+def _blank(label: Hashable) -> bool:
     return isinstance(label, str) and not label.strip()
 
 
 def _coded(kind: str, codes: Array, labels: pd.Index) -> Column:
+    """A column from pandas' codes, in which -1 is missing. So is a blank label."""
     missing = codes < 0
-    if not types.is_numeric_dtype(labels) and any(blank := list(map(_blank, labels.tolist()))):
-        missing |= np.array(blank)[codes]
+    if not types.is_numeric_dtype(labels):
+        blank = [_blank(label) for label in labels.tolist()]
+        if any(blank):
+            missing |= np.array(blank)[codes]
     if not missing.any():
         return Column(kind, codes, labels)
-    return Column(kind, np.maximum(codes, 0), labels if len(labels) else pd.Index([""]), missing)
+    # Missing rows point at the first label, so there has to be one.
+    if not len(labels):
+        labels = pd.Index([""])
+    return Column(kind, np.maximum(codes, 0), labels, missing)
 
 
 class Blend(NamedTuple):
@@ -223,10 +240,10 @@ class Table:
 
     frame: pd.DataFrame
     rows: Array | None = None
-    replaced: Mapping[Any, Column] = field(default_factory=dict)
-    blends: Mapping[Any, Blend] = field(default_factory=dict)
+    replaced: Mapping[Hashable, Column] = field(default_factory=dict)
+    blends: Mapping[Hashable, Blend] = field(default_factory=dict)
     withheld: Array | None = None
-    _read: dict[Any, Any] = field(default_factory=dict)
+    _read: dict[Hashable, Any] = field(default_factory=dict)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # What was read shares the frame's memory, and would be pickled as a second copy.
@@ -235,29 +252,38 @@ class Table:
     def __len__(self) -> int:
         return len(self.frame if self.rows is None else self.rows)
 
-    def __getitem__(self, name: Any) -> Column:
-        return self.replaced[name] if name in self.replaced else self.whole(name).take(self.rows)
+    def __getitem__(self, name: Hashable) -> Column:
+        if name in self.replaced:
+            return self.replaced[name]
+        return self.whole(name).take(self.rows)
 
-    def has(self, name: Any) -> bool:
+    def has(self, name: Hashable) -> bool:
         return name in self.replaced or name in self.frame.columns
 
     @property
     def index(self) -> pd.Index:
-        return self.frame.index if self.rows is None else self.frame.index[self.rows]
+        if self.rows is None:
+            return self.frame.index
+        return self.frame.index[self.rows]
 
-    def remembered(self, key: tuple[Any, ...], compute: Callable[[], T]) -> T:
+    def remembered(self, key: tuple[Hashable, ...], compute: Callable[[], T]) -> T:
         """Something about the whole frame, computed once for all of its views."""
         if (Table, key) not in self._read:
             self._read[Table, key] = compute()
         return self._read[Table, key]
 
-    def on_offer(self, having: Iterable[Any]) -> "Table":
+    def on_offer(self, having: Iterable[Hashable]) -> "Table":
         """All of the frame's rows that are not withheld and that have these columns, in order."""
-        masks = [*self.missing(having).values(), *([] if self.withheld is None else [self.withheld])]
-        rows = np.flatnonzero(~np.logical_or.reduce(masks)) if masks else None
+        left_out = list(self.missing(having).values())
+        if self.withheld is not None:
+            left_out.append(self.withheld)
+        rows = None
+        if left_out:
+            rows = np.flatnonzero(~np.logical_or.reduce(left_out))
         return replace(self, rows=rows, replaced={}, blends={})
 
-    def whole(self, name: Any) -> Column:
+    def whole(self, name: Hashable) -> Column:
+        """A column of the frame itself, with every row and no replacement."""
         if name not in self._read:
             self._read[name] = read_column(self.frame[name], name)
         return self._read[name]
@@ -272,23 +298,11 @@ class Table:
             blends={name: Blend(levels, shares[rows]) for name, (levels, shares) in self.blends.items()},
         )
 
-    def replacing(self, name: Any, column: Column) -> "Table":
+    def replacing(self, name: Hashable, column: Column) -> "Table":
         blends = {other: blend for other, blend in self.blends.items() if other != name}
         return replace(self, replaced={**self.replaced, name: column}, blends=blends)
 
-    def missing(self, names: Iterable[Any]) -> dict[Any, Array]:
+    def missing(self, names: Iterable[Hashable]) -> dict[Hashable, Array]:
         """For those of the columns that have missing values, where in the whole frame they are."""
-        return {name: mask for name in names if (mask := self.whole(name).missing) is not None}
-
-
-def aligned(values: Any, frame: pd.DataFrame, what: str) -> Any:
-    """One value for each row of the frame: by label for a Series, otherwise by position."""
-    if isinstance(values, pd.Series) and not values.index.equals(frame.index):
-        if not (values.index.is_unique and frame.index.isin(values.index).all()):
-            raise DataError(
-                f"The index of {what} does not match that of the data. Pass it as a column, or as an array."
-            )
-        values = values.reindex(frame.index)
-    if np.ndim(values) != 1 or len(values) != len(frame):
-        raise DataError(f"{what} must name a column, or give one value for each of the {len(frame):,} rows.")
-    return values.array.copy() if isinstance(values, pd.Series) else pd.Series(values, copy=True).array
+        masks = {name: self.whole(name).missing for name in names}
+        return {name: mask for name, mask in masks.items() if mask is not None}

@@ -1,11 +1,12 @@
 """What a column's dtype meant at the fit, and handing any later rows to a formula in that meaning."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from logitchoice._typing import Array
 from logitchoice.exceptions import DataError, listing, shown
 from logitchoice.formula.columns import Column, positions_of
 from logitchoice.formula.programs import Use
@@ -33,18 +34,21 @@ class ColumnType:
     kind: str
     precision: str | None = None
     rounded: bool = False
-    categories: tuple[Any, ...] | None = None
+    categories: tuple[Hashable, ...] | None = None
 
     @classmethod
     def of(cls, column: Column, reads_codes: bool) -> "ColumnType":
+        """The type of a column. ``reads_codes`` says whether the term may depend on the order of its categories."""
         if column.kind == "number":
-            return cls("float" if column.values.dtype.kind == "f" else "integer", column.precision, column.rounded)
-        if column.labels is not None and (column.kind == "ordered" or (column.kind == "category" and reads_codes)):
+            kind = "float" if column.values.dtype.kind == "f" else "integer"
+            return cls(kind, precision=column.precision, rounded=column.rounded)
+        order_matters = column.kind == "ordered" or (column.kind == "category" and reads_codes)
+        if column.labels is not None and order_matters:
             return cls(column.kind, categories=tuple(column.labels.tolist()))
         return cls(column.kind)
 
 
-def _recoded(name: Any, column: Column, fitted: ColumnType) -> Column:
+def _recoded(name: Hashable, column: Column, fitted: ColumnType) -> Column:
     """The column as a Categorical with the categories of the fit."""
     assert fitted.categories is not None
     present = column.present
@@ -56,11 +60,14 @@ def _recoded(name: Any, column: Column, fitted: ColumnType) -> Column:
             f"that the model was fitted with: {listing(fitted.categories, 12)}. Recode or drop those rows."
         )
     values = np.zeros(len(column.values), np.intp)
-    values[slice(None) if present is None else present] = positions[codes]
+    if present is None:
+        values[:] = positions[codes]
+    else:
+        values[present] = positions[codes]
     return Column(fitted.kind, values, pd.Index(fitted.categories, tupleize_cols=False), column.missing)
 
 
-def _as_fitted(name: Any, column: Column, fitted: ColumnType) -> Column:
+def _as_fitted(name: Hashable, column: Column, fitted: ColumnType) -> Column:
     """The same values as the kind of column that the fit saw, where they can be."""
     if fitted.categories is not None:
         return _recoded(name, column, fitted)
@@ -70,41 +77,52 @@ def _as_fitted(name: Any, column: Column, fitted: ColumnType) -> Column:
     if column.kind in _CATEGORICAL and column.kind != fitted.kind:
         return replace(column, kind="text")
     if column.labels is not None:
-        as_dates = fitted.kind == "time" and column.labels.inferred_type == "string"
-        return replace(column, labels=pd.to_datetime(column.labels, errors="coerce")) if as_dates else column
+        if fitted.kind == "time" and column.labels.inferred_type == "string":
+            return replace(column, labels=pd.to_datetime(column.labels, errors="coerce"))
+        return column
     dtype = {"flag": bool, "integer": np.int64, "float": float}.get(fitted.kind)
     if dtype is None or column.values.dtype.kind == np.dtype(dtype).kind:
         return column
     with np.errstate(all="ignore"):
         values = column.values.astype(dtype)
-    return replace(column, values=values) if (values == column.values).all() else column
+    if (values == column.values).all():
+        return replace(column, values=values)
+    return column  # The cast would change them, as it would 2.5 in a column that was whole.
 
 
 def narrowest(*precisions: str | None) -> str | None:
+    """The narrowest of some float types, whose names sort by their width. None stands for double precision."""
     return min(filter(None, precisions), default=None)
 
 
 def _precision(column: Column, fitted: ColumnType | None, use: Use) -> str | None:
     """The narrow float type to compute in. Smooth terms keep every digit of values that have them."""
     if use.in_step or use.in_unknown:
-        return narrowest(column.precision, None if fitted is None else fitted.precision)
+        if fitted is None:
+            return column.precision
+        return narrowest(column.precision, fitted.precision)
     return column.precision if column.rounded else None
+
+
+def _copied_values(column: Column, fitted: ColumnType | None, use: Use) -> Array | pd.api.extensions.ExtensionArray:
+    values = column.values
+    if column.labels is not None:
+        if column.kind == "ordered" or (column.kind == "category" and not use.as_values):
+            return pd.Categorical.from_codes(values, column.labels, ordered=column.kind == "ordered")
+        return column.labels.take(values).array
+    if values.dtype.kind == "f":
+        return values.astype(_precision(column, fitted, use) or float)
+    # Small integers would overflow. Only the very largest need to stay unsigned.
+    if values.dtype.kind in "iu" and values.max(initial=0) <= np.iinfo(np.int64).max:
+        return values.astype(np.int64)
+    return values.copy()
 
 
 def as_series(column: Column, fitted: ColumnType | None, use: Use, index: pd.Index | None) -> pd.Series:
     """A copy of the column, as the formula's code sees it."""
     if fitted is not None:
         column = _as_fitted(use.column, column, fitted)
-    values: Any = column.values
-    if column.labels is None and values.dtype.kind == "f":
-        values = values.astype(_precision(column, fitted, use) or float)
-    elif column.labels is None:
-        # Small integers would overflow. Only the very largest need to stay unsigned.
-        fits = values.dtype.kind in "iu" and values.max(initial=0) <= np.iinfo(np.int64).max
-        values = values.astype(np.int64 if fits else values.dtype)
-    elif column.kind == "ordered" or (column.kind == "category" and not use.as_values):
-        values = pd.Categorical.from_codes(values, column.labels, ordered=column.kind == "ordered")
-    else:
-        values = column.labels.take(values).array
-    series = pd.Series(values, index, name=use.column, copy=False)
-    return series if column.present is None else series.mask(column.missing)
+    series = pd.Series(_copied_values(column, fitted, use), index, name=use.column, copy=False)
+    if column.present is None:
+        return series
+    return series.mask(column.missing)

@@ -1,7 +1,7 @@
 """One factor of a formula: which columns it reads, and its values."""
 
 import ast
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,17 +10,18 @@ import pandas as pd
 
 from logitchoice._typing import Array
 from logitchoice.exceptions import DataError, FormulaError, LogitChoiceError, listing
-from logitchoice.formula.columns import Column, Table, positions_of, read_column
+from logitchoice.formula.columns import Column, Table
 from logitchoice.formula.dtypes import ColumnType, as_series, narrowest
 from logitchoice.formula.expressions import Expression, Node, Shape, expression
 from logitchoice.formula.functions import Reach
 from logitchoice.formula.programs import HELPERS, program, stateful_calls
-from logitchoice.formula.syntax import outline, parsed, sole_column
+from logitchoice.formula.syntax import callee_name, outline, parsed, sole_column
 from logitchoice.formula.transforms import BS, BUILTINS, Categorised
-from logitchoice.formula.vetting import unlisted
+from logitchoice.formula.values import Values, in_row_order, level_positions, read_values, unboxed, values_at
+from logitchoice.formula.vetting import require_harmless
 
 
-def _unchanged(values: Any, *_: Any, **__: Any) -> Any:
+def _unchanged(values: object, *_: object, **__: object) -> object:
     return values
 
 
@@ -58,11 +59,11 @@ class Factor:
     columns: tuple[Any, ...]
     bare: bool
     environment: Mapping[str, Any] = field(default_factory=dict)
-    aliases: Mapping[str, Any] = field(default_factory=dict)
-    filled: tuple[Any, ...] | None = None
+    aliases: Mapping[str, Hashable] = field(default_factory=dict)
+    filled: tuple[Hashable, ...] | None = None
     transforms: tuple[Any, ...] = ()
-    types: Mapping[Any, ColumnType] = field(default_factory=dict)
-    levels: tuple[Any, ...] | None = None
+    types: Mapping[Hashable, ColumnType] = field(default_factory=dict)
+    levels: tuple[Hashable, ...] | None = None
     width: int = 0
     pointwise: bool = True
     sees_dropped: bool = True
@@ -94,49 +95,65 @@ class Factor:
         return not self.bare and self.expression.is_opaque
 
     @property
-    def required(self) -> list[Any]:
+    def required(self) -> list[Hashable]:
         """The columns that it cannot do without."""
         return [name for name in self.columns if name not in (self.filled or ())]
 
-    def shape(self, column: Any) -> Shape:
+    def shape(self, column: Hashable) -> Shape:
+        """How its value moves with one of its columns."""
         if self.levels:
             return Shape.STEPS
-        return Shape.LINEAR if self.bare else self.expression.root.shape(column)
+        if self.bare:
+            return Shape.LINEAR
+        return self.expression.root.shape(column)
 
     # Stateful calls.
 
-    def new_transforms(self) -> list[Any]:
-        calls: list[Any] = [] if self.bare else stateful_calls(self.expression)
-        scope = {**BUILTINS, **self.environment}
-        return [scope[call.syntax.func.id].__patsy_stateful_transform__() for call in calls]
+    def _stateful_calls(self) -> list[Node]:
+        if self.bare:  # Its code may be a column's name that is not Python.
+            return []
+        return stateful_calls(self.expression)
 
-    def last_knot(self, column: Any) -> float:
+    def new_transforms(self) -> list[Any]:
+        """An unfitted transform for each stateful call."""
+        scope = {**BUILTINS, **self.environment}
+        return [scope[callee_name(call.syntax)].__patsy_stateful_transform__() for call in self._stateful_calls()]
+
+    def last_knot(self, column: Hashable) -> float:
         """The value of a column beyond which a spline of it cannot be evaluated."""
-        calls = zip([] if self.bare else stateful_calls(self.expression), self.transforms, strict=False)
-        own = (fitted for call, fitted in calls if isinstance(fitted, BS) and call.operands[0].column == column)
-        return min((float(fitted._all_knots[-1]) for fitted in own), default=np.inf)
+        knots = [
+            fitted.last_knot
+            for call, fitted in zip(self._stateful_calls(), self.transforms, strict=False)
+            if isinstance(fitted, BS) and call.operands[0].column == column
+        ]
+        return min(knots, default=np.inf)
 
     def memorize(self, transform: Any, table: Table) -> None:
         """Show these rows to the first stateful call that is not yet fitted."""
         call = stateful_calls(self.expression)[len(self.transforms)]
-        table = table if self.pointwise else self._context(table)
+        if not self.pointwise:
+            table = self._context(table)
         self._run(call, table, [*(fitted.transform for fitted in self.transforms), transform.memorize_chunk])
 
     # Evaluation.
 
-    def _run(self, node: Node, table: Table, stateful: Sequence[Any], smooth: bool = False) -> Any:
+    @property
+    def _may_read_other_rows(self) -> bool:
+        return not self.pointwise or self.expression.is_opaque
+
+    def _run(self, node: Node, table: Table, stateful: Sequence[Callable[..., object]], smooth: bool = False) -> object:
+        """Run a piece of the code, with a function to stand for each stateful call."""
         expression = self.expression
-        if not self.trusted and (strays := unlisted(expression, self.environment)):
-            raise FormulaError(
-                f"The saved term {self.code} uses {listing(strays)}, which is not among the functions known to be "
-                "harmless. If you trust the file, open it with load(path, trusted=True)."
-            )
+        if not self.trusted:
+            require_harmless(self.code, expression, self.environment)
         code, uses = program(expression, node.syntax, smooth)
         # Only what can look beyond a row has any use for the index.
-        index = None if self.pointwise and not expression.is_opaque else table.index
+        index = table.index if self._may_read_other_rows else None
 
         def column(number: int) -> pd.Series:
-            use = uses[number]._replace(in_unknown=False) if smooth else uses[number]
+            use = uses[number]
+            if smooth:
+                use = use._replace(in_unknown=False)
             return as_series(table[use.column], self.types.get(use.column), use, index)
 
         ours = {"__column__": column, "__values__": self.environment, "__stateful__": stateful}
@@ -150,84 +167,81 @@ class Factor:
 
     def _failure(self, table: Table, error: Exception) -> LogitChoiceError:
         text = [name for name in self.columns if table.has(name) and table[name].kind == "text"]
-        advice = f" {listing(text)} holds text; if it should hold numbers, use pd.to_numeric." if text else ""
+        message = f"Cannot evaluate {self.code}: {type(error).__name__}: {str(error).rstrip('.')}."
         if isinstance(error, NotImplementedError) and "knots" in str(error):
-            advice = " To predict there, give bs() a wider lower_bound and upper_bound when fitting."
-        kind = DataError if text or self.width or self.levels else FormulaError
-        return kind(f"Cannot evaluate {self.code}: {type(error).__name__}: {str(error).rstrip('.')}.{advice}")
-
-    def _in_order(self, value: Any, table: Table) -> Any:
-        """A labelled value, such as one computed by group, back in the order of the rows."""
-        labelled = isinstance(value, pd.Series | pd.DataFrame) and len(value) == len(table)
-        if not labelled or (self.pointwise and not self.is_opaque) or value.index.equals(index := table.index):
-            return value
-        if value.index.is_unique and index.is_unique and index.isin(value.index).all():
-            return value.reindex(index)
-        if value.index.equals(pd.RangeIndex(len(table))):  # It was made from an array, and has no labels of its own.
-            return value
-        raise FormulaError(
-            f"The index of {self.code} does not match that of the data. Compute it as a column before fitting."
-        )
+            message += " To predict there, give bs() a wider lower_bound and upper_bound when fitting."
+        elif text:
+            message += f" {listing(text)} holds text; if it should hold numbers, use pd.to_numeric."
+        # A factor that was learned has run before, so the fault lies in these data.
+        if text or self.width or self.levels:
+            return DataError(message)
+        return FormulaError(message)
 
     def evaluate(
         self, table: Table, node: Node | None = None, smooth: bool = False
-    ) -> tuple[Column | Array, Categorised | None]:
+    ) -> tuple[Values, Categorised | None]:
         """The value on these rows alone, of the whole or of a piece of it. It may have missing values.
 
         With ``smooth``, only steps are taken at the precision of the fit, so that the rest can be differenced.
         """
-        calls = len(stateful_calls(self.expression))
-        stateful = [*(transform.transform for transform in self.transforms), *[_unchanged] * calls]
-        value, box = self._run(node or self.expression.root, table, stateful, smooth), None
-        while isinstance(value, Categorised):
-            box, value = replace(box or value, data=None), value.data
-        value = self._in_order(value, table)
-        if not isinstance(value, pd.Series | pd.Categorical):
-            arrays = np.ndarray | pd.DataFrame | pd.Index | pd.api.extensions.ExtensionArray | list
-            value = np.asarray(value if isinstance(value, arrays) else None)
-            value = value[:, 0] if value.shape[1:] == (1,) else value
-        if value.shape[:1] != (len(table),) or value.ndim > 2 or (value.ndim == 2 and value.dtype.kind not in "fiub"):
-            raise FormulaError(f"{self.code} must give one value, or one row of numbers, for each row of the data.")
-        if value.ndim == 2:
-            return value.astype(float, copy=False), None
-        return read_column(pd.Series(value), self.code), box
+        fitted = [transform.transform for transform in self.transforms]
+        unfitted = [_unchanged] * len(stateful_calls(self.expression))
+        result, box = unboxed(self._run(node or self.expression.root, table, [*fitted, *unfitted], smooth))
+        if self._may_read_other_rows:
+            result = in_row_order(result, table, self.code)
+        values = read_values(result, len(table), self.code)
+        if isinstance(values, Column):
+            return values, box
+        return values, None
 
     def _context(self, table: Table) -> Table:
         """The rows on which a term that reads other rows is computed, in the order that the user gave them."""
         if not self.sees_dropped:
             return table.take(None if table.rows is None else np.argsort(table.rows))
-        keeps_gaps = Reach.NEIGHBOURS in self.expression.reaches
-        return table.on_offer([] if keeps_gaps else self.required)
+        if Reach.NEIGHBOURS in self.expression.reaches:  # A row with a missing value keeps its place.
+            return table.on_offer([])
+        return table.on_offer(self.required)
 
-    def _from_context(self, table: Table) -> tuple[Column | Array, Categorised | None]:
-        def compute() -> tuple[Array | None, Column | Array, Categorised | None]:
+    def evaluate_in_context(self, table: Table, smooth: bool = False) -> tuple[Values, Categorised | None]:
+        """As `evaluate`; but a term that reads other rows is computed among them, and then picked at these."""
+        if self.pointwise:
+            return self.evaluate(table, smooth=smooth)
+        if any(name in table.replaced for name in self.columns):
+            raise reads_other_rows(self)
+
+        def compute() -> tuple[Array | None, Values, Categorised | None]:
             context = self._context(table)
             return context.rows, *self.evaluate(context)
 
-        if any(name in table.replaced for name in self.columns):
-            raise reads_other_rows(self)
-        key = self.code, len(self.transforms)
-        rows, value, box = table.remembered(key, compute) if self.sees_dropped else compute()
-        wanted = np.arange(len(table)) if table.rows is None else table.rows
-        positions = wanted if rows is None else np.searchsorted(rows, wanted)
-        return value.take(positions) if isinstance(value, Column) else value[positions], box
+        if self.sees_dropped:
+            rows, values, box = table.remembered((self.code, len(self.transforms)), compute)
+        else:
+            rows, values, box = compute()
+        positions = np.arange(len(table)) if table.rows is None else table.rows
+        if rows is not None:
+            positions = np.searchsorted(rows, positions)
+        return values_at(values, positions), box
 
     def gaps(self, table: Table) -> Array:
         """Where in the whole frame its value is missing, though it has the columns that it cannot do without."""
-        complete, gaps = table.on_offer(self.required), np.zeros(len(table.frame), bool)
-        if len(complete):
-            # Stateful calls are left out, since they are learned on the rows that this decides.
-            unfitted = replace(self, transforms=())
-            value, _ = unfitted.evaluate(complete) if self.pointwise else unfitted._from_context(complete)
-            missing = value.missing if isinstance(value, Column) else np.isnan(value).any(axis=1)
-            gaps[slice(None) if complete.rows is None else complete.rows] = False if missing is None else missing
+        complete = table.on_offer(self.required)
+        gaps = np.zeros(len(table.frame), bool)
+        if not len(complete):
+            return gaps
+        # Stateful calls are left out, since they are learned on the rows that this decides.
+        values, _ = replace(self, transforms=()).evaluate_in_context(complete)
+        missing = values.missing if isinstance(values, Column) else np.isnan(values).any(axis=1)
+        if missing is not None:
+            rows = slice(None) if complete.rows is None else complete.rows
+            gaps[rows] = missing
         return gaps
 
-    def raw(self, table: Table, smooth: bool = False) -> tuple[Column | Array, Categorised | None]:
+    def raw(self, table: Table, smooth: bool = False) -> tuple[Values, Categorised | None]:
         """A column, or a (rows, width) matrix; and the arguments of ``C()`` if it was called."""
         if self.bare:
-            return table[self.columns[0]], Categorised(None) if self.declared_categorical else None
-        value, box = self.evaluate(table, smooth=smooth) if self.pointwise else self._from_context(table)
+            box = Categorised(None) if self.declared_categorical else None
+            return table[self.columns[0]], box
+        value, box = self.evaluate_in_context(table, smooth)
         if not isinstance(value, Column) or value.missing is None or not value.missing.any():
             return value, box
         if box or value.kind != "number":
@@ -244,7 +258,8 @@ class Factor:
         if self.levels is None:
             return value.numbers(self.code, "numeric when the model was fitted")[None]
         codes, labels = value.factorized()
-        positions = self._positions(labels, value.precision)
+        precision = narrowest(value.precision, *(fitted.precision for fitted in self.types.values()))
+        positions = level_positions(labels, self.levels, precision)
         if (positions < 0).any():
             raise DataError(
                 f"{self.code} has the level {listing(labels[positions < 0])}, for which the model has no coefficient. "
@@ -257,22 +272,14 @@ class Factor:
         name = next((name for name in self.columns if name in table.blends), None)
         if name is None:
             return self.values(table, smooth)
+        # Repeat each row at every level that it has a share of, and add the repeats up by those shares.
         levels, shares = table.blends[name]
         rows, picks = np.nonzero(shares)
         values = self.expected(table.take(rows).replacing(name, levels.take(picks)), smooth)
         if values.ndim == 1:
             values = values == np.arange(len(self.levels or ()))[:, None]
-        return np.add.reduceat(values * shares[rows, picks], np.searchsorted(rows, np.arange(len(table))), axis=1)
-
-    def _positions(self, labels: pd.Index, precision: str | None) -> Array:
-        """Where labels lie among the levels. 3.3 is one level, whether it is held in single or double precision."""
-        assert self.levels is not None
-        positions = positions_of(labels.tolist(), self.levels)
-        precision = narrowest(precision, *(each.precision for each in self.types.values()))
-        floats = labels.dtype.kind == "f" and all(isinstance(level, float) for level in self.levels)
-        if precision is None or not floats or (positions >= 0).all():
-            return positions
-        return positions_of(np.array(labels, precision).tolist(), np.array(self.levels, precision).tolist())
+        starts = np.searchsorted(rows, np.arange(len(table)))
+        return np.add.reduceat(values * shares[rows, picks], starts, axis=1)
 
 
 def reads_other_rows(factor: Factor) -> FormulaError:

@@ -7,10 +7,10 @@ Whatever is listed only computes, so a saved formula may call it. Nothing is ass
 import ast
 import builtins
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from types import FunctionType, ModuleType
-from typing import Any
+from types import FunctionType
 
 import numpy as np
 import pandas as pd
@@ -69,6 +69,10 @@ class Function:
         Whether it tells 3 from 3.0.
     narrows
         Whether all it does is make floats, which may have fewer digits than it was given.
+    skips_missing
+        Whether it is a summary that passes over missing values, which matters where it runs across columns.
+    takes_dtype
+        Whether it is a cast when it is given a dtype, by keyword or as its second argument.
     """
 
     form: Form
@@ -81,16 +85,21 @@ class Function:
     grows: bool = False
     integral: bool = False
     narrows: bool = False
+    skips_missing: bool = False
+    takes_dtype: bool = False
 
 
 UNKNOWN = Function(Form.UNKNOWN, Reach.UNKNOWN)
-SUM, CURVE, THRESHOLD, STAIRS = (Function(form) for form in (Form.SUM, Form.CURVE, Form.THRESHOLD, Form.STAIRS))
+SUM = Function(Form.SUM)
+CURVE = Function(Form.CURVE)
+THRESHOLD = Function(Form.THRESHOLD)
+STAIRS = Function(Form.STAIRS)
 LOOKUP = Function(Form.THRESHOLD, operands=1, integral=True)
 SUMMARY = Function(Form.UNKNOWN, Reach.COLUMN)
-NAN_SUMMARY = replace(SUMMARY)  # It skips missing values, which matters where it runs across columns.
+NAN_SUMMARY = replace(SUMMARY, skips_missing=True)
 OWN_TRANSFORM = replace(UNKNOWN, learned=True)
 TO_FLOAT = Function(Form.SUM, operands=1, narrows=True)
-TO_ARRAY = Function(Form.SUM, operands=1)
+TO_ARRAY = Function(Form.SUM, operands=1, takes_dtype=True)
 FILL_FROM_NEIGHBOURS = Function(Form.UNKNOWN, Reach.NEIGHBOURS, Gaps.HANDLES)
 
 _PRODUCT = Function(Form.PRODUCT, grows=True)
@@ -206,8 +215,8 @@ def _by_name(groups: dict[str, Function]) -> dict[str, Function]:
     return {name: function for names, function in groups.items() for name in names.split()}
 
 
-def _by_identity(namespace: ModuleType | dict[str, Any], groups: dict[str, Function]) -> dict[int, Function]:
-    members = namespace if isinstance(namespace, dict) else vars(namespace)
+def _by_identity(members: Mapping[str, object], groups: dict[str, Function]) -> dict[int, Function]:
+    """The entries by the id of each function. Names that this version of a library lacks are passed over."""
     return {id(members[name]): function for name, function in _by_name(groups).items() if name in members}
 
 
@@ -215,12 +224,12 @@ METHODS = _by_name(_METHODS)
 
 # By identity, so that neither an alias nor a namesake misleads.
 _FUNCTIONS = {
-    **_by_identity(np, _NUMPY),
-    **_by_identity(pd, _PANDAS),
-    **_by_identity(special, _SPECIAL),
-    **_by_identity(math, _MATH),
-    **_by_identity(builtins, _PYTHON),
-    **_by_identity(patsy.builtins, _FORMULA),
+    **_by_identity(vars(np), _NUMPY),
+    **_by_identity(vars(pd), _PANDAS),
+    **_by_identity(vars(special), _SPECIAL),
+    **_by_identity(vars(math), _MATH),
+    **_by_identity(vars(builtins), _PYTHON),
+    **_by_identity(vars(patsy.builtins), _FORMULA),
     **_by_identity(BUILTINS, _FORMULA),
 }
 
@@ -228,11 +237,11 @@ _FUNCTIONS = {
 _GAP_WORDS = {name for name, function in (_by_name(_NUMPY) | METHODS).items() if function.gaps is Gaps.HANDLES}
 
 
-def mentions_gaps(value: Any) -> bool:
+def mentions_gaps(value: object) -> bool:
     """Whether a function's own code calls something that finds or fills missing values."""
     return isinstance(value, FunctionType) and not _GAP_WORDS.isdisjoint(value.__code__.co_names)
 
 
-def listed(value: Any) -> Function | None:
+def listed(value: object) -> Function | None:
     """The entry of a function, if it has one."""
     return _FUNCTIONS.get(id(value))

@@ -10,6 +10,7 @@ from logitchoice.exceptions import DataError, listing
 from logitchoice.formula.columns import Column, plain_label
 
 _NUMBER_AS_TEXT = r"\s*[-+−(]?\s*[$€£¥]?\s*[-+−]?(\d[\d.,'’ \u00a0\u202f]*|[.,]\d+)([eE][-+]?\d+)?\s*[%$€£)]?\s*"
+_PLACEHOLDER = r"(?i)[-.?*–—]*|#?n/?a|n\.a\.|nan|null|missing|#\w+/?\w*[!?]"
 _DATE_AS_TEXT = r"\s*(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/]\d\d?[-/]\d{2,4})([ T]\d\d?:\d\d.*)?\s*"
 
 
@@ -39,7 +40,7 @@ def local_levels(column: Column) -> Levels:
     return Levels(column.levels(), declared)
 
 
-def refuse_near_twins(labels: Iterable[Any], what: str, fold: Callable[[str], str] = str.casefold) -> None:
+def refuse_near_twins(labels: Iterable[Hashable], what: str, fold: Callable[[str], str] = str.casefold) -> None:
     """Refuse labels that are probably one label, typed in two ways."""
     spellings: dict[str, list[Any]] = {}
     for label in labels:
@@ -65,11 +66,13 @@ def refuse_disguised_numbers(code: str, kind: str, levels: list[Any]) -> None:
         return
     numeric = text.str.fullmatch(_NUMBER_AS_TEXT)
     # One code among words, such as "3" in a list of brands, is a label; numbers with a few "n/a" are not.
-    placeholders = text.str.strip().str.fullmatch(r"(?i)[-.?*–—]*|#?n/?a|n\.a\.|nan|null|missing|#\w+/?\w*[!?]")
+    placeholders = text.str.strip().str.fullmatch(_PLACEHOLDER)
     if numeric.any() and (numeric[~placeholders].mean() > 0.75 or (numeric.sum() > 20)):
-        others = f", beside {listing(text[~numeric], 3)}" if not numeric.all() else ""
+        examples = listing(text[numeric], 3)
+        if not numeric.all():
+            examples += f", beside {listing(text[~numeric], 3)}"
         raise DataError(
-            f"{code} holds numbers stored as text ({listing(text[numeric], 3)}{others}). Convert it with "
+            f"{code} holds numbers stored as text ({examples}). Convert it with "
             f"pd.to_numeric, or read the file with the right decimal=, thousands= and na_values=; or write C({code}) "
             "if these are categories."
         )

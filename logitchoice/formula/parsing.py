@@ -3,9 +3,9 @@
 import ast
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import patsy
+from patsy.infix_parser import ParseNode
 from patsy.parse_formula import parse_formula
 
 from logitchoice.exceptions import FormulaError
@@ -17,16 +17,23 @@ _CLOSING = {"(": ")", "[": "]", "{": "}"}
 
 @dataclass(frozen=True)
 class Formula:
+    """The code of each column of the outcome, and the terms of each part."""
+
     outcome: tuple[str, ...]
     parts: tuple[tuple[Term, ...], ...]
 
 
 def split_outside_brackets(text: str, separator: str) -> list[str]:
     """Split at each separator that is in no bracket and no string."""
-    pieces, expected, quote, start, escaped = [], [], "", 0, False
+    pieces = []
+    start = 0
+    expected = []  # the closing brackets that are due, innermost last
+    quote = ""  # that which opened the string we are in, if any
+    escaped = False
     for position, character in enumerate(text):
         if quote:
-            quote = "" if character == quote and not escaped else quote
+            if character == quote and not escaped:
+                quote = ""
             escaped = character == "\\" and not escaped
         elif character in "'\"":
             quote = character
@@ -45,9 +52,11 @@ def split_outside_brackets(text: str, separator: str) -> list[str]:
     return [*pieces, text[start:]]
 
 
-def _refuse_idle_power(node: Any) -> None:
+def _refuse_idle_power(node: ParseNode) -> None:
+    """Refuse ``x**2``, which to patsy is the interaction of x with itself."""
     if node.type == "**" and node.args[0].type == "PYTHON_EXPR":
-        code, power = node.args[0].token.extra, getattr(node.args[1].token, "extra", 2)
+        code = node.args[0].token.extra
+        power = getattr(node.args[1].token, "extra", 2)
         raise FormulaError(f"In a formula, {code}**{power} is {code} itself. For the power write I({code}**{power}).")
     for argument in node.args:
         _refuse_idle_power(argument)
@@ -64,7 +73,10 @@ def parse_code(code: str) -> ast.Expression:
 
 
 def _refuse_bitwise(code: str) -> None:
-    operator = getattr(parse_code(code).body, "op", None) if "|" in code or "^" in code else None
+    """Refuse R's ``(1 | id)`` and ``x^2``, which Python would read as operations on bits."""
+    if "|" not in code and "^" not in code:
+        return
+    operator = getattr(parse_code(code).body, "op", None)
     if isinstance(operator, ast.BitOr):
         raise FormulaError(
             f"'|' separates the parts of a formula and cannot stand in brackets: ({code}). For a logical or, write "
@@ -95,7 +107,8 @@ def parse_terms(text: str) -> tuple[Term, ...]:
     return terms
 
 
-def parse(formula: Any) -> Formula:
+def parse(formula: object) -> Formula:
+    """Split ``outcome ~ part | part | ...``."""
     if not isinstance(formula, str):
         raise FormulaError(
             f"The formula must be a string such as 'chosen ~ cost + time', not {type(formula).__name__}."

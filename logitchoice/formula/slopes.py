@@ -1,6 +1,7 @@
 """The derivative of a factor in one of its columns, row by row, and where it has none."""
 
-from typing import Any, NamedTuple
+from collections.abc import Hashable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,8 +31,10 @@ class Slopes(NamedTuple):
 class _Differences:
     """One-sided difference quotients of a factor, on any of a table's rows."""
 
-    def __init__(self, factor: Factor, table: Table, name: Any) -> None:
-        self.factor, self.table, self.name = factor, table, name
+    def __init__(self, factor: Factor, table: Table, name: Hashable) -> None:
+        self.factor = factor
+        self.table = table
+        self.name = name
         self.x = table[name].numbers(name, "a variable to differentiate")
         self.centre = self._values(None, self.x)
 
@@ -66,7 +69,9 @@ def _finite_sizes(values: Array) -> Array:
 
 
 def _agree(first: Array, second: Array, size: Array) -> Array:
-    return (np.abs(first - second) <= _AGREEMENT * size).all(axis=0) & np.isfinite(first + second).all(axis=0)
+    """The rows in which two (width, rows) quotients are finite, and close beside ``size``."""
+    close = (np.abs(first - second) <= _AGREEMENT * size).all(axis=0)
+    return close & np.isfinite(first + second).all(axis=0)
 
 
 def _lost(rises: Array, sides: Array, centre: Array) -> Array:
@@ -75,43 +80,65 @@ def _lost(rises: Array, sides: Array, centre: Array) -> Array:
     return (was_sloped & (sides == 0).all(axis=0)).any(axis=0)
 
 
-def _shortest_step(factor: Factor, name: Any, x: Array) -> Array:
+def _shortest_step(factor: Factor, name: Hashable, x: Array) -> Array:
     """A step that is not lost in rounding. Comparisons are made at the precision of the fit."""
-    fitted = factor.types.get(name)
-    compares = any(node.is_step for node in factor.expression.root.walk())
-    precision = fitted.precision if fitted and compares else None
+    precision = None
+    if name in factor.types and any(node.is_step for node in factor.expression.root.walk()):
+        precision = factor.types[name].precision
     return 8 * np.finfo(precision or float).eps * np.abs(x)
 
 
-def _slopes(factor: Factor, table: Table, name: Any, spread: float) -> Slopes:
+def _first_step(x: Array, spread: float, shortest: Array) -> Array:
+    """A small share of each value or of the spread, which leaves room to be shortened at least once."""
+    scale = np.where(x == 0, spread, np.clip(np.abs(x), 1e-2 * spread, spread))
+    least = np.maximum(_LEAST_SHARE * np.abs(x), _SHRINKING * shortest)
+    return np.maximum(_FIRST_STEP * scale, least)
+
+
+def _shorter_step(x: Array, step: Array, shortest: Array) -> Array:
+    # A logarithm needs a step that is short beside the value itself.
+    longest = np.where(x == 0, np.inf, 1e-4 * np.abs(x))
+    return np.maximum(np.minimum(step / _SHRINKING, longest), shortest)
+
+
+def _slopes(factor: Factor, table: Table, name: Hashable, spread: float) -> Slopes:
     """Difference each row on both sides, with ever shorter steps until the sides agree.
 
     They never do on a kink, a jump or the edge of the domain. If just one side has then settled, that is the slope.
     """
-    differences, present = _Differences(factor, table, name), table[name].present
-    found, at_jump = np.zeros(differences.centre.shape), np.zeros(len(table), bool)
-    rows = np.arange(len(table)) if present is None else present  # A missing value stays missing.
+    differences = _Differences(factor, table, name)
+    found = np.zeros(differences.centre.shape)
+    has_none = np.zeros(len(table), bool)
+    rows = table[name].present  # A missing value stays missing.
+    if rows is None:
+        rows = np.arange(len(table))
     x = differences.x[rows]
     shortest = _shortest_step(factor, name, x)
-    step = _FIRST_STEP * np.where(x == 0, spread, np.clip(np.abs(x), 1e-2 * spread, spread))
-    step = np.maximum(step, np.maximum(_LEAST_SHARE * np.abs(x), _SHRINKING * shortest))
+    step = _first_step(x, spread, shortest)
 
     sides = differences.quotients(rows, step)
     sizes = _finite_sizes(sides)
     settled = np.full(sides.shape, np.nan)  # each side's quotient, once a shorter step has left it as it was
-    # At first, a slope that is all rounding counts as agreement. Later that would hide a kink.
     noise = _ROUNDING * np.abs(differences.centre[:, rows]) / step / _AGREEMENT
-    has_none = np.zeros(len(table), bool)
     for number in range(_ROUNDS + 1):
-        found[:, rows] = (_BELOW * sides[0] + sides[1]) / (1 + _BELOW)  # These weights cancel the curvature.
-        apart = ~_agree(sides[0], sides[1], sizes.max(axis=0) + (0 if number else noise))
-        rows, x, step, shortest = rows[apart], x[apart], step[apart], shortest[apart]
+        # 1. Take the mean of the sides, with weights that cancel the curvature.
+        found[:, rows] = (_BELOW * sides[0] + sides[1]) / (1 + _BELOW)
+
+        # 2. Go on with the rows whose sides disagree.
+        size = sizes.max(axis=0)
+        if number == 0:
+            # At first, a slope that is all rounding counts as agreement. Later that would hide a kink.
+            size = size + noise
+        apart = ~_agree(sides[0], sides[1], size)
+        rows, x, step, shortest = (values[apart] for values in (rows, x, step, shortest))
         sides, sizes, settled = (values[..., apart] for values in (sides, sizes, settled))
         if not len(rows) or number == _ROUNDS:
             break
-        # A logarithm needs a step that is short beside the value itself.
-        shorter = np.maximum(np.minimum(step / _SHRINKING, np.where(x == 0, np.inf, 1e-4 * np.abs(x))), shortest)
-        before, sides = sides, differences.quotients(rows, shorter)
+
+        # 3. Shorten the step, and note the sides that this leaves as they were.
+        shorter = _shorter_step(x, step, shortest)
+        before = sides
+        sides = differences.quotients(rows, shorter)
         sizes = np.maximum(sizes, _finite_sizes(sides))
         has_none[rows] |= _lost(before * step, sides, differences.centre[:, rows])
         for side in range(2):
@@ -119,10 +146,13 @@ def _slopes(factor: Factor, table: Table, name: Any, spread: float) -> Slopes:
             settled[side] = np.where(steady & np.isnan(settled[side]), sides[side], settled[side])
         step = shorter
 
+    # The rows that are left have a slope only if exactly one side has settled.
     above, below = ~np.isnan(settled).any(axis=1)
-    found[:, rows] = np.where(above == below, np.nan, np.where(above, settled[0], settled[1]))
-    at_jump[rows] = (above != below) & np.isfinite(sides).all(axis=(0, 1))
+    one_sided = above != below
+    found[:, rows] = np.where(one_sided, np.where(above, settled[0], settled[1]), np.nan)
     found[:, has_none] = np.nan
+    at_jump = np.zeros(len(table), bool)
+    at_jump[rows] = one_sided & np.isfinite(sides).all(axis=(0, 1))
     return Slopes(found, at_jump)
 
 
@@ -135,7 +165,7 @@ def spread_of(values: Array) -> float:
     return float(quartiles or values.std() or np.abs(values).max() or 1.0)
 
 
-def slopes(factor: Factor, table: Table, name: Any, spread: float) -> Slopes:
+def slopes(factor: Factor, table: Table, name: Hashable, spread: float) -> Slopes:
     """The slope of each of a factor's columns in a data column, whose values differ by about ``spread``."""
     if factor.bare:
         return Slopes(np.ones((1, len(table))), np.zeros(len(table), bool))

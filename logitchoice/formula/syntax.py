@@ -7,7 +7,7 @@ from dataclasses import replace
 from enum import Enum, auto
 from functools import lru_cache
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -30,7 +30,7 @@ class Value(Enum):
     OTHER = auto()
 
 
-def outline(value: Any) -> Any:
+def outline(value: object) -> object:
     """A module or a listed function as it is, and anything else as its `Value`."""
     if isinstance(value, ModuleType) or functions.listed(value):
         return value
@@ -40,10 +40,28 @@ def outline(value: Any) -> Any:
         return Value.FILLER
     if pd.api.types.is_scalar(value):
         return Value.SCALAR
-    return Value.TABLE if pd.api.types.is_list_like(value) and not callable(value) else Value.OTHER
+    if pd.api.types.is_list_like(value) and not callable(value):
+        return Value.TABLE
+    return Value.OTHER
+
+
+def sole_column(node: ast.AST) -> str | None:
+    """The name that a piece of code consists of, bare or in ``Q()``; None if it is anything more."""
+    if isinstance(node, ast.Name):
+        return node.id
+    return quoted_name(node)
+
+
+def callee_name(node: ast.AST) -> str:
+    """The ``f`` of ``f(...)``; empty for any other piece of code."""
+    match node:
+        case ast.Call(func=ast.Name(id=name)):
+            return name
+    return ""
 
 
 def quoted_name(node: ast.AST) -> str | None:
+    """The name in ``Q("name")``; None for any other piece of code."""
     match node:
         case ast.Call(func=ast.Name(id="Q"), args=[ast.Constant(value=str(name))]):
             return name
@@ -66,7 +84,9 @@ def _local_names(tree: ast.AST) -> Iterator[ast.Name]:
         bound = {node.arg for node in ast.walk(scope) if isinstance(node, ast.arg)}
         bound |= {name.id for name in names if isinstance(name.ctx, ast.Store)}
         # What a comprehension runs over is read outside it.
-        outside = [] if isinstance(scope, ast.Lambda) else list(ast.walk(scope.generators[0].iter))
+        outside: list[ast.AST] = []
+        if not isinstance(scope, ast.Lambda):
+            outside = list(ast.walk(scope.generators[0].iter))
         yield from (name for name in names if name.id in bound and name not in outside)
 
 
@@ -81,9 +101,9 @@ class Code:
 
     def text(self, node: ast.expr) -> str | None:
         """The piece of code by which a column or a value of the caller's is known. A local name has none."""
-        if isinstance(node, ast.Name):
-            return None if node in self._local else node.id
-        return quoted_name(node) or self._texts[node]
+        if self.is_local(node):
+            return None
+        return sole_column(node) or self._texts[node]
 
     def written(self, node: ast.expr) -> str:
         return self._texts[node]
@@ -106,19 +126,27 @@ class Call(NamedTuple):
 class Reader:
     """Reads code, given the `outline` of each of the caller's values by its text."""
 
-    def __init__(self, code: Code, outlines: Mapping[str, Any]) -> None:
-        self.code, self.outlines = code, outlines
+    def __init__(self, code: Code, outlines: Mapping[str, object]) -> None:
+        self.code = code
+        self.outlines = outlines
 
-    def resolve(self, node: ast.expr) -> Any:
+    def resolve(self, node: ast.expr) -> object:
         """The `outline` of what a piece of code stands for, or None if it has to be computed."""
         text = self.code.text(node)
         if text is not None and text in self.outlines:
             return self.outlines[text]
         match node:
-            case ast.Name(id=name) if text and (name in BUILTINS or name in vars(builtins)):
-                return outline(BUILTINS[name] if name in BUILTINS else vars(builtins)[name])
-            case ast.Attribute(value=owner, attr=name) if isinstance(module := self.resolve(owner), ModuleType):
-                return outline(vars(module)[name]) if name in vars(module) else Value.OTHER
+            case ast.Name(id=name) if text and name in BUILTINS:
+                return outline(BUILTINS[name])
+            case ast.Name(id=name) if text and name in vars(builtins):
+                return outline(vars(builtins)[name])
+            case ast.Attribute(value=owner, attr=name):
+                module = self.resolve(owner)
+                if not isinstance(module, ModuleType):
+                    return None
+                if name not in vars(module):
+                    return Value.OTHER
+                return outline(vars(module)[name])
             case ast.Constant():
                 return Value.SCALAR
             case ast.List() | ast.Tuple() | ast.Set() | ast.Dict():
@@ -132,6 +160,7 @@ class Reader:
         return called is Value.TRANSFORM or hasattr(called, "__patsy_stateful_transform__")
 
     def call(self, node: ast.expr) -> Call:
+        """Any piece of code as a call: operators, attributes and subscripts too."""
         match node:
             case ast.BinOp(op=operator) | ast.UnaryOp(op=operator) | ast.Compare(ops=[operator]):
                 function = functions.OPERATORS.get(type(operator), functions.UNKNOWN)
@@ -145,54 +174,71 @@ class Reader:
         return Call(functions.UNKNOWN, list(inner_expressions(node)), [])
 
     def _of_call(self, node: ast.Call) -> Call:
-        callee, positional, called = node.func, list(node.args), self.resolve(node.func)
+        callee = node.func
+        called = self.resolve(callee)
+        positional = list(node.args)
         keywords = [keyword.value for keyword in node.keywords]
-        if called is None and isinstance(callee, ast.Attribute):
+        if called is not None:
+            function = self._function(called, node)
+        elif isinstance(callee, ast.Attribute):
             function = self._method(callee.attr, callee.value, [*positional, *keywords])
             positional.insert(0, callee.value)
-        elif called is None:
+        else:
+            # The callee is itself computed, and may read columns.
             function = functions.UNKNOWN
             keywords.append(callee)
-        else:
-            function = self._function(called, node)
         function = self._given_options(function, positional, {keyword.arg: keyword.value for keyword in node.keywords})
-        if called is np.select:  # Its operands come in two lists.
-            return self._of_select(function, [*positional, *keywords])
+
         arguments = [*positional, *keywords]
+        if called is np.select:  # Its operands come in two lists.
+            return self._of_select(function, arguments)
         if len(positional) < function.skipped + (function.operands or 1):  # Keywords can come in any order.
             return Call(replace(functions.UNKNOWN, learned=function.learned), arguments, [])
         first = function.skipped
         last = len(arguments) if function.operands is None else first + function.operands
-        return Call(function, arguments[first:last], [*arguments[:first], *arguments[last:]])
+        return Call(function, operands=arguments[first:last], settings=[*arguments[:first], *arguments[last:]])
 
-    def _given_options(self, function: Function, positional: list[ast.expr], options: dict[Any, ast.expr]) -> Function:
+    def _given_options(
+        self, function: Function, positional: list[ast.expr], options: dict[str | None, ast.expr]
+    ) -> Function:
         """What a function is when it is called with these arguments."""
-        is_across_columns = "axis" in options or any(isinstance(each, ast.List | ast.Tuple) for each in positional[:1])
-        if function.reach is Reach.COLUMN and is_across_columns:
-            gaps = Gaps.HANDLES if function is functions.NAN_SUMMARY else Gaps.IGNORES
-            return replace(functions.UNKNOWN, gaps=gaps)
-        dtypes = [*(positional[1:2] if function is functions.TO_ARRAY else []), *filter(None, [options.get("dtype")])]
-        if dtypes and function is functions.TO_ARRAY:
-            function = _cast(self.code.written(dtypes[0]).lower())
+        # A summary may run across columns, as np.max([a, b], axis=0) does, and not down the rows.
+        is_of_list = bool(positional) and isinstance(positional[0], ast.List | ast.Tuple)
+        if function.reach is Reach.COLUMN and ("axis" in options or is_of_list):
+            if function.skips_missing:
+                return replace(functions.UNKNOWN, gaps=Gaps.HANDLES)
+            return functions.UNKNOWN
+
+        if function.takes_dtype and len(positional) > 1:
+            function = _cast(self.code.written(positional[1]))
+        elif function.takes_dtype and "dtype" in options:
+            function = _cast(self.code.written(options["dtype"]))
         elif function.reach is Reach.ROW and options.keys() & {"dtype", "downcast"}:
             function = replace(function, form=Form.UNKNOWN, reach=Reach.UNKNOWN)
+
         if function.gaps is not Gaps.IGNORES and options.keys() & {"method", "limit"}:
             return functions.FILL_FROM_NEIGHBOURS
         if function.learned and "degree" in options and self.code.written(options["degree"]) == "0":
             return replace(function, form=Form.STAIRS)
-        return replace(function, gaps=Gaps.HANDLES) if options.keys() & {"fill_value", "na", "na_value"} else function
+        if options.keys() & {"fill_value", "na", "na_value"}:
+            return replace(function, gaps=Gaps.HANDLES)
+        return function
 
-    def _function(self, called: Any, node: ast.Call) -> Function:
+    def _function(self, called: object, node: ast.Call) -> Function:
+        """The entry of a callee, from its `outline`."""
         if called is Value.TRANSFORM:
             return functions.OWN_TRANSFORM
         if called is Value.FILLER:
             return replace(functions.UNKNOWN, gaps=Gaps.HANDLES)
         if called is pd.cut:
-            # Given a number of bins, it spaces them over whatever rows it sees.
             bins = [*node.args[1:2], *(keyword.value for keyword in node.keywords if keyword.arg == "bins")]
-            kind = self.resolve(bins[0]) if bins else None
+            if not bins:
+                return functions.UNKNOWN
+            kind = self.resolve(bins[0])
+            if kind is Value.SCALAR:  # Given a number of bins, it spaces them over whatever rows it sees.
+                return functions.SUMMARY
             if kind is not Value.TABLE:
-                return functions.SUMMARY if kind is Value.SCALAR else functions.UNKNOWN
+                return functions.UNKNOWN
         return functions.listed(called) or functions.UNKNOWN
 
     def _of_select(self, function: Function, arguments: list[ast.expr]) -> Call:
@@ -202,8 +248,9 @@ class Reader:
         return Call(functions.UNKNOWN, arguments, [])
 
     def _method(self, name: str, owner: ast.expr, arguments: list[ast.expr]) -> Function:
+        """The entry of a method or attribute, which is taken to be a Series'."""
         if name == "astype" and arguments:
-            return _cast(self.code.written(arguments[0]).lower())
+            return _cast(self.code.written(arguments[0]))
         if name == "map" and not (arguments and self.resolve(arguments[0]) is Value.TABLE):
             return replace(functions.UNKNOWN, operands=1)
         if name == "codes":
@@ -215,7 +262,9 @@ class Reader:
         return functions.METHODS.get(name, functions.UNKNOWN)
 
 
-def _cast(dtype: str) -> Function:
+def _cast(written: str) -> Function:
+    """The entry of a conversion, judged by how its dtype is written."""
+    dtype = written.lower()
     if "float" in dtype or "double" in dtype:
         return functions.TO_FLOAT
     if "int" in dtype:
@@ -223,7 +272,3 @@ def _cast(dtype: str) -> Function:
     if any(word in dtype for word in ("bool", "str", "category")):
         return functions.LOOKUP
     return replace(functions.UNKNOWN, operands=1)
-
-
-def sole_column(node: ast.AST) -> str | None:
-    return node.id if isinstance(node, ast.Name) else quoted_name(node)

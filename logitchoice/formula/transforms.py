@@ -7,7 +7,10 @@ import numpy as np
 import pandas as pd
 import patsy
 import patsy.builtins
+from numpy.typing import ArrayLike
 from patsy import mgcv_cubic_splines, splines
+
+from logitchoice._typing import Array
 
 _HAIR = 1e-4  # of a spline's range
 
@@ -26,29 +29,37 @@ class Standardize:
 
     def __init__(self) -> None:
         self.count = 0
-        self.mean: Any = 0.0
-        self.squares: Any = 0.0
+        self.mean: float | Array = 0.0
+        self.squares: float | Array = 0.0
 
-    def memorize_chunk(self, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0) -> None:
+    def memorize_chunk(self, x: ArrayLike, center: bool = True, rescale: bool = True, ddof: int = 0) -> None:
+        """Pool these rows' moments with those so far, by the update of Chan, Golub and LeVeque."""
         values = np.asarray(x, float)
-        mean, count = values.mean(axis=0), self.count + len(values)
+        mean = values.mean(axis=0)
+        count = self.count + len(values)
         gap = mean - self.mean
-        self.squares = self.squares + ((values - mean) ** 2).sum(axis=0) + gap**2 * self.count * len(values) / count
-        self.mean, self.count = self.mean + gap * len(values) / count, count
+        within = ((values - mean) ** 2).sum(axis=0)
+        between = gap**2 * self.count * len(values) / count
+        self.squares = self.squares + within + between
+        self.mean = self.mean + gap * len(values) / count
+        self.count = count
 
     def memorize_finish(self) -> None:
         """Nothing is left to do: the moments are kept up to date."""
 
-    def transform(self, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0) -> Any:
+    def transform(self, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0) -> Array | pd.Series:
+        # A Series stays one, so that the formula can go on to call its methods.
         values = x.astype(float) if isinstance(x, pd.Series) else np.asarray(x, float)
         values = values - (self.mean if center else 0)
-        return values / np.sqrt(self.squares / (self.count - ddof)) if rescale else values
+        if rescale:
+            values = values / np.sqrt(self.squares / (self.count - ddof))
+        return values
 
 
 class Center(Standardize):
     """patsy's ``center``."""
 
-    def transform(self, x: Any, center: bool = True, rescale: bool = False, ddof: int = 0) -> Any:
+    def transform(self, x: Any, center: bool = True, rescale: bool = False, ddof: int = 0) -> Array | pd.Series:
         return super().transform(x, rescale=False)
 
 
@@ -65,12 +76,18 @@ class BS(_Portable, splines.BS):
     Knots that were learned in single precision can lie just inside the same values in double.
     """
 
-    def transform(self, x: Any, *settings: Any, **named: Any) -> Any:
+    @property
+    def last_knot(self) -> float:
+        return float(self._all_knots[-1])
+
+    def transform(self, x: ArrayLike, *settings: object, **named: object) -> Array | pd.DataFrame:
         low, high = self._all_knots[[0, -1]]
         values = np.asarray(x, float)
         inside = values.clip(low, high)
-        if not 0 < np.nanmax(np.abs(values - inside), initial=0) <= _HAIR * (high - low):
+        overshoot = np.nanmax(np.abs(values - inside), initial=0)
+        if not 0 < overshoot <= _HAIR * (high - low):
             return super().transform(x, *settings, **named)
+        # Reflect through the knot: f(k + h) = 2 f(k) - f(k - h).
         mirrored = super().transform(2 * inside - values, *settings, **named)
         return 2 * super().transform(inside, *settings, **named) - mirrored
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -65,7 +64,7 @@ class Cases:
     rows: Array  # positions in the input
     sizes: Array
     alts: Array | None = None  # for each of ``rows``, a code into ``alt_labels``
-    alt_labels: list[Any] = field(default_factory=list)
+    alt_labels: list[Hashable] = field(default_factory=list)
     counts: Array | None = None  # long data: for each input row; grouped binary data: (2, input rows)
     outcome_levels: tuple[Hashable, ...] = ()
     unavailable: Array | None = None  # positions in the input

@@ -3,7 +3,7 @@
 from collections.abc import Container, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from logitchoice.data.cases import Needs
 from logitchoice.data.outcomes import Endog
@@ -17,7 +17,7 @@ from logitchoice.likelihoods.structure import Structure
 class State(NamedTuple):
     """One step of a column: a value on it, the name of its effect, and what the terms are there."""
 
-    value: Any
+    value: Hashable
     label: str
     text: str
 

@@ -124,6 +124,7 @@ def _part_table(part: str, cases: Cases) -> Table:
 
 
 def _learn_part(specification: Specification, part: str, cases: Partitions) -> Encoder:
+    """One part's encoder. Only the individual and membership parts can have an intercept."""
     tables = Viewed(cases, partial(_part_table, part))
     outside = specification.roles.outside
     has_constant = part in ("individual", "membership")

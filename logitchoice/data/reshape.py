@@ -150,7 +150,7 @@ def to_long(
         - ``alt``: the alternative's label;
         - ``chosen``, if `choice` is given: 1 or 0, or NaN where the choice is missing;
         - the attributes;
-        - the other columns of the data, repeated.
+        - the other columns of the data, `choice` among them, repeated.
 
     Raises
     ------
@@ -161,11 +161,11 @@ def to_long(
     --------
     >>> wide = pd.DataFrame({"mode": ["car", "bus"], "cost_car": [4, 6], "cost_bus": [2, 3], "age": [30, 45]})
     >>> lc.to_long(wide, choice="mode", alternatives=["car", "bus"], varying=["cost"])
-       case  alt  chosen  cost  age
-    0     0  car       1     4   30
-    1     0  bus       0     2   30
-    2     1  car       0     6   45
-    3     1  bus       1     3   45
+       case  alt  chosen  cost mode  age
+    0     0  car       1     4  car   30
+    1     0  bus       0     2  car   30
+    2     1  car       0     6  bus   45
+    3     1  bus       1     3  bus   45
     """
     frame = as_frame(data)
     labels, suffixes = _labels_and_suffixes(alternatives)

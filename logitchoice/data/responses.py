@@ -70,6 +70,7 @@ def binary_pair(name: str, levels: Sequence[Hashable], event: Hashable, advice: 
 
 
 def multinomial_levels(name: str, levels: Sequence[Hashable], n_cases: float) -> tuple[Hashable, ...]:
+    """The labels of a multinomial outcome, unless they look like a quantity or like slips of typing."""
     levels = [plain_label(level) for level in levels]
     remedy = "If it is a quantity, bin it with pd.cut, or use a regression."
     limits.within(len(levels), limits.OUTCOME_LEVELS, f"Values of the outcome {name}", remedy)
@@ -115,6 +116,7 @@ def amounts(name: Hashable, column: Column, role: str) -> Array:
 
 
 def shares(name: str, column: Column) -> Array:
+    """Numbers from 0 to 1."""
     values = amounts(name, column, "the outcome")
     if len(values) and values.max() > 1:
         raise DataError(

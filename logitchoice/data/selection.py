@@ -152,6 +152,7 @@ def _lacking(cases: Cases, needs: Needs) -> dict[Hashable, Array]:
 
 
 def _drop_incomplete(cases: Cases, needs: Needs) -> Cases:
+    """Drop the cases that lack a value, or refuse them if ``missing`` says so."""
     lacking = _lacking(cases, needs)
     if not lacking:
         return cases

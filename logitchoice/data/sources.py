@@ -41,7 +41,7 @@ class Source(Protocol):
         """See `strata.strata_table`. ``design`` has what the user gave for ``groups``, ``strata`` and ``fpc``."""
 
 
-def is_dask(data: Any) -> bool:
+def is_dask(data: object) -> bool:
     return hasattr(type(data), "__dask_graph__")
 
 

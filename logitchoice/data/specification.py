@@ -119,6 +119,7 @@ def _case_columns(case: object, frame: pd.DataFrame) -> tuple[Hashable, ...]:
 
 
 def _roles(outcome: Outcome, options: Mapping[str, Any], frame: pd.DataFrame) -> Roles:
+    """The columns that the options name or supply."""
     case = _case_columns(options.get("case"), frame)
     offsets = tuple(
         (alternative, _column_for("offset", value, frame))

@@ -61,6 +61,7 @@ class _Binder:
         return True
 
     def _is_column(self, node: ast.AST) -> bool:
+        """Whether a piece of code names a column of the data."""
         if isinstance(node, ast.Attribute) and self.code.text(node) in self.frame.columns:
             # A name with a dot in it, as R gives them, unless what comes before the dot means something.
             start = self.code.written(node).partition(".")[0]
@@ -111,6 +112,7 @@ class _Binder:
         self._add_column(name, self.namespace[name])
 
     def _bind_name(self, node: ast.Name, per_row: bool | None) -> None:
+        """Bind a name that is no column: to the caller's value, or to a built-in. Refuse any other."""
         name = node.id
         is_known = name in BUILTINS or name in vars(builtins) or self.code.is_local(node)
         if node in self.callers and self._has_rows(self.callers[node], per_row):
@@ -163,6 +165,7 @@ class _Binder:
         return len(np.shape(value)) == 1 and len(value) == len(self.frame)
 
     def _add_column(self, text: str, value: object) -> None:
+        """Make the caller's values a column of the frame, known by the code that gave them."""
         values = pd.Series(aligned(value, self.frame, text), self.frame.index)
         own = getattr(value, "name", None)
         # As with df.x where df is the data.

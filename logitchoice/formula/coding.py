@@ -54,6 +54,7 @@ def _pick(values: Array) -> Pick:
 
 
 def _design_columns(info: patsy.DesignInfo) -> Iterator[DesignColumn]:
+    """patsy's columns, each as the product of one piece of every factor in its term."""
     names = iter(info.column_names)
     for term, subterms in info.term_codings.items():
         for subterm in subterms:
@@ -67,6 +68,7 @@ def _design_columns(info: patsy.DesignInfo) -> Iterator[DesignColumn]:
 
 
 def _check_sizes(terms: Sequence[Term], factors: Mapping[str, Factor]) -> None:
+    """Refuse a term with too many columns, and a factor with one level."""
     for term in terms:
         size = math.prod(factors[code].width or len(factors[code].levels or ()) for code in term)
         limits.within(size, limits.PARAMETERS, f"Columns of the term {':'.join(term)}", "Use fewer levels.")

@@ -139,6 +139,7 @@ def _without_unused(codes: Array, labels: pd.Index) -> tuple[Array, pd.Index]:
 
 
 def _floats(values: Array) -> Column:
+    """Floats in double precision, with a note of any narrower type that they came in."""
     precision = None
     rounded = False
     if values.dtype.itemsize < 8:

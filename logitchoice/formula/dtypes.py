@@ -105,6 +105,7 @@ def _precision(column: Column, fitted: ColumnType | None, use: Use) -> str | Non
 
 
 def _copied_values(column: Column, fitted: ColumnType | None, use: Use) -> Array | pd.api.extensions.ExtensionArray:
+    """The values in the dtype that suits their place in the code."""
     values = column.values
     if column.labels is not None:
         if column.kind == "ordered" or (column.kind == "category" and not use.as_values):

@@ -166,6 +166,7 @@ class Factor:
             raise self._failure(table, error) from None
 
     def _failure(self, table: Table, error: Exception) -> LogitChoiceError:
+        """The error to raise where the code raised one, with advice if the cause is a usual one."""
         text = [name for name in self.columns if table.has(name) and table[name].kind == "text"]
         message = f"Cannot evaluate {self.code}: {type(error).__name__}: {str(error).rstrip('.')}."
         if isinstance(error, NotImplementedError) and "knots" in str(error):

@@ -12,6 +12,7 @@ _COPIES_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
 
 
 def _from_arrow(data: Any) -> pd.DataFrame:
+    """A polars or pyarrow table as a DataFrame."""
     # An integer column with a null would otherwise become floats, which cannot hold a long id.
     frame = data.to_pandas(integer_object_nulls=True)
     for name, dtype in frame.dtypes.items():

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -42,7 +42,7 @@ def local_levels(column: Column) -> Levels:
 
 def refuse_near_twins(labels: Iterable[Hashable], what: str, fold: Callable[[str], str] = str.casefold) -> None:
     """Refuse labels that are probably one label, typed in two ways."""
-    spellings: dict[str, list[Any]] = {}
+    spellings: dict[str, list[Hashable]] = {}
     for label in labels:
         text = unicodedata.normalize("NFKC", str(plain_label(label)))
         spellings.setdefault(fold(text.strip()), []).append(label)
@@ -54,7 +54,7 @@ def refuse_near_twins(labels: Iterable[Hashable], what: str, fold: Callable[[str
         )
 
 
-def refuse_disguised_numbers(code: str, kind: str, levels: list[Any]) -> None:
+def refuse_disguised_numbers(code: str, kind: str, levels: list[Hashable]) -> None:
     """Refuse to make dummies, unasked, of what is probably a quantity."""
     text = pd.Series([str(level) for level in levels], dtype=object)
     if kind == "time" or (kind == "text" and text.str.fullmatch(_DATE_AS_TEXT).mean() > 0.5):

@@ -49,6 +49,7 @@ def _contents(factor: Factor, table: Table) -> _Contents | None:
 
 
 def _column_types(factor: Factor, table: Table) -> dict[Hashable, ColumnType] | None:
+    """The types of a factor's columns in one partition; None if it is empty."""
     if not len(table):
         return None
     reads_codes = factor.is_opaque or ".cat." in factor.code

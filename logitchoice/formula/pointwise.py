@@ -35,6 +35,7 @@ def _labels(column: Column) -> Array:
 
 
 def _same(first: Values, second: Values) -> bool:
+    """Whether two results have the same labels, or the same numbers up to rounding."""
     if isinstance(first, Column) and isinstance(second, Column):
         if first.labels is not None or second.labels is not None:
             return bool((_labels(first) == _labels(second)).all())

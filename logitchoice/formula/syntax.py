@@ -174,6 +174,7 @@ class Reader:
         return Call(functions.UNKNOWN, list(inner_expressions(node)), [])
 
     def _of_call(self, node: ast.Call) -> Call:
+        """Find a call's entry in the table, and sort its arguments into operands and settings."""
         callee = node.func
         called = self.resolve(callee)
         positional = list(node.args)

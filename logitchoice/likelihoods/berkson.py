@@ -13,6 +13,7 @@ from logitchoice.likelihoods.logit import LogitKernel
 
 
 def _gaps(block: Block, params: Array) -> tuple[Array, Array]:
+    """The observed shares, and ``ln share - v`` less its mean under them. Both are (J, n)."""
     shares = block.outcome / block.trials
     gaps = np.log(shares) - block.utilities(params)
     return shares, gaps - (gaps * shares).sum(axis=0)
@@ -23,11 +24,15 @@ class BerksonKernel(LogitKernel):
 
     def evaluate(self, block: Block, params: Array, order: int = 2) -> Evaluation:
         shares, gaps = _gaps(block, params)
-        centred, weighted = block.centred(shares), gaps * shares * block.mass
-        return Evaluation(-0.5 * float(np.vdot(weighted, gaps)), centred.total(weighted), centred.covariance(shares))
+        centred = block.centred(shares)
+        weighted_gaps = gaps * shares * block.mass
+        value = -0.5 * float(np.vdot(weighted_gaps, gaps))
+        return Evaluation(value, centred.total(weighted_gaps), centred.covariance(shares))
 
     def loglikes(self, block: Block, params: Array) -> Array:
-        return -0.5 * (block.outcome * _gaps(block, params)[1] ** 2).sum(axis=0)
+        gaps = _gaps(block, params)[1]
+        gaps **= 2
+        return -0.5 * (block.outcome * gaps).sum(axis=0)
 
     def scores(self, block: Block, params: Array) -> Array:
         return block.case_matrix(block.outcome * _gaps(block, params)[1])

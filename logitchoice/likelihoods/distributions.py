@@ -20,25 +20,35 @@ def normal_density(z: Array) -> Array:
 
 def _uniform(z: Array, order: int) -> tuple[Array, ...]:
     value = 2 * ndtr(z) - 1
-    return (value, 2 * normal_density(z)) if order else (value,)
+    if order == 0:
+        return (value,)
+    return value, 2 * normal_density(z)
 
 
 def _triangular(z: Array, order: int) -> tuple[Array, ...]:
     tail = np.sqrt(2 * ndtr(-np.abs(z)))
     value = np.copysign(1 - tail, z)
-    return (value, normal_density(z) / np.maximum(tail, 1e-150)) if order else (value,)
+    if order == 0:
+        return (value,)
+    return value, normal_density(z) / np.maximum(tail, 1e-150)
 
 
 def _exponential(index: Array, order: int) -> tuple[Array, ...]:
-    return (np.exp(np.minimum(index, 100.0)),) * (order + 1)
+    # The cap keeps a wild trial step finite. Every derivative is the value itself.
+    value = np.exp(np.minimum(index, 100.0))
+    return (value,) * (order + 1)
 
 
 def _negative_exponential(index: Array, order: int) -> tuple[Array, ...]:
-    return (-_exponential(index, 0)[0],) * (order + 1)
+    value = -_exponential(index, 0)[0]
+    return (value,) * (order + 1)
 
 
 def _positive_part(index: Array, order: int) -> tuple[Array, ...]:
-    return (np.maximum(index, 0), index > 0, np.zeros(1))[: order + 1]
+    value = np.maximum(index, 0)
+    slope = index > 0
+    second_derivative = np.zeros(1)  # but for the kink, which the kernel adds
+    return (value, slope, second_derivative)[: order + 1]
 
 
 @dataclass(frozen=True)
@@ -62,8 +72,13 @@ class Distribution:
 
     def taste(self, mean: float, spread: float, z: Array) -> Array:
         """The coefficient at standard normal values, in which it is monotone."""
-        index = mean + spread * (self.shock(z, 0)[0] if self.shock else z)
-        return self.link(index, 0)[0] if self.link else index
+        shock = z
+        if self.shock:
+            shock = self.shock(z, 0)[0]
+        index = mean + spread * shock
+        if self.link:
+            return self.link(index, 0)[0]
+        return index
 
     def avoids_zero(self, mean: float, spread: float) -> bool:
         """Whether the reciprocal of the coefficient has a mean."""

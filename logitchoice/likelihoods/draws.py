@@ -63,6 +63,7 @@ def _primes(count: int) -> list[int]:
 
 @cache
 def _reversed_digits(base: int) -> Array:
+    """The radical inverse of every number of a few digits, so that several digits are reversed in one look-up."""
     table = np.zeros(1)
     while len(table) < 2048:
         table = ((table[:, None] + np.arange(base)) / base).reshape(-1)
@@ -70,8 +71,10 @@ def _reversed_digits(base: int) -> Array:
 
 
 def _radical_inverse(index: Array, base: int) -> Array:
+    """Van der Corput's sequence: the digits of each index, mirrored about the point."""
     table = _reversed_digits(base)
-    points, weight = np.zeros(index.shape), 1.0
+    points = np.zeros(index.shape)
+    weight = 1.0
     while index.any():
         index, digits = np.divmod(index, len(table))
         points += table[digits] * weight
@@ -90,9 +93,11 @@ class Draws:
     stream: int = 0
 
     def half_size(self, half: int) -> int:
+        """The first half has the odd draw."""
         return (self.count + 1 - half) // HALVES
 
     def _unit_keys(self, ranks: Array, half: int) -> Array:
+        """(Q, n, 1) random bits."""
         keys = _stream_keys(self.seed, HALVES * self.stream + half, self.dimensions)
         return scramble(keys[:, None] + ranks.astype(np.uint64))[:, :, None]
 
@@ -100,18 +105,28 @@ class Draws:
         """(Q, n, R) indices into `cell_centres`: one scrambled Sobol net, with its own digital shift for each unit."""
         log_size = max((self.half_size(0) - 1).bit_length(), 12)
         net = _sobol_cells(self.dimensions, log_size, self.seed, HALVES * self.stream + half)
-        return net[:, None, run] ^ (self._unit_keys(ranks, half) >> np.uint64(64 - _BITS)).astype(np.intp)
+        shifts = (self._unit_keys(ranks, half) >> np.uint64(64 - _BITS)).astype(np.intp)
+        return net[:, None, run] ^ shifts
 
     def normals(self, ranks: Array, half: int, run: slice) -> Array:
         """(Q, n, R) standard normal draws."""
         if self.kind == "halton":
-            first = _HALTON_DROPPED + ranks[:, None] * self.count + half * self.half_size(0)
-            index = first + np.arange(run.start, run.stop)
-            return ndtri(np.stack([_radical_inverse(index, prime) for prime in _primes(self.dimensions)]))
+            return ndtri(self._halton_points(ranks, half, run))
         if self.kind == "random":
-            bits = scramble(self._unit_keys(ranks, half) + np.arange(run.start, run.stop, dtype=np.uint64))
-            return ndtri(((bits >> np.uint64(12)) + 0.5) / 2.0**52)
+            return ndtri(self._random_points(ranks, half, run))
         return normal_quantiles().take(self.cells(ranks, half, run))
+
+    def _halton_points(self, ranks: Array, half: int, run: slice) -> Array:
+        """Units take successive stretches of one sequence, in order of rank."""
+        first = _HALTON_DROPPED + ranks[:, None] * self.count + half * self.half_size(0)
+        index = first + np.arange(run.start, run.stop)
+        return np.stack([_radical_inverse(index, prime) for prime in _primes(self.dimensions)])
+
+    def _random_points(self, ranks: Array, half: int, run: slice) -> Array:
+        """Hashed counters. Their top 52 bits pick a cell of (0, 1), whose centre is never 0 or 1."""
+        counters = np.arange(run.start, run.stop, dtype=np.uint64)
+        bits = scramble(self._unit_keys(ranks, half) + counters)
+        return ((bits >> np.uint64(12)) + 0.5) / 2.0**52
 
 
 @shared_table

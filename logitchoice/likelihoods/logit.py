@@ -10,7 +10,7 @@ from logitchoice.likelihoods.kernel import ChoiceKernel, Evaluation, first_order
 from logitchoice.likelihoods.panel import Conditional, Panel, pair_products, pair_runs
 from logitchoice.likelihoods.softmax import Softmax
 
-_SAFE_EXPONENT = 600.0
+_SAFE_EXPONENT = 600.0  # Sums of exponentials below this cannot overflow.
 
 
 def log_combinations(block: Block) -> Array | float:
@@ -22,7 +22,9 @@ def log_combinations(block: Block) -> Array | float:
 
 def residuals(block: Block, probabilities: Array) -> Array:
     """Observed less expected counts, (J, n)."""
-    return block.outcome - (probabilities if block.trials is None else probabilities * block.trials)
+    if block.trials is None:
+        return block.outcome - probabilities
+    return block.outcome - probabilities * block.trials
 
 
 def equal_shares_information(block: Block) -> Array:
@@ -38,17 +40,20 @@ class LogitKernel(ChoiceKernel):
     takes_many_vectors = True
 
     def evaluate(self, block: Block, params: Array, order: int = 2) -> Evaluation:
-        logit, observed = Softmax(block.utilities(params)), block.outcome * block.weights
+        logit = Softmax(block.utilities(params))
+        weighted = block.outcome * block.weights
         probabilities = logit.probabilities
-        value = float(np.vdot(observed, logit.log_probabilities))
+        value = float(np.vdot(weighted, logit.log_probabilities))
         del logit  # Its utilities would crowd the cache.
         if block.trials is not None:
             value += float(block.weights @ log_combinations(block))
-        observed -= probabilities * block.mass
+
+        weighted -= probabilities * block.mass  # The weighted counts become the weighted residuals.
         if order == 1:
-            return first_order(value, block.total(observed))
+            return first_order(value, block.total(weighted))
+        # A case's residuals add up to zero, so centring leaves the score as it is.
         centred = block.centred(probabilities)
-        return Evaluation(value, centred.total(observed), centred.covariance(probabilities))
+        return Evaluation(value, centred.total(weighted), centred.covariance(probabilities))
 
     def loglikes(self, block: Block, params: Array) -> Array:
         logs = Softmax(block.utilities(params)).log_probabilities
@@ -63,7 +68,11 @@ class LogitKernel(ChoiceKernel):
 
     def conditional(self, panel: Panel, vectors: Array, order: int) -> Conditional:
         n, slots, tasks, size = panel.design.shape
-        draws, rows = vectors.shape[-1], panel.design.reshape(n, -1, size)
+        draws = vectors.shape[-1]
+        rows = panel.design.reshape(n, -1, size)
+        not_asked = np.empty(0)
+
+        # One (n, J, T, R) array holds in turn the log-odds against the choice, the odds, and the probabilities.
         odds = (rows @ vectors.swapaxes(0, 1)).reshape(n, slots, tasks, draws)
         if panel.offset is not None:
             odds += panel.offset[..., None]
@@ -71,20 +80,25 @@ class LogitKernel(ChoiceKernel):
         if not odds.max() < _SAFE_EXPONENT:
             shift = np.maximum(odds.max(axis=1), 0)
             odds -= np.expand_dims(shift, 1)
-        total = np.exp(odds, out=odds).sum(axis=1)
-        total += np.exp(-shift)
-        logs = np.log(total)
-        logs += shift
-        loglike, unasked = -logs.sum(axis=1), np.empty(0)
+        np.exp(odds, out=odds)
+        total = odds.sum(axis=1)
+        total += np.exp(-shift)  # the chosen alternative's own odds
+        logsums = np.log(total)
+        logsums += shift
+        loglike = -logsums.sum(axis=1)
         if order == 0:
-            return Conditional(loglike, unasked, unasked)
+            return Conditional(loglike, not_asked, not_asked)
+
+        # The score is minus the sum over tasks of E[d], since the chosen row is zero.
         odds *= np.reciprocal(total, out=total)[:, None]
         probabilities = odds.reshape(n, -1, draws)
         columns = np.ascontiguousarray(rows.transpose(2, 0, 1))
         score = np.empty((size, n, draws))
         np.matmul(-columns.swapaxes(0, 1), probabilities, out=score.swapaxes(0, 1))
         if order == 1:
-            return Conditional(loglike, score, unasked)
+            return Conditional(loglike, score, not_asked)
+
+        # The information is the sum over tasks of E[d d'] - E[d] E[d]'.
         squares = pair_products(columns)
         information = np.empty((len(squares), n, draws))
         np.matmul(squares.swapaxes(0, 1), probabilities, out=information.swapaxes(0, 1))
@@ -112,21 +126,26 @@ class LogitResponse(Softmax):
     def log_derivatives(self, directions: Array) -> Array:
         changes = self.block.predictor(directions)
         means = np.einsum("djn,rjn->rdn", changes, self.probabilities)[:, :, None, :]
-        return np.subtract(changes, means, out=changes[None] if len(means) == 1 else None)
+        if len(means) == 1:
+            return np.subtract(changes, means, out=changes[None])
+        return changes - means
 
     def log_jacobian(self, slot_weights: Array) -> Array:
-        moved = self.block.crossed_sums(self.block.by_alternative(slot_weights), self.probabilities)
-        return self.block.alternative_sums(slot_weights) - moved
+        of_logsum = self.block.crossed_sums(self.block.by_alternative(slot_weights), self.probabilities)
+        return self.block.alternative_sums(slot_weights) - of_logsum
 
     def log_slopes(self, alt: int) -> Array:
-        return (self.block.slot_alts == alt) - self.block.at_alternative(alt, self.probabilities)[:, None, :]
+        is_alt = self.block.slot_alts == alt
+        return is_alt - self.block.at_alternative(alt, self.probabilities)[:, None, :]
 
     def slope_jacobian(self, alt: int, of_slopes: Array, of_logs: Array) -> Array:
         # With m the gradient of the log-sum, ln P_j has the gradient d_j - m, and every slope has -P_alt (d_alt - m).
-        block, (places, design) = self.block, self.block.design_of(alt)
-        pulled = of_slopes * block.at_alternative(alt, self.probabilities)[:, None, :]
+        block = self.block
+        places, design = block.design_of(alt)
+        factors = of_slopes * block.at_alternative(alt, self.probabilities)[:, None, :]
+        # The terms in d_j, in d_alt, and in m.
         jacobian = block.alternative_sums(of_logs)
-        jacobian[:, :, places] -= row_products(block.by_alternative(pulled), design[None])
-        pulled -= of_logs
-        jacobian += row_products(block.by_alternative(pulled), self.logsum_gradient)
+        jacobian[:, :, places] -= row_products(block.by_alternative(factors), design[None])
+        factors -= of_logs
+        jacobian += row_products(block.by_alternative(factors), self.logsum_gradient)
         return jacobian

@@ -13,7 +13,7 @@ from logitchoice._typing import Array
 from logitchoice.likelihoods.distributions import DISTRIBUTIONS, Distribution
 from logitchoice.likelihoods.kernel import ChoiceKernel
 from logitchoice.likelihoods.money import MoneyMetric
-from logitchoice.likelihoods.panel import Conditional, Panel, pair_runs, pairs
+from logitchoice.likelihoods.panel import Conditional, Panel, packed_entries, pair_runs
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,9 @@ class Mixing:
 
     @property
     def money(self) -> MoneyMetric | None:
-        return None if self.price is None else MoneyMetric(self.price, self.n_coefs)
+        if self.price is None:
+            return None
+        return MoneyMetric(self.price, self.n_coefs)
 
     @property
     def dimensions(self) -> int:
@@ -45,9 +47,13 @@ class Mixing:
 
     @cached_property
     def cells(self) -> tuple[Array, Array]:
-        """For each parameter: the index that it moves, and its multiplier among (1, e_1, ..., e_Q)."""
-        moved = [*range(self.size), *(self.random[row] for row, _ in self.spreads)]
-        return np.array(moved), np.array([0] * self.size + [column + 1 for _, column in self.spreads])
+        """``k`` and ``c``. For each parameter: the index that it moves, and its multiplier among (1, e_1, ..., e_Q)."""
+        k = list(range(self.size))
+        c = [0] * self.size
+        for row, column in self.spreads:
+            k.append(self.random[row])
+            c.append(column + 1)
+        return np.array(k), np.array(c)
 
     def loadings(self, params: Array) -> Array:
         """``[m, S]``, (K, 1 + Q)."""
@@ -60,6 +66,7 @@ class Mixing:
         return np.flatnonzero(self.cells[1] == dimension + 1)
 
     def diagonal(self, dimension: int) -> int:
+        """The parameter by which a dimension's own shock moves its coefficient."""
         return self.size + self.spreads.index((dimension, dimension))
 
     @property
@@ -69,7 +76,9 @@ class Mixing:
     @property
     def is_linear(self) -> bool:
         """Whether the coefficients are linear in the shocks, which makes every person's likelihood log-concave."""
-        return self.price not in self.random and not any(distribution.link for distribution in self.distributions)
+        has_random_scale = self.price in self.random
+        has_link = any(distribution.link for distribution in self.distributions)
+        return not (has_random_scale or has_link)
 
     @cached_property
     def shiftable(self) -> Array:
@@ -78,19 +87,22 @@ class Mixing:
 
     def shift_loadings(self, score: Array) -> Array:
         """``g' d2u / dz dparams`` for (n, K) scores of the index, as (n, Q, P)."""
-        moved, multiplier = self.cells
-        return score[:, None, moved] * (multiplier == np.arange(1, self.dimensions + 1)[:, None])
+        k, c = self.cells
+        multiplies_shock = c == np.arange(1, self.dimensions + 1)[:, None]  # (Q, P)
+        return score[:, None, k] * multiplies_shock
 
     def multipliers(self, nodes: Array) -> Array:
-        """(Q, ...) nodes to (1 + Q, ...): a one, then the shocks."""
+        """(Q, ...) nodes to ``x``, (1 + Q, ...): a one, then the shocks."""
         multipliers = np.empty((1 + self.dimensions, *nodes.shape[1:]))
-        multipliers[0], multipliers[1:] = 1, nodes
+        multipliers[0] = 1
+        multipliers[1:] = nodes
         for dimension, distribution in enumerate(self.distributions):
             if distribution.shock:
                 multipliers[dimension + 1] = distribution.shock(nodes[dimension], 0)[0]
         return multipliers
 
     def shock_slopes(self, nodes: Array) -> Array:
+        """The derivative of each shock in its node, (Q, ...)."""
         slopes = np.ones_like(nodes)
         for dimension, distribution in enumerate(self.distributions):
             if distribution.shock:
@@ -99,13 +111,15 @@ class Mixing:
 
     def tastes(self, params: Array, multipliers: Array, order: int = 0) -> tuple[Array, dict[int, tuple[Array, ...]]]:
         """(K, ...) tastes, and the derivatives of the link of each that has one."""
+        # This is the index until the links overwrite their rows.
         tastes = self.loadings(params) @ multipliers.reshape(len(multipliers), -1)
         tastes = tastes.reshape(self.size, *multipliers.shape[1:])
         derivatives = {}
         for coefficient, distribution in zip(self.random, self.distributions, strict=True):
             if distribution.link:
                 value, *rest = distribution.link(tastes[coefficient], order)
-                tastes[coefficient], derivatives[coefficient] = value, tuple(rest)
+                tastes[coefficient] = value
+                derivatives[coefficient] = tuple(rest)
         return tastes, derivatives
 
     def tastes_at(self, params: Array, nodes: Array) -> Array:
@@ -118,15 +132,17 @@ class Mixing:
 
     def vectors(self, tastes: Array) -> Array:
         """Both are (K, ...)."""
-        return tastes if self.money is None else self.money.vectors(tastes)
+        if self.money is None:
+            return tastes
+        return self.money.vectors(tastes)
 
     def vector_jacobian(self, params: Array, nodes: Array) -> tuple[Array, Array]:
         """Vectors (R, K) at (Q, R) nodes, and their derivatives in the parameters, (R, K, P)."""
         multipliers = self.multipliers(nodes)
         tastes, links = self.tastes(params, multipliers, 1)
-        moved, multiplier = self.cells
+        k, c = self.cells
         jacobian = np.zeros((self.size, len(params), nodes.shape[1]))
-        jacobian[moved, np.arange(len(params))] = multipliers[multiplier]
+        jacobian[k, np.arange(len(params))] = multipliers[c]
         for coefficient, (slope,) in links.items():
             jacobian[coefficient] *= slope
         if self.money is not None:
@@ -157,16 +173,22 @@ class RandomChoices:
         Without ``curvature`` the information leaves out the second derivatives of the map, and is never indefinite.
         """
         tastes, links = self.mixing.tastes(params, multipliers, order)
-        loglike, score, information = self.in_tastes(panel, tastes, order, curvature)
-        if order == 2 and links:
-            entry = pairs(len(tastes))[2]
+        given = self.in_tastes(panel, tastes, order, curvature)
+        if order == 0 or not links:
+            return given
+
+        # The chain rule through the links, in place. The information comes first, as it needs the score in the tastes.
+        _, score, information = given
+        if order == 2:
             slopes = np.ones_like(score)
-            for coefficient, (slope, _) in links.items():
-                slopes[coefficient] = slope
+            for k, (slope, _) in links.items():
+                slopes[k] = slope
             for row, run in pair_runs(len(tastes)):
                 information[run] *= slopes[row] * slopes[row:]
-            for coefficient, (_, bend) in links.items() if curvature else ():
-                information[entry[coefficient, coefficient]] -= score[coefficient] * bend
-        for coefficient, derivatives in links.items() if order else ():
-            score[coefficient] *= derivatives[0]
-        return Conditional(loglike, score, information)
+        if order == 2 and curvature:
+            entry = packed_entries(len(tastes))
+            for k, (_, second_derivative) in links.items():
+                information[entry[k, k]] -= score[k] * second_derivative
+        for k, derivatives in links.items():
+            score[k] *= derivatives[0]
+        return given

@@ -10,7 +10,7 @@ import numpy as np
 from logitchoice._typing import Array
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.kernel import Evaluation, Kernel, first_order
-from logitchoice.likelihoods.panel import Conditional, pair_runs, pairs
+from logitchoice.likelihoods.panel import Conditional, packed_entries, pair_runs
 
 
 @dataclass(frozen=True)
@@ -55,22 +55,28 @@ class MoneyMetric:
     def pull_back(self, tastes: Array, given: Conditional, order: int, curvature: bool) -> Conditional:
         """Turn derivatives in the vector into those in the (K, n, R) tastes, in place."""
         loglike, score, information = given
-        size, price = len(tastes), self.price
-        money = self.per_unit_scale(tastes)
-        slopes = np.ones_like(tastes)  # of each entry in its own taste
-        slopes[: self.n_coefs] = tastes[price]
+        price = self.price
+        coefs = slice(self.n_coefs)
+        # The Jacobian is diagonal but for the scale's column, which is a.
+        a = self.per_unit_scale(tastes)
+        slopes = np.ones_like(tastes)
+        slopes[coefs] = tastes[price]
+
+        # The information comes first, as it needs the score in the vector.
         if order == 2:
-            entry = pairs(size)[2]
-            along = np.stack([np.einsum("knr,knr->nr", information[row], money) for row in entry])
-            for row, run in pair_runs(size):
+            entry = packed_entries(len(tastes))
+            information_a = np.stack([np.einsum("knr,knr->nr", information[row], a) for row in entry])
+            for row, run in pair_runs(len(tastes)):
                 information[run] *= slopes[row] * slopes[row:]
-            information[entry[price]] = along * slopes
+            information[entry[price]] = information_a * slopes
             if curvature:
-                information[entry[price, : self.n_coefs]] -= score[: self.n_coefs]
-            information[entry[price, price]] = np.einsum("knr,knr->nr", along, money)
-        of_scale = np.einsum("knr,knr->nr", score, money)
+                # The only second derivatives of the map are those of scale * wtp.
+                information[entry[price, coefs]] -= score[coefs]
+            information[entry[price, price]] = np.einsum("knr,knr->nr", information_a, a)
+
+        in_scale = np.einsum("knr,knr->nr", score, a)
         score *= slopes
-        score[price] = of_scale
+        score[price] = in_scale
         return Conditional(loglike, score, information)
 
 
@@ -87,13 +93,17 @@ class MoneyMetricKernel:
         if order == 1:
             return first_order(value, score @ jacobian)
         # The only second derivatives of the map are those of scale * wtp.
+        price = self.metric.price
+        coefs = slice(self.metric.n_coefs)
         cross = np.zeros(information.shape)
-        cross[self.metric.price, : self.metric.n_coefs] = score[: self.metric.n_coefs]
-        cross[self.metric.price, self.metric.price] = 0
-        return Evaluation(value, score @ jacobian, jacobian.T @ information @ jacobian - cross - cross.T)
+        cross[price, coefs] = score[coefs]
+        cross[price, price] = 0
+        information = jacobian.T @ information @ jacobian - cross - cross.T
+        return Evaluation(value, score @ jacobian, information)
 
     def loglikes(self, block: Block, params: Array) -> Array:
         return self.inner.loglikes(block, self.metric.vectors(params))
 
     def scores(self, block: Block, params: Array) -> Array:
-        return self.metric.jacobian(params).T @ self.inner.scores(block, self.metric.vectors(params))
+        in_vector = self.inner.scores(block, self.metric.vectors(params))
+        return self.metric.jacobian(params).T @ in_vector

@@ -16,15 +16,25 @@ def chosen_totals(blocks: Blocks) -> Array:
 
 
 def _combinations(block: Block) -> float:
-    return 0.0 if block.trials is None else float(block.weights @ log_combinations(block))
+    if block.trials is None:
+        return 0.0
+    return float(block.weights @ log_combinations(block))
+
+
+def _equal_shares(block: Block) -> float:
+    return _combinations(block) - block.mass.sum() * np.log(block.shape[0])
 
 
 def equal_shares_loglike(blocks: Blocks) -> float:
-    return float(blocks.sum(lambda block: _combinations(block) - block.mass.sum() * np.log(block.shape[0])))
+    return float(blocks.sum(_equal_shares))
 
 
 def _constants_only(constants: Array, block: Block) -> tuple[float, Array]:
-    logit = Softmax(constants[block.slot_alts] + (0 if block.offset is None else block.offset))
+    """The log-likelihood, and the expected count of each alternative."""
+    utilities = constants[block.slot_alts]
+    if block.offset is not None:
+        utilities += block.offset
+    logit = Softmax(utilities)
     value = np.vdot(block.outcome * block.weights, logit.log_probabilities) + _combinations(block)
     return value, block.alternative_totals(logit.probabilities * block.mass)
 
@@ -37,7 +47,8 @@ def constants_only_loglike(blocks: Blocks) -> float:
     from scipy.optimize import minimize
 
     chosen = chosen_totals(blocks)
-    seen, scale = chosen > 0, chosen[chosen > 0] ** -0.5
+    seen = chosen > 0
+    scale = chosen[seen] ** -0.5  # about each constant's standard error, which makes the curvature near one
 
     def objective(point: Array) -> tuple[float, Array]:
         constants = np.full(len(chosen), NEVER)
@@ -46,4 +57,5 @@ def constants_only_loglike(blocks: Blocks) -> float:
         return -value, (expected - chosen)[seen] * scale
 
     options = {"gtol": 1e-7, "ftol": 1e-15, "maxcor": 30, "maxiter": 500}
-    return -float(minimize(objective, np.zeros(seen.sum()), jac=True, method="L-BFGS-B", options=options).fun)
+    found = minimize(objective, np.zeros(seen.sum()), jac=True, method="L-BFGS-B", options=options)
+    return -float(found.fun)

@@ -19,7 +19,7 @@ class Panel:
 
     design: Array  # (n, J, T, K): each rejected alternative less the chosen one
     offset: Array | None  # (n, J, T): minus infinity in padding
-    membership: Array  # (n, K)
+    membership: Array  # (n, traits)
     scale: Array  # (n, T, S); or (n, 1, S) where no unit's scale changes between its tasks
     weights: Array  # (n,)
     cases: Array  # (n,): each unit's first case
@@ -41,7 +41,8 @@ class Panel:
         return replace(self, weights=self.weights * factors[self.cases])
 
     def __getitem__(self, units: slice | Array) -> "Panel":
-        return replace(self, **{name: value[units] for name, value in vars(self).items() if value is not None})
+        arrays = {name: value[units] for name, value in vars(self).items() if value is not None}
+        return replace(self, **arrays)
 
 
 @cache
@@ -53,22 +54,34 @@ def pairs(size: int) -> tuple[Array, Array, Array]:
     return rows, columns, entry
 
 
+def packed_size(size: int) -> int:
+    """The number of packed entries of a symmetric matrix."""
+    return size * (size + 1) // 2
+
+
+def packed_entries(size: int) -> Array:
+    """(size, size): where each cell of a symmetric matrix lies among its packed entries."""
+    return pairs(size)[2]
+
+
 def pair_runs(size: int) -> Iterator[tuple[int, slice]]:
     """Each row of a packed symmetric matrix, and where its entries from the diagonal onwards lie."""
-    entry = pairs(size)[2]
-    return ((row, slice(entry[row, row], entry[row, -1] + 1)) for row in range(size))
+    entry = packed_entries(size)
+    for row in range(size):
+        yield row, slice(entry[row, row], entry[row, -1] + 1)
 
 
 def pair_products(values: Array, out: Array | None = None) -> Array:
     """(K, ...) to the packed products of every two, (K (K + 1) / 2, ...)."""
-    products = np.empty((len(pairs(len(values))[0]), *values.shape[1:])) if out is None else out
+    if out is None:
+        out = np.empty((packed_size(len(values)), *values.shape[1:]))
     for row, run in pair_runs(len(values)):
-        np.multiply(values[row], values[row:], out=products[run])
-    return products
+        np.multiply(values[row], values[row:], out=out[run])
+    return out
 
 
 class Conditional(NamedTuple):
-    """A unit's likelihood given its coefficients."""
+    """A unit's likelihood given its vector. Derivatives that were not asked for are empty."""
 
     loglike: Array  # (n, R)
     score: Array  # (K, n, R)
@@ -95,9 +108,11 @@ def _rejected_rows(blocks: Sequence[Block], sizes: Array) -> tuple[Array, Array,
     offset[-1] = -np.inf
     for block in blocks:
         slots, n = block.shape
-        chosen, case = block.outcome.argmax(axis=0), np.arange(n)
+        chosen = block.outcome.argmax(axis=0)
+        case = np.arange(n)
         places = np.arange(slots - 1)[:, None]
-        rejected, target = places + (places >= chosen), starts[block.cases] + places
+        rejected = places + (places >= chosen)  # (J - 1, n): the slots, stepping over the chosen one
+        target = starts[block.cases] + places
         expanded = block.expanded().transpose(1, 2, 0)
         design[target] = expanded[rejected, case] - expanded[chosen, case]
         if block.offset is not None:
@@ -107,41 +122,53 @@ def _rejected_rows(blocks: Sequence[Block], sizes: Array) -> tuple[Array, Array,
 
 def _like_shaped(tasks: Array, widths: Array, rows_per_panel: int) -> Iterator[Array]:
     """Groups of units that can be padded to one shape with little waste."""
-    shapes = np.log(np.stack([tasks, widths])) // np.log(_MOST_PADDING)
-    order = np.lexsort(shapes)
-    for units in np.split(order, np.flatnonzero(np.diff(shapes[:, order]).any(axis=0)) + 1):
+    # Shapes are binned on a log scale, so that within a bin neither side varies by more than the padding allowed.
+    bins = np.log(np.stack([tasks, widths])) // np.log(_MOST_PADDING)
+    order = np.lexsort(bins)
+    new_bin = np.diff(bins[:, order]).any(axis=0)
+    for units in np.split(order, np.flatnonzero(new_bin) + 1):
         rows = len(units) * tasks[units].max() * widths[units].max()
-        yield from np.array_split(units, min(-(-rows // rows_per_panel), len(units)))
+        n_panels = (rows + rows_per_panel - 1) // rows_per_panel
+        yield from np.array_split(units, min(n_panels, len(units)))
 
 
 def gather_panels(blocks: Sequence[Block], units: Array, first_rank: int, rows_per_panel: int) -> list[Panel]:
     """Regroup blocks of cases by unit. ``units`` gives each case's unit, and does not decrease."""
     if not blocks:
         return []
-    sizes, weights = np.empty(len(units), int), np.empty(len(units))
-    membership = np.empty((len(units), len(blocks[0].membership)))
-    scale = np.empty((len(units), len(blocks[0].scale)))
+
+    # Put what is known of each case back in the sample's order.
+    n_cases = len(units)
+    sizes = np.empty(n_cases, int)  # rejected slots
+    weights = np.empty(n_cases)
+    membership = np.empty((n_cases, len(blocks[0].membership)))
+    scale = np.empty((n_cases, len(blocks[0].scale)))
     for block in blocks:
-        scale[block.cases] = block.scale.T
-        sizes[block.cases], weights[block.cases] = block.shape[0] - 1, block.weights
+        sizes[block.cases] = block.shape[0] - 1
+        weights[block.cases] = block.weights
         membership[block.cases] = block.membership.T
+        scale[block.cases] = block.scale.T
     design, offset, starts = _rejected_rows(blocks, sizes)
+
     tasks = np.bincount(units)
     first_case = np.cumsum(tasks) - tasks
     widths = np.maximum.reduceat(sizes, first_case)
     panels = []
     for group in _like_shaped(tasks, widths, rows_per_panel):
-        task, slot = np.arange(tasks[group].max()), np.arange(widths[group].max())[:, None]
         first = first_case[group]
-        case = np.minimum(first[:, None] + task, len(units) - 1)[:, None, :]
-        real = (task < tasks[group][:, None, None]) & (slot < sizes[case])
-        rows = np.where(real, starts[case] + slot, -1)
-        offsets = offset[rows] if offset[rows].any() else None
+        task = np.arange(tasks[group].max())
+        slot = np.arange(widths[group].max())[:, None]
+        case = np.minimum(first[:, None] + task, n_cases - 1)[:, None, :]  # (n, 1, T)
+        real = (task < tasks[group][:, None, None]) & (slot < sizes[case])  # (n, J, T)
+        rows = np.where(real, starts[case] + slot, -1)  # The last row is padding.
+
+        offsets = None
+        if offset[rows].any():
+            offsets = offset[rows]
         # A task of padding takes the scale of the unit's first, so that it does not count as a change.
         scales = scale[np.where(real[:, 0], case[:, 0], first[:, None])]
         if (scales == scales[:, :1]).all():
             scales = scales[:, :1]
-        panels.append(
-            Panel(design[rows], offsets, membership[first], scales, weights[first], first, group + first_rank)
-        )
+        ranks = group + first_rank
+        panels.append(Panel(design[rows], offsets, membership[first], scales, weights[first], first, ranks))
     return panels

@@ -1,6 +1,7 @@
-"""Importance sampling around each unit's posterior."""
+"""Importance sampling around each unit's posterior. The symbols are those of docs/mathematics.md."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
@@ -9,14 +10,15 @@ from scipy.special import gammaln
 from logitchoice._typing import Array
 from logitchoice.likelihoods.draws import Draws, cell_centres, normal_quantiles
 from logitchoice.likelihoods.mixing import Mixing, RandomChoices
-from logitchoice.likelihoods.panel import Panel, pairs
+from logitchoice.likelihoods.panel import Panel, packed_entries
 from logitchoice.parallel import shared_table
 
 _WIDENING = 1.12
 _DEFENSIVE_SHARE = 0.25
 _MODE_STEPS = 30
-_MODE_TOLERANCE = 0.1
+_MODE_TOLERANCE = 0.1  # on the Newton decrement. A proposal need only be near the mode.
 _LONGEST_MODE_STEP = 2.0
+_FARTHEST_START = 6
 
 
 def _log_normal(nodes: Array) -> Array:
@@ -33,7 +35,8 @@ def _log_t(values: Array, degrees: int) -> Array:
 @shared_table
 def _heavy_tailed(degrees: int) -> Array:
     """Student's t quantiles at the cell centres, and the log density at each."""
-    lower = stats.t(degrees, scale=_WIDENING).ppf(cell_centres()[: len(cell_centres()) // 2])
+    centres = cell_centres()
+    lower = stats.t(degrees, scale=_WIDENING).ppf(centres[: len(centres) // 2])
     quantiles = np.concatenate([lower, -lower[::-1]])
     return np.stack([quantiles, _log_t(quantiles, degrees)])
 
@@ -60,13 +63,17 @@ class Proposal:
     stretch: Array | None = None  # (Q,): how much wider than the prior the defensive nodes are spread
 
     def __getitem__(self, units: slice | Array) -> "Proposal":
-        arrays = ("centre", "drift", "root", "prior_centre")
-        return replace(self, **{name: value[units] for name in arrays if (value := getattr(self, name)) is not None})
+        taken = replace(self, centre=self.centre[units], drift=self.drift[units], root=self.root[units])
+        if self.prior_centre is None:
+            return taken
+        return replace(taken, prior_centre=self.prior_centre[units])
 
     def moved_to(self, params: Array) -> "Proposal":
         # All the nodes move as one, so that the density of the proposal at each stays as it is.
         shift = self.drift @ (params - self.anchor)
-        prior_centre = None if self.prior_centre is None else self.prior_centre + shift
+        prior_centre = self.prior_centre
+        if prior_centre is not None:
+            prior_centre = prior_centre + shift
         return replace(self, anchor=params, centre=self.centre + shift, prior_centre=prior_centre)
 
     def nodes(self, draws: Draws, ranks: Array, half: int, run: slice) -> tuple[Array, Array]:
@@ -78,17 +85,26 @@ class Proposal:
         nodes += self.centre.T[:, :, None]
         log_volume = np.log(self.root.diagonal(0, 1, 2)).sum(axis=1, keepdims=True)
         log_proposal = log_densities.take(cells).sum(axis=0) - log_volume
-        if self.prior_centre is not None and (defensive := int(_DEFENSIVE_SHARE * draws.half_size(half))):
-            # The first nodes of the half come from the prior instead, and every node is weighted by the mixture.
-            own = slice(max(defensive - run.start, 0))
+
+        n_defensive = int(_DEFENSIVE_SHARE * draws.half_size(half))
+        if self.prior_centre is not None and n_defensive:
+            # The first nodes of the half come from the prior instead.
+            defensive = slice(max(n_defensive - run.start, 0))
             origin = self.prior_centre.T[:, :, None]
-            stretch = (np.ones(len(nodes)) if self.stretch is None else self.stretch)[:, None, None]
-            nodes[:, :, own] = origin + stretch * normal_quantiles().take(cells[:, :, own])
-            log_proposal[:, own] = self._log_t_density(nodes[:, :, own]) - log_volume
-            share = defensive / draws.half_size(half)
-            log_prior = _log_normal((nodes - origin) / stretch) - np.log(stretch).sum()
-            log_proposal = np.logaddexp(np.log1p(-share) + log_proposal, np.log(share) + log_prior)
+            stretch = self._stretch_or_ones()[:, None, None]
+            nodes[:, :, defensive] = origin + stretch * normal_quantiles().take(cells[:, :, defensive])
+            log_proposal[:, defensive] = self._log_t_density(nodes[:, :, defensive]) - log_volume
+
+            # Every node is weighted by the mixture, whichever part it came from.
+            alpha = n_defensive / draws.half_size(half)
+            log_defensive = _log_normal((nodes - origin) / stretch) - np.log(stretch).sum()
+            log_proposal = np.logaddexp(np.log1p(-alpha) + log_proposal, np.log(alpha) + log_defensive)
         return nodes, _log_normal(nodes) - log_proposal
+
+    def _stretch_or_ones(self) -> Array:
+        if self.stretch is None:
+            return np.ones(self.centre.shape[1])
+        return self.stretch
 
     def _log_t_density(self, nodes: Array) -> Array:
         """That of the coordinates ``t`` behind any (Q, n, R) nodes, as (n, R)."""
@@ -96,54 +112,110 @@ class Proposal:
         return _log_t(coordinates, self.degrees).sum(axis=1)
 
 
-def _log_posterior(choices: RandomChoices, panel: Panel, params: Array, point: Array) -> tuple[Array, Array, Array]:
-    """Its value (n,) at one point per unit, and there the score (n, K) and Gauss-Newton information of the index."""
+class _LogPosterior(NamedTuple):
+    """Each unit's log-posterior at one point, and there the derivatives of its likelihood in the index."""
+
+    value: Array  # (n,)
+    g: Array  # (n, K): the score
+    G: Array  # (n, K, K): the Gauss-Newton information, which is never indefinite
+
+    def accept(self, units: Array, trial: "_LogPosterior", better: Array) -> None:
+        """Take the ``better`` rows of a trial, which are these units'."""
+        self.value[units] = trial.value[better]
+        self.g[units] = trial.g[better]
+        self.G[units] = trial.G[better]
+
+
+def _log_posterior(choices: RandomChoices, panel: Panel, params: Array, z: Array) -> _LogPosterior:
+    """At (n, Q) points."""
     mixing = choices.mixing
-    multipliers = mixing.multipliers(point.T[:, :, None])
-    loglike, score, information = choices.in_index(panel, params, multipliers, 2, curvature=False)
-    value = loglike[:, 0] - 0.5 * (point * point).sum(axis=1)
-    return value, score[:, :, 0].T, information[:, :, 0].T[:, pairs(mixing.size)[2]]
+    x = mixing.multipliers(z.T[:, :, None])
+    loglike, score, information = choices.in_index(panel, params, x, order=2, curvature=False)
+    value = loglike[:, 0] - 0.5 * (z * z).sum(axis=1)
+    G = information[:, :, 0].T[:, packed_entries(mixing.size)]
+    return _LogPosterior(value, score[:, :, 0].T, G)
 
 
 def _finite(values: Array) -> Array:
     return np.where(np.isfinite(values), values, 0)
 
 
+class _NewtonStep(NamedTuple):
+    """A step towards each unit's mode. ``U`` is the derivative of the index in the node, (K, Q)."""
+
+    step: Array  # (n, Q)
+    decrement: Array  # (n,): twice the gain that the step promises
+    precision: Array  # (n, Q, Q): U'GU + I
+    UG: Array  # (n, Q, K): U'G
+
+
+def _newton_step(mixing: Mixing, S: Array, z: Array, here: _LogPosterior) -> _NewtonStep:
+    U_transposed = S.T * mixing.shock_slopes(z.T).T[:, :, None]
+    UG = np.einsum("nqk,nlk->nql", U_transposed, here.G)
+    precision = _finite(np.einsum("nqk,nrk->nqr", UG, U_transposed))
+    # The prior adds the identity. A little more keeps rounding in an enormous curvature from making it indefinite.
+    largest = precision.diagonal(0, 1, 2).max(axis=1)
+    precision += np.eye(mixing.dimensions) * (1 + 1e-10 * largest[:, None, None])
+
+    gradient = np.einsum("nqk,nk->nq", U_transposed, here.g) - z
+    step = np.linalg.solve(precision, gradient[:, :, None])[:, :, 0]
+    return _NewtonStep(step, (step * gradient).sum(axis=1), precision, UG)
+
+
+def _drift(mixing: Mixing, z: Array, g: Array, UG: Array, covariance: Array) -> Array:
+    """``D``, (n, Q, P): the derivative of the mode in the parameters, by the implicit function theorem."""
+    k, c = mixing.cells
+    x = mixing.multipliers(z.T).T
+    # How each parameter changes the gradient of the log-posterior.
+    F = mixing.shift_loadings(g) - UG[:, :, k] * x[:, None, c]
+    return _finite(np.einsum("nqr,nrp->nqp", covariance, F)) * mixing.shiftable[:, None]
+
+
 def _tail_degrees(mixing: Mixing) -> int:
     """Heavy tails cost little in few dimensions, and tastes that are not normal have the most lopsided posteriors."""
-    return min(2 + 3 * mixing.dimensions, 12) if mixing.is_normal else min(2 + mixing.dimensions, 8)
+    if mixing.is_normal:
+        return min(2 + 3 * mixing.dimensions, 12)
+    return min(2 + mixing.dimensions, 8)
 
 
 def laplace(choices: RandomChoices, panel: Panel, params: Array, start: Array | None = None) -> Proposal:
     """Centre on each unit's posterior mode, found by damped Newton steps on all the units at once."""
     mixing = choices.mixing
-    identity, spreads = np.eye(mixing.dimensions), mixing.loadings(params)[:, 1:]
-    point = np.zeros((len(panel), mixing.dimensions)) if start is None else np.clip(start, -6, 6)
-    value, score, information = _log_posterior(choices, panel, params, point)
+    S = mixing.loadings(params)[:, 1:]
+    if start is None:
+        z = np.zeros((len(panel), mixing.dimensions))
+    else:
+        z = np.clip(start, -_FARTHEST_START, _FARTHEST_START)
+    here = _log_posterior(choices, panel, params, z)
     damping = np.ones(len(panel))
+
     for steps_left in reversed(range(_MODE_STEPS)):
-        slopes = spreads.T * mixing.shock_slopes(point.T).T[:, :, None]
-        pulled = np.einsum("nqk,nlk->nql", slopes, information)
-        curvature = _finite(np.einsum("nqk,nrk->nqr", pulled, slopes))
-        # Rounding in an enormous curvature must not make it indefinite.
-        curvature += identity * (1 + 1e-10 * curvature.diagonal(0, 1, 2).max(axis=1)[:, None, None])
-        gradient = np.einsum("nqk,nk->nq", slopes, score) - point
-        step = np.linalg.solve(curvature, gradient[:, :, None])[:, :, 0]
-        moving = np.flatnonzero(damping * (step * gradient).sum(axis=1) > _MODE_TOLERANCE)
-        if not len(moving) or not steps_left:
+        # 1. Only the units that still have something to gain move on.
+        newton = _newton_step(mixing, S, z, here)
+        moving = np.flatnonzero(damping * newton.decrement > _MODE_TOLERANCE)
+        if len(moving) == 0 or steps_left == 0:
             break
-        step = step[moving]
-        step *= (damping[moving] * np.minimum(1, _LONGEST_MODE_STEP / np.abs(step).max(axis=1)))[:, None]
-        trial = _log_posterior(choices, panel[moving], params, point[moving] + step)
-        better = trial[0] > value[moving]
+
+        # 2. Shorten their steps by their damping, and to a length at which the quadratic model may hold.
+        step = newton.step[moving]
+        within_reach = np.minimum(1, _LONGEST_MODE_STEP / np.abs(step).max(axis=1))
+        step *= (damping[moving] * within_reach)[:, None]
+
+        # 3. Keep the steps that raise the posterior, and damp the others harder.
+        trial = _log_posterior(choices, panel[moving], params, z[moving] + step)
+        better = trial.value > here.value[moving]
         accepted = moving[better]
-        point[accepted] += step[better]
-        value[accepted], score[accepted], information[accepted] = (part[better] for part in trial)
+        z[accepted] += step[better]
+        here.accept(accepted, trial, better)
         damping[moving] = np.where(better, np.minimum(1, 2 * damping[moving]), damping[moving] / 4)
-    covariance = np.linalg.inv(curvature)
-    moved, multiplier = mixing.cells
-    pull = mixing.shift_loadings(score) - pulled[:, :, moved] * mixing.multipliers(point.T).T[:, None, multiplier]
-    drift = _finite(np.einsum("nqr,nrp->nqp", covariance, pull)) * mixing.shiftable[:, None]
-    point += np.where(damping[:, None] == 1, step, 0) if steps_left else 0
-    prior_centre = None if mixing.is_linear else np.zeros_like(point)
-    return Proposal(params, point, drift, np.linalg.cholesky(covariance), _tail_degrees(mixing), prior_centre)
+
+    covariance = np.linalg.inv(newton.precision)
+    drift = _drift(mixing, z, here.g, newton.UG, covariance)
+    if steps_left:
+        # The last steps are short. Those of undamped units are safe to take without a trial.
+        z += np.where(damping[:, None] == 1, newton.step, 0)
+
+    prior_centre = None
+    if not mixing.is_linear:
+        prior_centre = np.zeros_like(z)
+    return Proposal(params, z, drift, np.linalg.cholesky(covariance), _tail_degrees(mixing), prior_centre)

@@ -16,12 +16,17 @@ class Softmax:
     def __init__(self, utilities: Array) -> None:
         first = utilities[..., :1, :]
         # Measured from the first slot, that slot's odds are one. This halves the exponentials of a binary logit.
-        known = int(utilities.max() - first.min() < _MODERATE)
-        self._origin = first.copy() if known else utilities.max(axis=-2, keepdims=True)
+        if utilities.max() - first.min() < _MODERATE:
+            self._origin = first.copy()
+            n_known = 1
+        else:
+            self._origin = utilities.max(axis=-2, keepdims=True)
+            n_known = 0
         utilities -= self._origin
-        self._utilities, self._odds = utilities, np.empty(utilities.shape)
-        self._odds[..., :known, :] = 1
-        np.exp(utilities[..., known:, :], out=self._odds[..., known:, :])
+        self._utilities = utilities
+        self._odds = np.empty(utilities.shape)
+        self._odds[..., :n_known, :] = 1
+        np.exp(utilities[..., n_known:, :], out=self._odds[..., n_known:, :])
         self._total = self._odds.sum(axis=-2, keepdims=True)
 
     @lazy

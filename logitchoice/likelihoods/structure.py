@@ -40,27 +40,36 @@ class Structure:
     @property
     def idle(self) -> int | None:
         """The alternative that has no coefficients of its own, if there is one. The others are *active*."""
-        return None if self.n_specific else self.base
+        if self.n_specific:
+            return None
+        return self.base
 
     @cached_property
     def cells(self) -> tuple[Array, Array]:
         """The alternative and the feature of each coefficient that is not generic."""
         features, alts = np.indices((self.n_features, self.n_alts)).reshape(2, -1)
-        absent = np.where(features < self.n_individual, self.base, -1 if self.outside is None else self.outside)
-        alts, features = alts[alts != absent], features[alts != absent]
-        order = np.lexsort([alts, features >= self.n_individual]) if self.by_outcome else slice(None)
+        is_specific = features >= self.n_individual
+        present = is_specific | (alts != self.base)
+        if self.outside is not None:
+            present &= ~is_specific | (alts != self.outside)
+        order = np.flatnonzero(present)
+        if self.by_outcome:
+            order = order[np.lexsort([alts[order], is_specific[order]])]
         return alts[order], features[order]
 
     def trait_table(self, values: Array, axis: int = -1) -> Array:
         """A view of an axis that runs over the individual coefficients, as two: columns, and alternatives."""
-        axis, sizes = axis % values.ndim, (self.n_individual, self.n_alts - 1)
-        if not self.by_outcome:
-            return values.reshape(*values.shape[:axis], *sizes, *values.shape[axis + 1 :])
-        return values.reshape(*values.shape[:axis], *sizes[::-1], *values.shape[axis + 1 :]).swapaxes(axis, axis + 1)
+        axis %= values.ndim
+        before, after = values.shape[:axis], values.shape[axis + 1 :]
+        if self.by_outcome:
+            return values.reshape(*before, self.n_alts - 1, self.n_individual, *after).swapaxes(axis, axis + 1)
+        return values.reshape(*before, self.n_individual, self.n_alts - 1, *after)
 
     def trait_order(self, table: Array) -> Array:
         """The inverse of `trait_table`, for the last two axes."""
-        return (table.swapaxes(-2, -1) if self.by_outcome else table).reshape(*table.shape[:-2], -1)
+        if self.by_outcome:
+            table = table.swapaxes(-2, -1)
+        return table.reshape(*table.shape[:-2], -1)
 
     @cached_property
     def places(self) -> Array:
@@ -71,10 +80,12 @@ class Structure:
 
     @cached_property
     def active_places(self) -> Array:
+        """The rows of `places` of the active alternatives."""
         return self.places[np.arange(self.n_alts) != self.idle]
 
     def table(self, coefs: Array) -> Array:
         """(..., P) coefficients as (..., A, features), with zeros where there is none."""
         table = np.zeros((*coefs.shape[:-1], self.n_alts, self.n_features))
-        table[(..., *self.cells)] = coefs[..., self.n_generic : self.size]
+        alts, features = self.cells
+        table[..., alts, features] = coefs[..., self.n_generic : self.size]
         return table

@@ -25,8 +25,10 @@ class Rates:
     def of(self, block: Block, alt: int, coefs: Array) -> tuple[Array, Array, Array]:
         """An alternative's rate (R, 1, n); the coefficients that it depends on; and its derivatives in them."""
         present = self.places[alt] >= 0
-        places, design = self.places[alt, present], block.at_alternative(alt, self.design)[present]
-        return (block.at_alternative(alt, self.offset) + coefs[:, places] @ design)[:, None, :], places, design
+        places = self.places[alt, present]
+        design = block.at_alternative(alt, self.design)[present]
+        rate = block.at_alternative(alt, self.offset) + coefs[:, places] @ design
+        return rate[:, None, :], places, design
 
 
 def _mean_slopes(population: Population, block: Block, rates: Rates, alts: Sequence[int]) -> list[Array]:
@@ -36,6 +38,13 @@ def _mean_slopes(population: Population, block: Block, rates: Rates, alts: Seque
         slopes = (response.log_slopes(alt) * rates.of(block, alt, population.vectors[run])[0] for alt in alts)
         sums = add(sums, tuple((each * weights).sum(axis=0) for each in slopes))
     return list(sums or ())
+
+
+def _over_vectors(values: Array) -> Array:
+    """The sum over the first axis, without a copy where there is one vector."""
+    if len(values) == 1:
+        return values[0]
+    return values.sum(axis=0)
 
 
 def add_slopes(
@@ -49,19 +58,32 @@ def add_slopes(
         for batch, cases in population.batched(block):
             add_slopes(sums, batch, block.take(cases), rates.take(cases), alts, logs)
         return
-    block, (values, jacobian) = block.dense(), sums
-    means = _mean_slopes(population, block, rates, alts) if logs and population.is_mixture else None
-    for run, response, whole_weights, gradients in population.weighted_runs(block, block.mass, logs):
+    block = block.dense()
+    values, jacobian = sums
+    mean_slopes = None
+    if logs and population.is_mixture:
+        mean_slopes = _mean_slopes(population, block, rates, alts)
+
+    for run, response, run_weights, gradients in population.weighted_runs(block, block.mass, logs):
         for number, alt in enumerate(alts):
             rate, places, design = rates.of(block, alt, population.vectors[run])
-            weights = whole_weights if block.alts is None else whole_weights * (block.alts == alt).any(axis=0)
+            weights = run_weights
+            if block.alts is not None:
+                is_offered = (block.alts == alt).any(axis=0)
+                weights = run_weights * is_offered
             slopes = response.log_slopes(alt)
             slopes *= weights
             effects = slopes * rate
-            values[alt] += block.alternative_totals(effects.sum(axis=0) if len(effects) > 1 else effects[0])
-            if logs:
-                # The weights are then posterior probabilities, and only the vectors' differences can move them.
-                effects -= effects if means is None else weights * means[number]
+            values[alt] += block.alternative_totals(_over_vectors(effects))
+
+            # From here on, effects are the factors of the changes in the weights' logs. For log-probabilities the
+            # weights are posterior probabilities, and only the vectors' differences can move them.
+            if mean_slopes is not None:
+                effects -= weights * mean_slopes[number]
+            elif logs:
+                effects -= effects
+
+            # The product rule: the slopes and the weights move, then the rate, then the vectors' own weights.
             derivatives = response.slope_jacobian(alt, weights * rate, effects)
             if len(places):
                 derivatives[:, :, places] += row_products(block.by_alternative(slopes), design[None])

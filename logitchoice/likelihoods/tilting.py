@@ -29,20 +29,32 @@ class Quadrature(NamedTuple):
 def _exponents(mixing: Mixing, params: Array) -> dict[int, Array]:
     """For each coefficient that is lognormal, or has a lognormal factor, the ``a`` in its ``exp(a'z)``."""
     spreads = mixing.loadings(params)[:, 1:]
-    own = {k: spreads[k] for k, each in zip(mixing.random, mixing.distributions, strict=True) if each.sign}
+    own = {}
+    for k, distribution in zip(mixing.random, mixing.distributions, strict=True):
+        if distribution.sign:
+            own[k] = spreads[k]
     if mixing.price not in own:
         return own
+    # A lognormal scale is a factor of every coefficient.
     scale = own.pop(mixing.price)
     return {k: scale + own.get(k, 0) for k in range(mixing.n_coefs)}
 
 
 def tilts(mixing: Mixing, params: Array, divisors: Array | None = None) -> Array:
     """(L, Q) tilts for what is linear in the coefficients; or for that, divided by those at ``divisors``."""
-    exponents, none = _exponents(mixing, params), np.zeros(mixing.dimensions)
-    above = [none, *exponents.values()]
-    below = [none] if divisors is None else [exponents.get(int(k), none) for k in divisors]
+    exponents = _exponents(mixing, params)
+    zero = np.zeros(mixing.dimensions)
+    numerators = [zero, *exponents.values()]
+    denominators = [zero]
+    if divisors is not None:
+        denominators = [exponents.get(int(k), zero) for k in divisors]
+
     # A dictionary drops repeats and keeps the order. Zero comes first.
-    distinct = {tuple(tilt): tilt for tilt in [none, *(top - bottom for bottom in below for top in above)]}
+    distinct = {tuple(zero): zero}
+    for denominator in denominators:
+        for numerator in numerators:
+            tilt = numerator - denominator
+            distinct[tuple(tilt)] = tilt
     return np.array(list(distinct.values()))
 
 
@@ -56,7 +68,8 @@ def quadrature(tilts: Array, log_size: int) -> Quadrature:
         return Quadrature(np.empty((0, 1)), None)
     if count == 1:
         return Quadrature(population_nodes(dimensions, log_size, 0), None)
-    log_size = max(log_size - ((count - 1) // _FULL_SETS).bit_length(), _FEWEST_LOG_NODES)
+    halvings = ((count - 1) // _FULL_SETS).bit_length()
+    log_size = max(log_size - halvings, _FEWEST_LOG_NODES)
     sets = [population_nodes(dimensions, log_size, seed) + tilt[:, None] for seed, tilt in enumerate(tilts)]
     nodes = np.stack(sets, axis=-1).reshape(dimensions, -1)
     # Row l holds weights for the normal centred on tilt l. Row 0 times exp(a'z) is proportional to it.
@@ -68,9 +81,10 @@ def _calibrated(weights: Array, nodes: Array, tilts: Array) -> Array:
     """The first row of weights, after the least change that gives every row its known total and centre."""
     deviations = nodes - tilts[:, :, None]
     moments = np.concatenate([weights, (weights[:, None] * deviations).reshape(-1, nodes.shape[1])])
-    known = np.arange(len(moments)) < len(tilts)
+    known = np.arange(len(moments)) < len(tilts)  # Totals are one, and mean deviations zero.
     products = moments @ moments.T
     # Nearby tilts repeat each other's conditions.
     products += _RIDGE * products[0, 0] * np.eye(len(products))
-    calibrated = weights[0] * (1 + np.linalg.solve(products, known - moments.sum(axis=1)) @ moments)
+    lagrange_multipliers = np.linalg.solve(products, known - moments.sum(axis=1))
+    calibrated = weights[0] * (1 + lagrange_multipliers @ moments)
     return calibrated / calibrated.sum()

@@ -2,46 +2,46 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from logitchoice._lazy import lazy
 from logitchoice._typing import Array
+from logitchoice.likelihoods.products import row_products
 from logitchoice.likelihoods.structure import Structure
+
+if TYPE_CHECKING:
+    from scipy.sparse import csc_array
 
 # Smaller blocks fit the cache better, but threads then spend the gain on handing the interpreter's lock back and forth.
 DOUBLES_PER_BLOCK = 400_000
 
 
 def cases_per_block(structure: Structure, slots: int) -> int:
-    spread = max(structure.n_alts // 4, slots) if structure.n_features else slots
-    width = max(structure.n_generic * spread, structure.size - structure.n_generic, 4 * slots)
+    """As many cases as keep the widest temporary of a pass in the cache."""
+    # With features, generic columns are also laid out by alternative.
+    rows = slots
+    if structure.n_features:
+        rows = max(structure.n_alts // 4, slots)
+    width = max(structure.n_generic * rows, structure.size - structure.n_generic, 4 * slots)
     # With many coefficients the P x P product dominates, and it wants a long inner dimension.
-    return max(DOUBLES_PER_BLOCK // width, min(structure.size, 4 * DOUBLES_PER_BLOCK // width), 1)
+    for_product = min(structure.size, 4 * DOUBLES_PER_BLOCK // width)
+    return max(DOUBLES_PER_BLOCK // width, for_product, 1)
 
 
 def _flat(values: Array) -> Array:
+    """(K, J, n) as (K, J n)."""
     return values.reshape(len(values), values.shape[1] * values.shape[2])
 
 
 def _without(values: Array, alt: int | None) -> Array:
     """(..., A, n) less one alternative's row."""
-    return values if alt is None else values[..., 1:, :] if alt == 0 else np.delete(values, alt, axis=-2)
-
-
-def row_products(left: Array, right: Array) -> Array:
-    """``left @ right'`` for stacks (B, K, n) and (B or 1, L, n) with a long last axis.
-
-    ``matmul`` keeps the interpreter's lock when its result has 500 entries or fewer, however long the sums. ``dot``
-    never does, and is worth a loop where each product is long.
-    """
-    products = np.empty((len(left), left.shape[1], right.shape[1]))
-    if products.size > 500 or products[:1].size * left.shape[2] < 20_000:
-        return np.matmul(left, right.swapaxes(1, 2), out=products)
-    for index in range(len(left)):
-        np.dot(left[index], right[index % len(right)].T, out=products[index])
-    return products
+    if alt is None:
+        return values
+    if alt == 0:
+        return values[..., 1:, :]  # a view, where deleting would copy
+    return np.delete(values, alt, axis=-2)
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,9 @@ class Block:
     @property
     def mass(self) -> Array:
         """The weighted number of choices in each case."""
-        return self.weights if self.trials is None else self.weights * self.trials
+        if self.trials is None:
+            return self.weights
+        return self.weights * self.trials
 
     @property
     def outcome(self) -> Array:
@@ -84,7 +86,9 @@ class Block:
     @property
     def slot_alts(self) -> Array:
         """(J, n): the alternative in each slot."""
-        return np.broadcast_to(np.arange(self.shape[0])[:, None], self.shape) if self.alts is None else self.alts
+        if self.alts is None:
+            return np.broadcast_to(np.arange(self.shape[0])[:, None], self.shape)
+        return self.alts
 
     def field_values(self) -> dict[str, Any]:
         """Its fields by name, without what it has cached."""
@@ -92,9 +96,11 @@ class Block:
 
     def take(self, which: Array | slice) -> "Block":
         """The block of some of these cases."""
-        values = self.field_values().items()
-        arrays: dict[str, Any] = {name: value[..., which] for name, value in values if isinstance(value, np.ndarray)}
-        return replace(self, **arrays)
+        taken = self.field_values()
+        for name, value in taken.items():
+            if isinstance(value, np.ndarray):
+                taken[name] = value[..., which]
+        return replace(self, **taken)
 
     def reweighted(self, factors: Array) -> "Block":
         """The block with each case's weight multiplied. There is a factor for each case of the sample."""
@@ -124,12 +130,15 @@ class Block:
             return values
         spread = np.zeros((*values.shape[:-2], self.structure.n_alts, self.shape[1]), values.dtype)
         starts = np.arange(0, spread.size, self.structure.n_alts * self.shape[1])
-        spread.reshape(-1)[(starts[:, None, None] + self._cells).reshape(-1)] = values.reshape(-1)
+        cells = starts[:, None, None] + self._cells
+        spread.reshape(-1)[cells.reshape(-1)] = values.reshape(-1)
         return spread
 
     def by_slot(self, values: Array) -> Array:
         """The inverse of `by_alternative`."""
-        return values if self.alts is None else values.reshape(*values.shape[:-2], -1).take(self._cells, axis=-1)
+        if self.alts is None:
+            return values
+        return values.reshape(*values.shape[:-2], -1).take(self._cells, axis=-1)
 
     def alternative_totals(self, values: Array) -> Array:
         """(J, n) values summed by alternative, in time linear in the rows however many alternatives there are."""
@@ -138,28 +147,45 @@ class Block:
         return np.bincount(self.alts.reshape(-1), values.reshape(-1), self.structure.n_alts)
 
     def _trait_terms(self, coefs: Array) -> Array:
-        structure, leading, base = self.structure, coefs.shape[:-1], self.structure.base
-        traits, others = structure.n_individual, structure.n_alts - 1
-        own = structure.trait_table(coefs[..., structure.n_generic : structure.n_generic + traits * others])
-        found = np.dot(own.swapaxes(-2, -1).reshape(-1, traits), self.individual).reshape(*leading, others, -1)
-        zeros = np.zeros((*leading, 1, found.shape[-1]))
-        return self.by_slot(np.concatenate([found[..., :base, :], zeros, found[..., base:, :]], axis=-2))
+        """The individual columns' part of `predictor`."""
+        structure = self.structure
+        leading = coefs.shape[:-1]
+        n_traits = structure.n_individual
+        n_others = structure.n_alts - 1
+        first = structure.n_generic
+        table = structure.trait_table(coefs[..., first : first + n_traits * n_others])
+        terms = np.dot(table.swapaxes(-2, -1).reshape(-1, n_traits), self.individual).reshape(*leading, n_others, -1)
+
+        base = structure.base
+        of_base = np.zeros((*leading, 1, terms.shape[-1]))
+        return self.by_slot(np.concatenate([terms[..., :base, :], of_base, terms[..., base:, :]], axis=-2))
+
+    def _looked_up_terms(self, coefs: Array, features: Array) -> Array:
+        """The part of `predictor` from the last (K, J, n) features, with each slot's coefficients looked up."""
+        by_slot = self.structure.table(coefs)[..., -len(features) :].take(self.slot_alts, axis=-2)
+        return np.einsum("...jnk,kjn->...jn", by_slot, features)
 
     def predictor(self, coefs: Array) -> Array:
         """``d_j' b`` for (..., P) coefficients, as (..., J, n)."""
-        structure, shape, parts = self.structure, (*coefs.shape[:-1], *self.shape), []
+        structure = self.structure
+        shape = (*coefs.shape[:-1], *self.shape)
+        parts = []
         if structure.n_generic:
             parts.append((coefs[..., : structure.n_generic] @ _flat(self.generic)).reshape(shape))
+
         # Traits are multiplied out for every alternative at once, unless few of them are in a set.
-        traits = structure.n_individual if structure.n_individual * shape[-2] >= structure.n_alts else 0
-        if traits:
+        if structure.n_individual and structure.n_individual * self.shape[0] >= structure.n_alts:
             parts.append(self._trait_terms(coefs))
-        if traits < structure.n_features:
-            by_slot = structure.table(coefs)[..., traits:].take(self.slot_alts, axis=-2)
-            parts.append(np.einsum("...jnk,kjn->...jn", by_slot, self.specific if traits else self.slot_features()))
+            if structure.n_specific:
+                parts.append(self._looked_up_terms(coefs, self.specific))
+        elif structure.n_features:
+            parts.append(self._looked_up_terms(coefs, self.slot_features()))
+
+        if not parts:
+            return np.zeros(shape)
         for part in parts[1:]:
             parts[0] += part
-        return parts[0] if parts else np.zeros(shape)
+        return parts[0]
 
     def utilities(self, coefs: Array) -> Array:
         """The predictor plus the offset."""
@@ -186,7 +212,8 @@ class Block:
 
     def total(self, slot_weights: Array) -> Array:
         """``sum c_j d_j`` over slots and cases, as (P,)."""
-        structure, sums = self.structure, [np.zeros(0)]
+        structure = self.structure
+        sums = [np.zeros(0)]
         if structure.n_generic:
             sums.append(np.dot(_flat(self.generic), slot_weights.reshape(-1)))
         if structure.n_individual:
@@ -199,7 +226,8 @@ class Block:
 
     def _fill_feature_sums(self, slot_weights: Array, sums: Array) -> Array:
         """The rows of `case_sums` that are not generic, written into ``sums``."""
-        structure, by_alt = self.structure, self.by_alternative(slot_weights)[..., None, :, :]
+        structure = self.structure
+        by_alt = self.by_alternative(slot_weights)[..., None, :, :]
         cut = structure.n_individual * (structure.n_alts - 1)
         if structure.n_individual:
             target = structure.trait_table(sums[..., :cut, :], axis=-2)
@@ -220,13 +248,14 @@ class Block:
             self._fill_feature_sums(slot_weights, sums[..., generic:, :])
         return sums
 
-    def case_matrix(self, slot_weights: Array) -> Any:
+    def case_matrix(self, slot_weights: Array) -> "Array | csc_array":
         """`case_sums` for (J, n) weights, as a SciPy sparse array if the block is sparse."""
         return self.case_sums(slot_weights)
 
     def alternative_sums(self, slot_weights: Array) -> Array:
         """``sum_n c_j d_j`` by alternative, for (R, J, n) weights, as (R, A, P)."""
         structure = self.structure
+        # A spare last column takes the features that have no coefficient.
         sums = np.zeros((len(slot_weights), structure.n_alts, structure.size + 1))
         if structure.n_generic:
             generic = self.by_alternative(self.generic).swapaxes(0, 1)
@@ -234,14 +263,14 @@ class Block:
             sums[:, :, : structure.n_generic] = by_alt.swapaxes(0, 1)
         if structure.n_features:
             own = row_products(self._active(slot_weights).swapaxes(0, 1), self._features())
-            sums[:, _without(np.arange(structure.n_alts)[:, None], structure.idle), structure.active_places] = (
-                own.swapaxes(0, 1)
-            )
+            active = _without(np.arange(structure.n_alts)[:, None], structure.idle)
+            sums[:, active, structure.active_places] = own.swapaxes(0, 1)
         return sums[:, :, :-1]
 
     def crossed_sums(self, case_weights: Array, slot_weights: Array) -> Array:
         """``sum_n a_b sum_j c_j d_j`` for (R, B, n) and (R, J, n) weights, as (R, B, P)."""
-        structure, (count, sums, n) = self.structure, case_weights.shape
+        structure = self.structure
+        count, sums, n = case_weights.shape
         if structure.n_generic or structure.n_specific or sums >= structure.n_individual:
             return row_products(case_weights, self.case_sums(slot_weights))
         # With traits alone, and more of them than sums, it is cheaper to multiply the weights together first.
@@ -259,12 +288,14 @@ class Block:
         """The coefficients (E,) in the utility of an alternative, and what they multiply in the cases that offer it."""
         structure = self.structure
         places = np.concatenate([np.arange(structure.n_generic), structure.places[alt]])
-        parts = self.at_alternative(alt, self.generic), self.individual, self.at_alternative(alt, self.specific)
-        return places[places < structure.size], np.concatenate(parts)[places < structure.size]
+        parts = [self.at_alternative(alt, self.generic), self.individual, self.at_alternative(alt, self.specific)]
+        present = places < structure.size
+        return places[present], np.concatenate(parts)[present]
 
     def expanded(self) -> Array:
         """The design in long form, (P, J, n). For kernels in which draws, not the design, are the cost."""
-        block, (alts, features) = self.dense(), self.structure.cells
+        block = self.dense()
+        alts, features = self.structure.cells
         if not len(alts):
             return block.generic
         own = block.slot_features()[features] * (self.slot_alts == alts[:, None, None])
@@ -276,15 +307,16 @@ class Block:
         Between alternatives it holds ``-means means'``, or zeros.
         """
         structure = self.structure
-        generic, size, places = structure.n_generic, structure.size, structure.active_places
-        matrix = np.zeros((size + 1, size + 1))
+        generic = structure.n_generic
+        size = structure.size
+        places = structure.active_places
+        matrix = np.zeros((size + 1, size + 1))  # with a spare place for features that have no coefficient
         if generic:
             weighted = self.generic * slot_weights
             matrix[:generic, :generic] = np.dot(_flat(weighted), _flat(self.generic).T)
             if own is not None:
-                matrix[places, :generic] = row_products(
-                    self._active(weighted).swapaxes(0, 1), self._features()
-                ).swapaxes(1, 2)
+                crossed = row_products(self._active(weighted).swapaxes(0, 1), self._features())
+                matrix[places, :generic] = crossed.swapaxes(1, 2)
                 matrix[:generic, generic:] = matrix[generic:, :generic].T
         if means is not None:
             np.negative(np.dot(means, means.T), out=matrix[generic:size, generic:size])
@@ -297,31 +329,41 @@ class Block:
         if not self.structure.n_features:
             return self._assembled(slot_weights, None)
         features = self._features()
-        return self._assembled(slot_weights, row_products(features * self._active(slot_weights)[:, None, :], features))
+        own = row_products(features * self._active(slot_weights)[:, None, :], features)
+        return self._assembled(slot_weights, own)
 
     def centred(self, probabilities: Array) -> "Block":
         """The same choices, with generic attributes measured from their expectation in each case."""
         if not self.structure.n_generic:
             return self
-        return replace(self, generic=self.generic - np.einsum("kjn,jn->kn", self.generic, probabilities)[:, None, :])
+        means = np.einsum("kjn,jn->kn", self.generic, probabilities)
+        return replace(self, generic=self.generic - means[:, None, :])
 
     def covariance(self, probabilities: Array) -> Array:
         """``sum_n mass Var(d)`` under the probabilities, for a block that is centred on them.
 
         No entry is a difference of large sums, so one extreme value does not erase the other cases.
         """
-        structure, mass = self.structure, self.mass
-        expected = probabilities * mass if structure.n_generic else probabilities
+        structure = self.structure
+        mass = self.mass
+        expected = probabilities
+        if structure.n_generic:  # Only the generic columns read it.
+            expected = probabilities * mass
         if not structure.n_features:
             return self._assembled(expected, None)
+
+        # Within an alternative, the features' square has the weight P (1 - P).
         active = self._active(probabilities)
         variances = 1 - active
         variances *= active
         variances *= mass
         # A product with its own transpose costs half.
         rooted = self._features() * np.sqrt(variances, out=variances)[:, None, :]
-        own, means = row_products(rooted, rooted), None
-        if len(active) > 1:
-            reused = rooted.reshape(-1, self.shape[1])[: structure.size - structure.n_generic]
-            means = self._fill_feature_sums(probabilities * np.sqrt(mass), reused)
+        own = row_products(rooted, rooted)
+        if len(active) <= 1:
+            return self._assembled(expected, own)
+
+        # Between two alternatives it has the weight -P P'.
+        reused = rooted.reshape(-1, self.shape[1])[: structure.size - structure.n_generic]
+        means = self._fill_feature_sums(probabilities * np.sqrt(mass), reused)
         return self._assembled(expected, own, means)

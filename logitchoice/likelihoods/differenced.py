@@ -27,8 +27,8 @@ class _Point:
     """The arguments of a rule in every case of a block."""
 
     block: Block
-    utilities: Array
-    own: Array
+    utilities: Array  # (J, n)
+    own: Array  # (L,)
 
     @classmethod
     def of(cls, block: Block, params: Array) -> "_Point":
@@ -36,15 +36,17 @@ class _Point:
         return cls(block, block.utilities(coefs), own)
 
     def value(self, function: OfUtilities) -> Array:
+        # A copy, since a rule may overwrite its utilities.
         return function(self.utilities.copy(), self.block.slot_alts, self.own)
 
     def slope(self, function: Callable[["_Point"], Array], in_utilities: Array, in_own: Array | float = 0.0) -> Array:
         """The derivative of a function of the arguments, along a direction."""
-        above, below = (
-            function(replace(self, utilities=self.utilities + step * in_utilities, own=self.own + step * in_own))
-            for step in (_STEP, -_STEP)
-        )
+        above = function(self._moved(_STEP, in_utilities, in_own))
+        below = function(self._moved(-_STEP, in_utilities, in_own))
         return (above - below) / (2 * _STEP)
+
+    def _moved(self, step: float, in_utilities: Array, in_own: Array | float) -> "_Point":
+        return replace(self, utilities=self.utilities + step * in_utilities, own=self.own + step * in_own)
 
     def slopes(self, function: Callable[["_Point"], Array]) -> Array:
         """Its derivative in each argument, along a new first axis."""
@@ -87,7 +89,9 @@ class DifferencedKernel(ChoiceKernel):
         for piece in block.pieces(len(params) ** 2):
             point = _Point.of(piece, params)
             in_arguments = point.slopes(lambda moved: moved.slopes(self._loglikes))
-            hessian += point.in_params(point.in_params(in_arguments).swapaxes(0, 1)) @ piece.weights
+            # The arguments are linear in the parameters, so the chain rule on each side is all there is.
+            one_side = point.in_params(in_arguments)
+            hessian += point.in_params(one_side.swapaxes(0, 1)) @ piece.weights
         return Evaluation(value, score, -hessian)
 
     def response(self, block: Block, vectors: Array) -> "DifferencedResponse":

@@ -23,7 +23,10 @@ def first_order(value: float, score: Array) -> Evaluation:
 
 
 class Kernel(Protocol):
-    """A likelihood on one block of cases, or one panel of people. Either has ``weights`` and ``cases``."""
+    """A likelihood on one block of cases, or one panel of people. Either has ``weights`` and ``cases``.
+
+    Each kernel takes its own kind of ``block``: a `Block`, a `Panel`, or a panel with its nodes placed.
+    """
 
     def evaluate(self, block: Any, params: Array, order: int = 2) -> Evaluation:
         """The value and score; and at second order the information, in the same pass."""

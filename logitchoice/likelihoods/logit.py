@@ -5,9 +5,10 @@ from scipy.special import gammaln
 
 from logitchoice._lazy import lazy
 from logitchoice._typing import Array
-from logitchoice.likelihoods.block import Block, row_products
+from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.kernel import ChoiceKernel, Evaluation, first_order
 from logitchoice.likelihoods.panel import Conditional, Panel, pair_products, pair_runs
+from logitchoice.likelihoods.products import row_products
 from logitchoice.likelihoods.softmax import Softmax
 
 _SAFE_EXPONENT = 600.0  # Sums of exponentials below this cannot overflow.

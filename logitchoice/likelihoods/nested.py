@@ -11,8 +11,9 @@ import numpy as np
 
 from logitchoice._lazy import lazy
 from logitchoice._typing import Array
-from logitchoice.likelihoods.block import Block, row_products
+from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.kernel import ChoiceKernel, Evaluation, first_order
+from logitchoice.likelihoods.products import row_products
 from logitchoice.likelihoods.softmax import Softmax
 
 _ABSENT = -1e300  # Finite, so that it gives zero and not NaN when multiplied by a probability of zero.
@@ -39,21 +40,28 @@ class NestedKernel(ChoiceKernel):
         return NestedResponse(self, block, vectors)
 
     def evaluate(self, block: Block, params: Array, order: int = 2) -> Evaluation:
-        tree, weights = _Tree(self, block, params), block.weights
+        tree = _Tree(self, block, params)
+        weights = block.weights
         slopes, of_lambdas = tree.chosen_slopes()
         score = np.concatenate([block.total(slopes * weights), of_lambdas @ weights])
         value = float(np.vdot(block.outcome * weights, tree.log_probabilities))
         if order == 1:
             return first_order(value, score)
-        chosen, lambdas = tree.chosen, tree.lambdas[:, None]
-        # The Hessian is sum_m c_m Var(t | m) - Var(grad W) - the cross terms of 1 / l.
-        factor = (chosen * (1 - 1 / lambdas) - tree.nest_probabilities) * weights / lambdas
-        hessian = tree.extended.gram(tree.by_slot(factor) * tree.conditional)
-        hessian -= row_products(tree.means * factor[:, None, :], tree.means).sum(axis=0)
-        spread = (tree.nest_gradients - tree.logsum_gradient) * np.sqrt(tree.nest_probabilities * weights)[:, None, :]
-        hessian -= row_products(spread, spread).sum(axis=0)
-        within = tree.extended.case_sums(tree.within_residuals)
-        cross = self.loading @ np.dot(chosen * weights / lambdas, within.T)
+
+        # 1. sum_m c_m Var(t | m), as the mean of the square less the square of the mean.
+        lambdas = tree.lambdas[:, None]
+        c = (tree.chosen * (1 - 1 / lambdas) - tree.nest_probabilities) * weights / lambdas
+        hessian = tree.extended.gram(tree.by_slot(c) * tree.conditional)
+        hessian -= row_products(tree.means * c[:, None, :], tree.means).sum(axis=0)
+
+        # 2. Less the variance of grad W between the nests.
+        deviations = tree.nest_gradients - tree.logsum_gradient
+        deviations *= np.sqrt(tree.nest_probabilities * weights)[:, None, :]
+        hessian -= row_products(deviations, deviations).sum(axis=0)
+
+        # 3. Less the cross terms that come from the factor 1 / l of the score within the chosen nest.
+        score_within = tree.extended.case_sums(tree.within_residuals)
+        cross = self.loading @ np.dot(tree.chosen * weights / lambdas, score_within.T)
         hessian[: len(cross)] -= cross
         hessian[:, : len(cross)] -= cross.T
         return Evaluation(value, score, -hessian[np.ix_(tree.order, tree.order)])
@@ -63,26 +71,40 @@ class _Tree:
     """The probabilities of one block. Gradients have the dissimilarities first; ``order`` puts them last."""
 
     def __init__(self, kernel: NestedKernel, block: Block, params: Array) -> None:
-        size, n_lambdas = block.structure.size, len(kernel.loading)
-        self.kernel, self.block = kernel, block
+        size = block.structure.size
+        n_lambdas = len(kernel.loading)
+        self.kernel = kernel
+        self.block = block
         self.order = np.r_[n_lambdas : n_lambdas + size, :n_lambdas]
-        self.lambdas = 1 + (params[size:] - 1) @ kernel.loading
-        self.nests = kernel.nest_of[:, None] if block.alts is None else kernel.nest_of[block.alts]
+        self.lambdas = 1 + (params[size:] - 1) @ kernel.loading  # (M,)
+
+        # Each slot's nest, (J, n), and each nest's slots, (M, J, n). Where all sets are full, n is 1 in both.
+        if block.alts is None:
+            self.nests = kernel.nest_of[:, None]
+        else:
+            self.nests = kernel.nest_of[block.alts]
         self.members = (self.nests == np.arange(len(self.lambdas))[:, None, None]).astype(float)
-        self.scaled = block.utilities(params[:size])
-        self.level = self.scaled.max(axis=0)
-        self.scaled -= self.level
-        self.scaled /= self.lambdas[self.nests]
-        largest = np.stack([self.scaled.max(axis=0, where=member > 0, initial=_ABSENT) for member in self.members])
-        self.conditional = np.exp(self.scaled - self.by_slot(largest))
+
+        # u, (J, n), measured from each case's best utility.
+        self.u = block.utilities(params[:size])
+        best = self.u.max(axis=0)
+        self.u -= best
+        self.u /= self.lambdas[self.nests]
+
+        # The logit within each nest: q, (J, n), and the inclusive values, (M, n).
+        largest = np.stack([self.u.max(axis=0, where=member > 0, initial=_ABSENT) for member in self.members])
+        self.conditional = np.exp(self.u - self.by_slot(largest))
         totals = self.nest_sums(self.conditional)
         present = totals > 0
-        totals += ~present
+        totals += ~present  # so that an absent nest has a finite log
         self.conditional /= self.by_slot(totals)
         self.inclusive = (largest + np.log(totals)) * present
-        upper = Softmax(self.lambdas[:, None] * self.inclusive + _ABSENT * ~present)
-        self.nest_probabilities, self.logsum = upper.probabilities, upper.logsum + self.level
-        self.log_probabilities = self.scaled + self.by_slot(upper.log_probabilities - self.inclusive)
+
+        # The logit between the nests.
+        between = Softmax(self.lambdas[:, None] * self.inclusive + _ABSENT * ~present)
+        self.nest_probabilities = between.probabilities
+        self.logsum = between.logsum + best
+        self.log_probabilities = self.u + self.by_slot(between.log_probabilities - self.inclusive)
 
     def by_slot(self, values: Array) -> Array:
         """(..., M, n) by nest to (..., J, n)."""
@@ -91,6 +113,7 @@ class _Tree:
         return values[..., self.nests, np.arange(values.shape[-1])]
 
     def nest_sums(self, values: Array) -> Array:
+        """(J, n) by slot, summed to (M, n)."""
         if self.block.alts is None:
             return self.members[:, :, 0] @ values
         return np.einsum("mjn,jn->mn", self.members, values)
@@ -98,15 +121,18 @@ class _Tree:
     @lazy
     def extended(self) -> Block:
         """The design ``t``, measured from each case's best slot, which keeps its moments from cancelling."""
-        block, loading = self.block, self.kernel.loading
+        block = self.block
+        loading = self.kernel.loading
         generic = np.empty((len(loading) + len(block.generic), *block.shape))
-        np.multiply(-loading[:, self.nests], self.scaled, out=generic[: len(loading)])
+        np.multiply(-loading[:, self.nests], self.u, out=generic[: len(loading)])
         np.subtract(block.generic, self.origin[:, None, :], out=generic[len(loading) :])
         return replace(block, structure=replace(block.structure, n_generic=len(generic)), generic=generic)
 
     @lazy
     def origin(self) -> Array:
-        return self.block.generic[:, np.abs(self.scaled).argmin(axis=0), np.arange(self.block.shape[1])]
+        """The generic attributes of each case's best slot, (K, n)."""
+        best_slot = np.abs(self.u).argmin(axis=0)
+        return self.block.generic[:, best_slot, np.arange(self.block.shape[1])]
 
     @lazy
     def means(self) -> Array:
@@ -115,8 +141,10 @@ class _Tree:
 
     @lazy
     def nest_gradients(self) -> Array:
+        """``grad W``, (M, P, n)."""
+        loading = self.kernel.loading
         gradients = self.means.copy()
-        gradients[:, : len(self.kernel.loading)] += self.kernel.loading.T[:, :, None] * self.inclusive[:, None, :]
+        gradients[:, : len(loading)] += loading.T[:, :, None] * self.inclusive[:, None, :]
         return gradients
 
     @lazy
@@ -137,7 +165,8 @@ class _Tree:
         """The slopes of the log-probability of the choice in each utility, (J, n), and each dissimilarity, (L, n)."""
         between = self.chosen - self.nest_probabilities
         slopes = self.within_residuals + self.by_slot(between) * self.conditional
-        return slopes, self.kernel.loading @ (between * self.inclusive - self.nest_sums(slopes * self.scaled))
+        in_each_nest = between * self.inclusive - self.nest_sums(slopes * self.u)
+        return slopes, self.kernel.loading @ in_each_nest
 
 
 class NestedResponse:
@@ -151,6 +180,7 @@ class NestedResponse:
 
     def welfare(self) -> tuple[Array, Array]:
         gradient = self.tree.logsum_gradient[self.tree.order]
+        # Unlike a probability, the log-sum depends on where the design is measured from.
         gradient[: len(self.tree.origin)] += self.tree.origin
         return self.logsum, gradient[None]
 
@@ -186,18 +216,29 @@ class NestedResponse:
         return (tree.block.slot_alts == alt) - same_nest * tree.block.at_alternative(alt, tree.conditional)
 
     def log_slopes(self, alt: int) -> Array:
-        block, scale = self.tree.block, self.tree.lambdas[self.tree.kernel.nest_of[alt]]
+        tree = self.tree
+        block = tree.block
+        lambda_ = tree.lambdas[tree.kernel.nest_of[alt]]
         as_logit = (block.slot_alts == alt) - block.at_alternative(alt, self.probabilities[0])
-        return (as_logit + (1 / scale - 1) * self._within(alt))[None]
+        return (as_logit + (1 / lambda_ - 1) * self._within(alt))[None]
 
     def slope_jacobian(self, alt: int, of_slopes: Array, of_logs: Array) -> Array:
-        tree, block, nest = self.tree, self.tree.block, self.tree.kernel.nest_of[alt]
-        scale, members = tree.lambdas[nest], tree.kernel.nest_of == nest
-        own, by_alt = tree.extended.case_sums(1.0 * (block.slot_alts == alt)), block.by_alternative(of_slopes[0])
-        of_share = (own / scale + self._nest_terms[nest]) * block.at_alternative(alt, self.probabilities[0])
-        of_conditional = (own - tree.means[nest]) / scale * block.at_alternative(alt, tree.conditional)
-        jacobian = self._log_jacobian(of_logs[0]) - by_alt @ of_share.T
-        jacobian[members] -= (1 / scale - 1) * by_alt[members] @ of_conditional.T
+        # A slope depends on the parameters through P_alt, through q_alt within its nest, and through that nest's l.
+        tree = self.tree
+        block = tree.block
+        nest = tree.kernel.nest_of[alt]
+        lambda_ = tree.lambdas[nest]
+        t = tree.extended.case_sums(1.0 * (block.slot_alts == alt))  # the alternative's row, (P, n)
+        by_alt = block.by_alternative(of_slopes[0])
+
+        gradient_of_p = (t / lambda_ + self._nest_terms[nest]) * block.at_alternative(alt, self.probabilities[0])
+        gradient_of_q = (t - tree.means[nest]) / lambda_ * block.at_alternative(alt, tree.conditional)
+        jacobian = self._log_jacobian(of_logs[0]) - by_alt @ gradient_of_p.T
+
+        members = tree.kernel.nest_of == nest
+        jacobian[members] -= (1 / lambda_ - 1) * by_alt[members] @ gradient_of_q.T
+
+        loading = tree.kernel.loading
         within = block.alternative_totals(of_slopes[0] * self._within(alt))
-        jacobian[:, : len(tree.kernel.loading)] -= np.outer(within, tree.kernel.loading[:, nest]) / scale**2
+        jacobian[:, : len(loading)] -= np.outer(within, loading[:, nest]) / lambda_**2
         return jacobian[None, :, tree.order]

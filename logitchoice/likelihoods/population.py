@@ -7,37 +7,20 @@ computed from a fit works from the methods of `Population`.
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp
 
 from logitchoice._typing import Array
-from logitchoice.likelihoods.block import DOUBLES_PER_BLOCK, Block, row_products
+from logitchoice.likelihoods.block import DOUBLES_PER_BLOCK, Block
 from logitchoice.likelihoods.draws import scramble
 from logitchoice.likelihoods.kernel import ChoiceKernel, Response
+from logitchoice.likelihoods.odds import log_odds_and_errors
+from logitchoice.likelihoods.products import row_products
+from logitchoice.likelihoods.undetermined import OpenResponse, disagreement, where_agreed
 from logitchoice.parallel import add, total
 
 _TINY = np.finfo(float).tiny
-_SAME = 1e-6  # in probability or utility
-
-
-class _OpenResponse:
-    """A response with undetermined cases. Their slopes are so too, however certain these vectors make the choice."""
-
-    def __init__(self, inner: Response, block: Block, open_cases: Array, tracers: Array) -> None:
-        self.inner = inner
-        self.block = block
-        self.open_cases = open_cases  # (n,)
-        self.tracers = tracers  # (R, K)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.inner, name)
-
-    def slope_jacobian(self, alt: int, of_slopes: Array, of_logs: Array) -> Array:
-        sizes = (np.abs(of_slopes) + np.abs(of_logs)).sum(axis=1) * self.open_cases
-        doubt = sizes @ self.block.by_alternative(np.ones(self.block.shape)).T
-        return self.inner.slope_jacobian(alt, of_slopes, of_logs) + doubt[:, :, None] * self.tracers[:, None, :]
 
 
 Membership = Callable[[Block], tuple[Array, Array]]
@@ -45,6 +28,7 @@ Run = tuple[slice, Response, Array, Array | None]  # some vectors, their respons
 
 
 def _log_terms(response: Response, weights: Array) -> Array:
+    """The log of each vector's term in the mixture, (R, J, n)."""
     return response.log_probabilities + np.log(np.maximum(weights, _TINY))[:, None, :]
 
 
@@ -68,7 +52,7 @@ class Population:
         Given the positions of some coefficients, the same population on vectors that suit a mean divided by those.
     rivals
         Where the data leave some coefficients undetermined, populations that fit them just as well. A prediction on
-        which they disagree is NaN.
+        which they disagree is NaN. They have no rivals of their own.
     tracer : (P,)
         With rivals, the gradient of something undetermined. It is added to that of a sum in proportion to their
         disagreement, so that whatever is made from the sum is seen to be undetermined, unless the disagreement cancels.
@@ -90,14 +74,18 @@ class Population:
 
     @property
     def n_params(self) -> int:
-        return (self.vectors if self.jacobian is None else self.jacobian).shape[-1]
+        if self.jacobian is None:
+            return self.vectors.shape[-1]
+        return self.jacobian.shape[-1]
 
     def _weights_in(self, block: Block) -> tuple[Array, Array | None]:
         """The vectors' weights, (R, n) or (R, 1), and the gradients of their logs if they have any."""
         if self.membership:
             return self.membership(block)
+        if self.weights is not None:
+            return self.weights[:, None], None
         count = len(self.vectors)
-        return np.full((count, 1), 1 / count) if self.weights is None else self.weights[:, None], None
+        return np.full((count, 1), 1 / count), None
 
     @property
     def _alone(self) -> "Population":
@@ -107,9 +95,7 @@ class Population:
         """A prediction, with NaN wherever a rival's is different."""
         if not self.rivals:
             return predict(self)
-        values = predict(self._alone)
-        agreed = [np.isclose(values, predict(rival), rtol=0, atol=_SAME) for rival in self.rivals]
-        return np.where(np.all(agreed, axis=0), values, np.nan)
+        return where_agreed(predict(self._alone), map(predict, self.rivals))
 
     def open_cases(self, block: Block) -> Array:
         """(n,) flags of the cases in which some probability is undetermined."""
@@ -117,88 +103,97 @@ class Population:
 
     def runs(self, block: Block, copies: int = 1) -> Iterator[Run]:
         """Cache-sized runs of the vectors."""
-        count, (slots, n) = len(self.vectors), block.shape
+        slots, n = block.shape
         weights, gradients = self._weights_in(block)
-        step = max(DOUBLES_PER_BLOCK // (slots * n * max(copies, 1)), 1) if self.kernel.takes_many_vectors else 1
-        for run in (slice(start, start + step) for start in range(0, count, step)):
-            yield (
-                run,
-                self.kernel.response(block, self.vectors[run]),
-                weights[run],
-                None if gradients is None else gradients[run],
-            )
+        step = 1
+        if self.kernel.takes_many_vectors:
+            step = max(DOUBLES_PER_BLOCK // (slots * n * max(copies, 1)), 1)
+        for start in range(0, len(self.vectors), step):
+            run = slice(start, start + step)
+            own_gradients = None if gradients is None else gradients[run]
+            yield run, self.kernel.response(block, self.vectors[run]), weights[run], own_gradients
 
     def _average(self, values: Array, weights: Array) -> Array:
+        """(R, ..., n) values, summed with (R, n) or (R, 1) weights."""
         if not self.is_mixture:
             return values[0]
-        return (
-            np.tensordot(weights[:, 0], values, 1)
-            if weights.shape[1] == 1
-            else np.einsum("r...n,rn->...n", values, weights)
-        )
+        if weights.shape[1] == 1:
+            return np.tensordot(weights[:, 0], values, 1)
+        return np.einsum("r...n,rn->...n", values, weights)
 
     def chained(self, run: slice, derivatives: Array) -> Array:
         """(R, M, K) derivatives in the coefficients, summed to (M, P) in the parameters."""
-        return (
-            derivatives[0] if self.jacobian is None else np.tensordot(derivatives, self.jacobian[run], ((0, 2), (0, 1)))
-        )
+        if self.jacobian is None:
+            return derivatives[0]
+        return np.tensordot(derivatives, self.jacobian[run], ((0, 2), (0, 1)))
 
     def probabilities(self, block: Block) -> Array:
         """(J, n)."""
-        return self.determined(lambda population: population._probabilities(block))
-
-    def _probabilities(self, block: Block) -> Array:
+        if self.rivals:
+            return self.determined(lambda population: population.probabilities(block))
         if not self.is_mixture:
             return self.kernel.response(block, self.vectors).probabilities[0]
         return total(self._average(response.probabilities, weights) for _, response, weights, _ in self.runs(block))
 
     def log_probabilities(self, block: Block) -> Array:
         """(J, n), finite even where the probability underflows."""
-        return self.determined(lambda population: population._log_probabilities(block))
-
-    def _log_probabilities(self, block: Block) -> Array:
+        if self.rivals:
+            return self.determined(lambda population: population.log_probabilities(block))
         if not self.is_mixture:
             return self.kernel.response(block, self.vectors).log_probabilities[0]
-        runs = self.runs(block)
-        return reduce(
-            np.logaddexp, (logsumexp(_log_terms(response, weights), axis=0) for _, response, weights, _ in runs)
-        )
-
-    def weighted_runs(self, block: Block, slot_weights: Array, logs: bool) -> Iterator[Run]:
-        """`runs`, with the (R, J, n) weight of each vector's log-probabilities in a change of `shares`."""
-        mixture = self._log_probabilities(block) if logs and self.is_mixture else None
-        open_cases = self.open_cases(block) if self.rivals else None
-        for run, response, weights, gradients in self.runs(block, copies=2):
-            if open_cases is not None and open_cases.any():
-                assert self.jacobian is not None
-                response = _OpenResponse(response, block, open_cases, self.jacobian[run] @ self.tracer)
-            if not logs:
-                amounts = response.probabilities * (slot_weights * weights[:, None, :])
-            elif mixture is None:
-                amounts = np.broadcast_to(slot_weights, (1, *block.shape))
-            else:
-                amounts = np.exp(_log_terms(response, weights) - mixture) * slot_weights
-            yield run, response, amounts, gradients
+        by_run = (logsumexp(_log_terms(response, weights), axis=0) for _, response, weights, _ in self.runs(block))
+        return reduce(np.logaddexp, by_run)
 
     def utilities(self, block: Block) -> Array:
         """The expected systematic utility, (J, n)."""
-        return self.determined(lambda population: population._utilities(block))
-
-    def _utilities(self, block: Block) -> Array:
+        if self.rivals:
+            return self.determined(lambda population: population.utilities(block))
         if self.membership is None:
+            # Utility is linear in the coefficients, so its mean is that of the mean vector.
             return self.kernel.utilities(block, np.average(self.vectors, axis=0, weights=self.weights))
         return self._average(self.kernel.utilities(block, self.vectors), self.membership(block)[0])
+
+    def logsums(self, block: Block) -> Array:
+        """The expected maximum utility, (n,)."""
+        if self.rivals:
+            return self.determined(lambda population: population.logsums(block))
+        return total(self._average(response.logsum, weights) for _, response, weights, _ in self.runs(block))
+
+    def weighted_runs(self, block: Block, slot_weights: Array, logs: bool) -> Iterator[Run]:
+        """`runs`, with the (R, J, n) weight of each vector's log-probabilities in a change of `shares`."""
+        log_mixture = None
+        if logs and self.is_mixture:
+            log_mixture = self._alone.log_probabilities(block)
+        open_cases = self.open_cases(block) if self.rivals else None
+
+        for run, response, weights, gradients in self.runs(block, copies=2):
+            if open_cases is not None and open_cases.any():
+                assert self.jacobian is not None
+                response = OpenResponse(response, block, open_cases, self.jacobian[run] @ self.tracer)
+            if not logs:
+                amounts = response.probabilities * (slot_weights * weights[:, None, :])
+            elif log_mixture is None:
+                amounts = np.broadcast_to(slot_weights, (1, *block.shape))
+            else:
+                # The posterior probability of each vector, were that slot chosen.
+                amounts = np.exp(_log_terms(response, weights) - log_mixture) * slot_weights
+            yield run, response, amounts, gradients
 
     def batched(self, block: Block) -> Iterator[tuple["Population", Array]]:
         """Each batch's population and its cases. Nodes come as points and then their mirror images, and it has both."""
         assert self.jacobian is not None
         # A hash, since every eighth case could be the same task of a questionnaire.
         batch_of = scramble(block.cases.astype(np.uint64)) % np.uint64(self.batches)
-        for batch, own in enumerate(np.arange(len(self.vectors)).reshape(2, self.batches, -1).swapaxes(0, 1)):
-            if len(cases := np.flatnonzero(batch_of == batch)):
-                own = own.ravel()
-                weights = None if self.weights is None else self.weights[own] / self.weights[own].sum()
-                yield Population(self.kernel, self.vectors[own], self.jacobian[own], weights=weights), cases
+        positions = np.arange(len(self.vectors)).reshape(2, self.batches, -1)
+        for batch in range(self.batches):
+            cases = np.flatnonzero(batch_of == batch)
+            if len(cases) == 0:
+                continue
+            own = positions[:, batch].ravel()
+            weights = None
+            if self.weights is not None:
+                weights = self.weights[own] / self.weights[own].sum()
+            yield Population(self.kernel, self.vectors[own], self.jacobian[own], weights=weights), cases
 
     def shares(self, block: Block, slot_weights: Array, logs: bool = False) -> tuple[Array, Array]:
         """``sum_n c_j P_j``, or ``sum_n c_j ln P_j``, by alternative, (A,); and its Jacobian (A, P)."""
@@ -206,26 +201,32 @@ class Population:
             values, jacobian = self._alone.shares(block, slot_weights, logs)
             return values, jacobian + np.outer(self._disagreement(block, slot_weights, logs), self.tracer)
         if self.batches > 1 and not logs:
-            return total(
-                batch.shares(block.take(cases), slot_weights[..., cases]) for batch, cases in self.batched(block)
-            )
-        sums: Any = None
+            batches = self.batched(block)
+            return total(batch.shares(block.take(cases), slot_weights[..., cases]) for batch, cases in batches)
+
+        sums: tuple[Array, Array] | None = None
         for run, response, amounts, gradients in self.weighted_runs(block, slot_weights, logs):
+            # The parameters move the vectors, and with classes their weights too.
             jacobian = self.chained(run, response.log_jacobian(amounts))
             if gradients is not None:
                 jacobian += row_products(block.by_alternative(amounts), gradients).sum(axis=0)
             sums = add(sums, (amounts.sum(axis=0), jacobian))
+        assert sums is not None
         values, jacobian = sums
-        if logs:
-            values *= response.log_probabilities[0] if not self.is_mixture else self.log_probabilities(block)
+
+        # For logs, the amounts have added up to c itself.
+        if logs and self.is_mixture:
+            values *= self.log_probabilities(block)
+        elif logs:
+            values *= response.log_probabilities[0]
         return block.alternative_totals(values), jacobian
 
     def _disagreement(self, block: Block, slot_weights: Array, logs: bool) -> Array:
-        """(A,): how far the rivals' `shares` are from these. They count unequally, so that they do not cancel."""
-        predict = Population._log_probabilities if logs else Population._probabilities
-        own, counts = predict(self._alone, block), np.linspace(0.6, 1, len(self.rivals)) ** 2.5
-        gaps = total(count * (predict(rival, block) - own) for count, rival in zip(counts, self.rivals, strict=True))
-        return block.alternative_totals(np.where(np.abs(gaps) > _SAME, gaps, 0) * slot_weights)
+        """(A,): how far the rivals' `shares` are from these."""
+        predict = Population.log_probabilities if logs else Population.probabilities
+        of_rivals = (predict(rival, block) for rival in self.rivals)
+        gaps = disagreement(predict(self._alone, block), of_rivals, len(self.rivals))
+        return block.alternative_totals(gaps * slot_weights)
 
     def _log_changes(self, block: Block, root: Array) -> tuple[Array, Array]:
         """Probabilities (J, n), and the changes in their logs along the columns of ``root``, (D, J, n)."""
@@ -233,41 +234,31 @@ class Population:
             response = self.kernel.response(block, self.vectors)
             directions = root if self.jacobian is None else self.jacobian[0] @ root
             return response.probabilities[0], response.log_derivatives(directions.T)[0]
+
         assert self.jacobian is not None
-        size, moved_by = self.vectors.shape[1], [np.flatnonzero(row) for row in np.abs(self.jacobian).sum(axis=0)]
-        probabilities, changes = np.zeros(block.shape), np.zeros((self.n_params, *block.shape))
+        size = self.vectors.shape[1]
+        # Few parameters move any one coefficient.
+        moved_by = [np.flatnonzero(row) for row in np.abs(self.jacobian).sum(axis=0)]
+        probabilities = np.zeros(block.shape)
+        changes = np.zeros((self.n_params, *block.shape))
         for run, response, weights, gradients in self.runs(block, copies=size // 4):
-            shares, logs = response.probabilities * weights[:, None, :], response.log_derivatives(np.eye(size))
-            probabilities += shares.sum(axis=0)
-            # Few parameters move any one coefficient.
-            for coefficient, params in enumerate(moved_by):
-                changes[params] += np.tensordot(
-                    self.jacobian[run, coefficient][:, params], logs[:, coefficient] * shares, (0, 0)
-                )
+            terms = response.probabilities * weights[:, None, :]
+            log_derivatives = response.log_derivatives(np.eye(size))
+            probabilities += terms.sum(axis=0)
+            for k, params in enumerate(moved_by):
+                slopes = self.jacobian[run, k][:, params]
+                changes[params] += np.tensordot(slopes, log_derivatives[:, k] * terms, (0, 0))
             if gradients is not None:
-                changes += np.einsum("rpn,rjn->pjn", gradients, shares)
+                changes += np.einsum("rpn,rjn->pjn", gradients, terms)
         return probabilities, np.tensordot(root, changes / np.maximum(probabilities, _TINY), (0, 0))
 
     def log_odds(self, block: Block, root: Array) -> tuple[Array, Array]:
         """Each slot's log-odds and their standard error, (J, n), under the covariance ``root @ root.T``."""
         if self.rivals:
-            odds, errors = np.where(np.isnan(self.probabilities(block)), np.nan, self._alone.log_odds(block, root))
+            undetermined = np.isnan(self.probabilities(block))
+            odds, errors = np.where(undetermined, np.nan, self._alone.log_odds(block, root))
             return odds, errors
-        probabilities, logs = self._log_changes(block, root)
-        # Near one, a probability and its change are known accurately only through those of the other slots.
-        likely = probabilities > 0.5
-        others = probabilities * ~likely
-        of_others = np.einsum("djn,jn->dn", logs, others / np.maximum(others.sum(axis=0), _TINY))
-        rest = np.where(likely, others.sum(axis=0), 1 - probabilities)
-        variances = np.where(likely, np.einsum("dn,dn->n", of_others, of_others), np.einsum("djn,djn->jn", logs, logs))
-        return np.log(probabilities) - np.log(rest), np.sqrt(variances) / np.where(likely, probabilities, rest)
-
-    def logsums(self, block: Block) -> Array:
-        """The expected maximum utility, (n,)."""
-        return self.determined(lambda population: population._logsums(block))
-
-    def _logsums(self, block: Block) -> Array:
-        return total(self._average(response.logsum, weights) for _, response, weights, _ in self.runs(block))
+        return log_odds_and_errors(*self._log_changes(block, root))
 
     def surplus(self, block: Block, case_weights: Array, price: Array) -> tuple[tuple[Array, Array], int]:
         """``sum_n c logsum / -(price' b)``, (1,), with its Jacobian (1, P); and how often the divisor is not positive.
@@ -275,20 +266,27 @@ class Population:
         ``price`` is each case's slope, (K, n).
         """
         if self.for_ratios:
-            return self.for_ratios(np.flatnonzero(price.any(axis=1))).surplus(block, case_weights, price)
-        parts, open_cases = [], self.open_cases(block) if self.rivals else None
+            divisors = np.flatnonzero(price.any(axis=1))
+            return self.for_ratios(divisors).surplus(block, case_weights, price)
+        open_cases = self.open_cases(block) if self.rivals else None
+
+        parts = []
         for run, response, weights, gradients in self.runs(block):
-            marginal_utility = -self.vectors[run] @ price
+            marginal_utility = -self.vectors[run] @ price  # (R, n)
             wrong_sign = ~(marginal_utility > 0)
-            money = 1 / np.where(wrong_sign, np.nan, marginal_utility)
-            scaled = money * weights * case_weights
+            money_per_util = 1 / np.where(wrong_sign, np.nan, marginal_utility)
+            factors = money_per_util * weights * case_weights
             logsum, logsum_gradient = response.welfare()
-            values = logsum * scaled
-            derivatives = (logsum_gradient @ scaled[:, :, None])[:, :, 0] + (values * money) @ price.T
-            jacobian = self.chained(run, derivatives[:, None, :])
+            values = logsum * factors
+
+            # The quotient rule, (R, K).
+            of_logsum = (logsum_gradient @ factors[:, :, None])[:, :, 0]
+            of_divisor = (values * money_per_util) @ price.T
+            jacobian = self.chained(run, (of_logsum + of_divisor)[:, None, :])
             if gradients is not None:
                 jacobian += np.einsum("rpn,rn->p", gradients, values)
             if open_cases is not None:
                 jacobian += self.tracer * values[:, open_cases].sum()
-            parts.append(((values.sum().reshape(1), jacobian), np.count_nonzero(wrong_sign)))
+            surplus = values.sum().reshape(1)
+            parts.append(((surplus, jacobian), np.count_nonzero(wrong_sign)))
         return total(parts)

@@ -6,7 +6,7 @@ The ordinary columns stay in an ordinary `Block`. Each slot lists the few other 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 from scipy.sparse import csc_array
@@ -15,6 +15,8 @@ from logitchoice._lazy import lazy
 from logitchoice._typing import Array
 from logitchoice.likelihoods.block import DOUBLES_PER_BLOCK, Block, cases_per_block
 from logitchoice.likelihoods.structure import Structure
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,13 @@ class Split:
 
     @cached_property
     def narrow(self) -> Structure:
-        generic, individual, specific = (len(self.stored[part]) for part in ("generic", "individual", "specific"))
-        return replace(self.whole, n_generic=generic, n_individual=individual, n_specific=specific)
+        """The structure of the stored columns alone."""
+        return replace(
+            self.whole,
+            n_generic=len(self.stored["generic"]),
+            n_individual=len(self.stored["individual"]),
+            n_specific=len(self.stored["specific"]),
+        )
 
     @cached_property
     def feature_places(self) -> Array:
@@ -43,7 +50,8 @@ class Split:
     def cases_per_block(self, slots: int, entries: int) -> int:
         # Each block fills in a P x P matrix, which must not be most of its work.
         filling = min(self.whole.size**2, 10 * DOUBLES_PER_BLOCK) // (2 * entries * slots**2)
-        return max(min(cases_per_block(self.narrow, slots), DOUBLES_PER_BLOCK // (4 * entries * slots)), filling, 1)
+        in_cache = min(cases_per_block(self.narrow, slots), DOUBLES_PER_BLOCK // (4 * entries * slots))
+        return max(in_cache, filling, 1)
 
 
 @dataclass(frozen=True)
@@ -54,32 +62,42 @@ class SparseBlock(Block):
     positions: Array  # (E, J, n): a coefficient, or one past the last for none
     values: Array  # (E, J, n): what it multiplies
 
-    def _plain(self, **changes: Any) -> Block:
-        return Block(**{**{field.name: getattr(self, field.name) for field in fields(Block)}, **changes})
+    def _plain(self, structure: Structure, parts: Mapping[str, Array]) -> Block:
+        """An ordinary block of the same cases, with these parts in place of the stored ones."""
+        values = {field.name: getattr(self, field.name) for field in fields(Block)}
+        values.update(parts, structure=structure)
+        return Block(**values)
 
     @lazy
     def _narrow(self) -> Block:
-        return self._plain(structure=self.split.narrow)
+        return self._plain(self.split.narrow, {})
 
     def dense(self) -> Block:
-        structure, (slots, n) = self.structure, self.shape
-        generic, features = structure.n_generic, structure.cells[1]
+        structure = self.structure
+        slots, n = self.shape
         parts = {
-            "generic": np.zeros((generic, slots, n)),
+            "generic": np.zeros((structure.n_generic, slots, n)),
             "individual": np.zeros((structure.n_individual, n)),
             "specific": np.zeros((structure.n_specific, slots, n)),
         }
         for part, matrix in parts.items():
             matrix[list(self.split.stored[part])] = getattr(self, part)
+
         listed = self.positions < structure.size
-        (_, slot, case), values = np.nonzero(listed), self.values[listed]
+        _, slot, case = np.nonzero(listed)
+        values = self.values[listed]
         # Generic columns count down from zero here, so that one number tells the part and the column.
-        column = np.concatenate([np.arange(-generic, 0), features])[self.positions[listed]]
-        for part, first in (("generic", -generic), ("individual", 0), ("specific", structure.n_individual)):
-            own = (column >= first) & (column < first + len(parts[part]))
-            where = (case[own],) if part == "individual" else (slot[own], case[own])
-            parts[part][(column[own] - first, *where)] = values[own]
-        return self._plain(**parts)
+        _, features = structure.cells
+        column = np.concatenate([np.arange(-structure.n_generic, 0), features])[self.positions[listed]]
+        first_columns = {"generic": -structure.n_generic, "individual": 0, "specific": structure.n_individual}
+        for part, matrix in parts.items():
+            first = first_columns[part]
+            own = (column >= first) & (column < first + len(matrix))
+            if part == "individual":
+                matrix[column[own] - first, case[own]] = values[own]
+            else:
+                matrix[column[own] - first, slot[own], case[own]] = values[own]
+        return self._plain(structure, parts)
 
     def holding(self, part: str, columns: Sequence[int]) -> tuple[Block, Sequence[int]]:
         stored = list(self.split.stored.get(part, columns))
@@ -102,8 +120,11 @@ class SparseBlock(Block):
         sums[self.split.places] = self._narrow.total(slot_weights)
         return sums
 
-    def case_matrix(self, slot_weights: Array) -> Any:
-        size, n, places = self.structure.size, self.shape[1], self.split.places
+    def case_matrix(self, slot_weights: Array) -> csc_array:
+        size = self.structure.size
+        n = self.shape[1]
+        places = self.split.places
+        # Each case is a column: its stored coefficients, then its listed ones. Repeats add up.
         values = np.concatenate([self._narrow.case_sums(slot_weights), (self.values * slot_weights).reshape(-1, n)])
         rows = np.concatenate([np.broadcast_to(places[:, None], (len(places), n)), self.positions.reshape(-1, n)])
         real = (rows < size).T
@@ -131,40 +152,59 @@ class SparseBlock(Block):
         """The (J, n) positions and values of every column that is not a stored generic one."""
         yield from zip(self.positions, self.values, strict=True)
         for places, values in zip(self.split.feature_places.T, self.slot_features(), strict=True):
-            yield places[:, None] if self.alts is None else places[self.alts], values
+            if self.alts is None:
+                yield places[:, None], values
+            else:
+                yield places[self.alts], values
 
     def covariance(self, probabilities: Array) -> Array:
         """The sum over pairs of slots of ``Cov(chosen j, chosen k) d_j d_k'``, which keeps `Block`'s accuracy."""
-        split, size = self.split, self.structure.size
+        split = self.split
+        size = self.structure.size
         matrix = np.zeros((size + 1, size + 1))
 
         def add(rows: Array, columns: Array | int, amounts: Array) -> None:
             np.add.at(matrix.reshape(-1), (rows * (size + 1) + columns).reshape(-1), amounts.reshape(-1))
 
+        # The rows of the listed coefficients. Slots that list none are skipped.
         slots = np.flatnonzero((self.positions < size).any(axis=(0, 2)))
-        rows, expected = self.positions[:, slots], self.values[:, slots] * (probabilities[slots] * self.mass)
+        rows = self.positions[:, slots]
+        expected = self.values[:, slots] * (probabilities[slots] * self.mass)
+
+        # 1. Against the stored generic columns, which are centred, so that only a slot's own term is left.
         for column, values in zip(split.stored["generic"], self.generic, strict=True):
             add(rows, column, expected * values[slots])
+
+        # 2. Against every other column, in every slot k, with the weight P_j (1[j = k] - P_k).
         partners = list(self._partners())
-        others = np.flatnonzero(np.any([(positions < size).any(axis=1) for positions, _ in partners], axis=0))
+        in_use = [(positions < size).any(axis=1) for positions, _ in partners]
+        others = np.flatnonzero(np.any(in_use, axis=0))
         step = max(DOUBLES_PER_BLOCK // max(rows.size, 1), 1)
-        for run in (others[start : start + step] for start in range(0, len(others), step)):
-            coupled = expected[:, :, None] * ((slots[:, None] == run)[:, :, None] - probabilities[run])
+        for start in range(0, len(others), step):
+            run = others[start : start + step]
+            same_slot = (slots[:, None] == run)[:, :, None]
+            coupled = expected[:, :, None] * (same_slot - probabilities[run])
             for positions, values in partners:
                 add(rows[:, :, None], positions[run], coupled * values[run])
+
+        # The rows of the stored coefficients follow by symmetry, and from the ordinary block.
         matrix[split.places] = matrix[:, split.places].T
         matrix[np.ix_(split.places, split.places)] = self._narrow.covariance(probabilities)
         return matrix[:size, :size]
 
 
-def written_out(matrix: Any) -> Array:
-    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+def written_out(matrix: Array | csc_array) -> Array:
+    if isinstance(matrix, np.ndarray):
+        return matrix
+    return matrix.toarray()
 
 
-def expandable(blocks: Iterable[Any]) -> list[Any]:
+def expandable(blocks: Iterable[T]) -> list[T | Block]:
     """The same cases, in blocks small enough to hold a value for every coefficient in every case."""
-    return [
-        piece
-        for block in blocks
-        for piece in (block.pieces(block.structure.size // 8) if isinstance(block, SparseBlock) else [block])
-    ]
+    pieces: list[T | Block] = []
+    for block in blocks:
+        if isinstance(block, SparseBlock):
+            pieces.extend(block.pieces(block.structure.size // 8))
+        else:
+            pieces.append(block)
+    return pieces

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from logitchoice._typing import Array
-from logitchoice.likelihoods.block import Block, row_products
+from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.population import Population
+from logitchoice.likelihoods.products import row_products
 from logitchoice.parallel import add
 
 

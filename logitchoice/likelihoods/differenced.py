@@ -104,11 +104,13 @@ class DifferencedResponse:
     def __init__(self, kernel: DifferencedKernel, point: _Point) -> None:
         self.kernel = kernel
         self.point = point
-        self.log_probabilities = self._logs(point)[None]
+        self.log_probabilities = point.value(kernel.log_probabilities)[None]
         self.probabilities = np.exp(self.log_probabilities)
 
     def _logs(self, point: _Point) -> Array:
-        return point.value(self.kernel.log_probabilities)
+        """What is differenced. A slot with no probability at all counts as a constant, so that its slopes are zero."""
+        logs = point.value(self.kernel.log_probabilities)
+        return np.where(logs == -np.inf, 0, logs)
 
     def _logsum(self, point: _Point) -> Array:
         return point.value(self.kernel.logsum)

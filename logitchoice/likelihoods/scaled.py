@@ -15,7 +15,8 @@ from logitchoice.likelihoods.panel import Conditional, Panel, packed_entries, pa
 
 
 def _times(block: Block, scale: Array) -> Block:
-    """The block whose linear utility is the scaled one."""
+    """The block whose linear utility is the scaled one, with every column written out."""
+    block = block.dense()
     offset = None if block.offset is None else block.offset * scale
     return replace(
         block,
@@ -160,7 +161,7 @@ class ScaledResponse:
     def __init__(self, kernel: ChoiceKernel, block: Block, vectors: Array) -> None:
         self.h = block.scale  # (S, n)
         self.scale = np.exp(vectors[0, -len(self.h) :] @ self.h)
-        scaled = _times(block.dense(), self.scale)
+        scaled = _times(block, self.scale)
         offset = np.zeros(block.shape) if scaled.offset is None else scaled.offset
         self.block = _with_first_columns(replace(scaled, offset=None), offset[None])
         inner_vectors = np.column_stack([np.ones(len(vectors)), vectors[:, : -len(self.h)]])

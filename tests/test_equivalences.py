@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import logitchoice as lc
-from logitchoice.likelihoods import block
+from logitchoice.likelihoods import block, mixed
+from logitchoice.likelihoods.latent import LatentKernel
 from tests import data
 from tests.data import IDS, NESTS, PANEL
 from tests.helpers import close, same_fit
@@ -77,13 +78,35 @@ def test_row_order_and_index_do_not_matter(kind):
     close(results.predict().to_numpy(), data.fitted(kind).predict().loc[shuffled.index])
 
 
+def watch_sizes(monkeypatch, owner, method, position):
+    """A list that gains the number of cases or units in the block or panel of each call."""
+    real = getattr(owner, method)
+    sizes = []
+
+    def watched(*arguments, **options):
+        sizes.append(len(arguments[position].weights))
+        return real(*arguments, **options)
+
+    monkeypatch.setattr(owner, method, watched)
+    return sizes
+
+
 def test_blocks_and_threads_do_not_matter(kind, monkeypatch):
-    expected = data.fitted(kind)
+    # Mixtures work on panels of people, whose size is set apart from that of blocks of cases.
+    mixtures = {"mixed": (mixed.MixedKernel, "measure", 1), "latent": (LatentKernel, "evaluate_many", 1)}
+    sizes = watch_sizes(monkeypatch, *mixtures.get(kind, (block.Block, "utilities", 0)))
+    expected = data.build(kind).fit(cov_type="HC0")
+    usual_size = max(sizes)
+    sizes.clear()
+
     monkeypatch.setattr(block, "DOUBLES_PER_BLOCK", 200)
+    monkeypatch.setattr("logitchoice.models.panels._ROWS_PER_PANEL", (100, 100))
+    monkeypatch.setattr(mixed, "_DOUBLES_PER_TILE", 2000)
+    monkeypatch.setattr(mixed, "_DOUBLES_OF_MOMENTS", 400)
     one, three = (data.build(kind).fit(n_jobs=count, cov_type="HC0") for count in (1, 3))
-    assert len(one.model._sample.blocks) > 3
+    assert max(sizes) < usual_size / 3
     assert one.params.equals(three.params) and one.bse.equals(three.bse)
-    same_fit(one, expected.get_robustcov_results("HC0"))
+    same_fit(one, expected)
 
 
 @pytest.mark.parametrize("kind", EXACT)

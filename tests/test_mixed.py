@@ -13,8 +13,9 @@ from scipy import optimize, special, stats
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import logitchoice as lc
-from logitchoice import progress
+from logitchoice import config, parallel, progress
 from logitchoice.estimation import simulated
+from logitchoice.likelihoods.mixed import MixedKernel
 from tests import data
 from tests.data import IDS, PANEL
 from tests.helpers import close, derivative, softmax_by_case
@@ -256,9 +257,15 @@ def test_frequency_weights_and_clusters_count_people():
     close(weighted.bse, repeated.bse, 0.02)
 
 
-def test_several_starts_find_the_same_optimum():
+@pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.ConvergenceWarning")
+def test_several_starts_keep_the_best_and_find_the_same_optimum():
     frame, results = sample("lognormal")
-    close(mixed(frame, {"time": "lognormal"}).fit(n_starts=3).params, results.params, atol=0.005)
+    model = mixed(frame, {"time": "lognormal"})
+    close(model.fit(n_starts=3).params, results.params, atol=0.005)
+
+    # With no steps allowed, only another start can improve on a poor one.
+    one, several = (model.fit(start_params=[0.5, -0.5, 0.8], maxiter=0, n_starts=count) for count in (1, 8))
+    assert several.llf > one.llf + 10
 
 
 @pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.ConvergenceWarning")
@@ -322,17 +329,34 @@ def test_a_long_fit_shows_progress_unless_told_not_to(monkeypatch, capsys):
     assert "%|" in capsys.readouterr().err
 
 
-def test_an_interrupt_stops_the_threads_too():
-    model = mixed(data.choices(6000, 4), {"time": "normal"}, draws=100_000, draw_type="sobol")
-    before = threading.active_count()
-    threading.Timer(0.5, signal.pthread_kill, (threading.get_ident(), signal.SIGINT)).start()
-    with pytest.raises(KeyboardInterrupt):
-        model.hessian([-1, 0.6, 0.5])
-    for _ in range(100):
-        if threading.active_count() <= before:
-            break
-        time.sleep(0.02)
-    assert threading.active_count() <= before
+def test_an_interrupt_stops_the_threads_too(monkeypatch):
+    model = mixed(data.choices(1000, 4), {"time": "normal"}, draws=64, draw_type="sobol")
+    evaluate = MixedKernel.evaluate
+    caller = threading.get_ident()
+    both_at_work = threading.Barrier(2, timeout=10)
+    interrupted = threading.Event()
+    started, finished = [], []
+
+    def interrupted_at_its_start(*arguments, **options):
+        started.append(threading.get_ident())
+        if len(started) <= 2 and both_at_work.wait() == 0:
+            time.sleep(0.1)  # for the caller to hand out the other panels
+            signal.pthread_kill(caller, signal.SIGINT)
+        interrupted.wait(10)
+        finished.append(evaluate(*arguments, **options))
+        return finished[-1]
+
+    monkeypatch.setattr(MixedKernel, "evaluate", interrupted_at_its_start)
+    # Importing polars makes a wait without a timeout resume after the signal. This restores Python's own behaviour.
+    signal.siginterrupt(signal.SIGINT, True)
+    with config.config_context(n_jobs=2):
+        with pytest.raises(KeyboardInterrupt):
+            model.hessian([-1, 0.6, 0.5])
+        interrupted.set()
+        # The threads outlive a call. Once both take new work, they are done with the old.
+        list(parallel.thread_map(lambda _: both_at_work.wait(), range(2)))
+    assert len(started) == 2, "a waiting panel was started"
+    assert not finished, "a running panel was not stopped"
 
 
 @pytest.mark.parametrize("options, message", [

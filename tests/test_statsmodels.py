@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from scipy import optimize
 from statsmodels.base.model import LikelihoodModel, LikelihoodModelResults
 
 import logitchoice as lc
@@ -140,9 +141,31 @@ def test_fishing_is_as_mlogit_and_clogit_give_it():
     close(results.bse["price"], 0.00175509802)
 
 
-@pytest.mark.parametrize("method", ["bfgs", "lbfgs", "nm", "cg", "ncg", "powell", "basinhopping", "minimize"])
-def test_other_optimisers(method):
-    same_fit(data.build("logit").fit(method=method), data.fitted("logit"))
+@pytest.mark.parametrize("method, routine, scipy_method", [
+    ("bfgs", "minimize", "BFGS"),
+    ("lbfgs", "minimize", "L-BFGS-B"),
+    ("nm", "minimize", "Nelder-Mead"),
+    ("cg", "minimize", "CG"),
+    ("ncg", "minimize", "Newton-CG"),
+    ("powell", "minimize", "Powell"),
+    ("basinhopping", "basinhopping", "L-BFGS-B"),
+    ("minimize", "minimize", "BFGS"),
+])  # fmt: skip
+def test_other_optimisers(method, routine, scipy_method, monkeypatch):
+    by_newton = data.fitted("logit")
+    real = getattr(optimize, routine)
+    methods = []
+
+    def watched(*arguments, **options):
+        methods.append(options.get("minimizer_kwargs", options)["method"])
+        return real(*arguments, **options)
+
+    monkeypatch.setattr(optimize, routine, watched)
+    results = data.build("logit").fit(method=method)
+    assert methods[:1] == [scipy_method]
+    # Newton steps finish any search, and would hide one whose answer was thrown away.
+    assert results.mle_retvals["iterations"] < by_newton.mle_retvals["iterations"]
+    same_fit(results, by_newton)
 
 
 def test_a_table_of_parameters_on_its_side_is_refused():

@@ -329,7 +329,15 @@ def test_a_long_fit_shows_progress_unless_told_not_to(monkeypatch, capsys):
     assert "%|" in capsys.readouterr().err
 
 
-def test_an_interrupt_stops_the_threads_too(monkeypatch):
+@pytest.fixture
+def ctrl_c():
+    """Python's own handling of SIGINT. A background job ignores the signal, and importing polars delays it."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+def test_an_interrupt_stops_the_threads_too(monkeypatch, ctrl_c):
     model = mixed(data.choices(1000, 4), {"time": "normal"}, draws=64, draw_type="sobol")
     evaluate = MixedKernel.evaluate
     caller = threading.get_ident()
@@ -347,8 +355,6 @@ def test_an_interrupt_stops_the_threads_too(monkeypatch):
         return finished[-1]
 
     monkeypatch.setattr(MixedKernel, "evaluate", interrupted_at_its_start)
-    # Importing polars makes a wait without a timeout resume after the signal. This restores Python's own behaviour.
-    signal.siginterrupt(signal.SIGINT, True)
     with config.config_context(n_jobs=2):
         with pytest.raises(KeyboardInterrupt):
             model.hessian([-1, 0.6, 0.5])

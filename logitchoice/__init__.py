@@ -23,13 +23,16 @@ from logitchoice.models.logit import Logit
 from logitchoice.models.mixed import MixedLogit
 from logitchoice.models.mnl import MNL
 from logitchoice.models.nested import NestedLogit
+from logitchoice.pieces.rules import ChoiceRule
 from logitchoice.plots.estimates import plot_coefficients, plot_losses, plot_random
 from logitchoice.plots.predictions import plot_calibration, plot_probabilities
 from logitchoice.postestimation.derived import Derived
 from logitchoice.report.compare import compare
-from logitchoice.results.base import ChoiceResults
-from logitchoice.storage.files import _unpickle as _unpickle
-from logitchoice.storage.files import load
+from logitchoice.results.base import ChoiceResults, load
+from logitchoice.results.latent import LatentClassResults
+from logitchoice.results.mixed import MixedResults
+from logitchoice.results.nested import NestedResults
+from logitchoice.storage.files import unpickle as _unpickle  # noqa: F401
 
 __all__ = [
     "Logit",
@@ -39,7 +42,11 @@ __all__ = [
     "NestedLogit",
     "LatentClassLogit",
     "AggregateLogit",
+    "ChoiceRule",
     "ChoiceResults",
+    "MixedResults",
+    "NestedResults",
+    "LatentClassResults",
     "Derived",
     "to_long",
     "load",

@@ -44,7 +44,8 @@ class Progress:
         if done == 1:
             self.passes += 1
         elapsed = time.monotonic() - self.started
-        if elapsed < SECONDS_BEFORE_PROGRESS:
+        # A program without a console has no sys.stderr.
+        if elapsed < SECONDS_BEFORE_PROGRESS or not config.current().progress or sys.stderr is None:
             return
         if self.bar is None:
             self.bar = _bar_class()(total=total, leave=False, miniters=0, bar_format=_BAR_FORMAT)
@@ -62,9 +63,8 @@ _progress: ContextVar[Progress | None] = ContextVar("progress", default=None)
 
 @contextmanager
 def reporting(stage: str) -> Iterator[None]:
-    """Give the work inside a bar, if the settings ask for one and it is not part of a call that has one."""
-    # A program without a console has no sys.stderr.
-    if not config.current().progress or sys.stderr is None or _progress.get():
+    """Give the work inside a bar, unless it is part of a call that has one."""
+    if _progress.get():
         yield
         return
     progress = Progress(stage)

@@ -170,7 +170,7 @@ def check_money(fit, frame, term, has_rows):
         return fit.predict(edited, "utility").iloc[0]
 
     money = utility(case.assign(cost=case.cost + 1)) - utility(case)
-    used = {name: value for name, value in point.items() if name in fit.model._design.variables()}
+    used = {name: value for name, value in point.items() if name in fit.model.problem.design.variables()}
     # At a single value, there can be a derivative where some of the data have none.
     smooth = term._replace(edit=SLOPE) if term.elastic else term
     expected = -changes(utility, case, smooth, True) / money

@@ -100,7 +100,7 @@ def test_blocks_and_threads_do_not_matter(kind, monkeypatch):
     sizes.clear()
 
     monkeypatch.setattr(block, "DOUBLES_PER_BLOCK", 200)
-    monkeypatch.setattr("logitchoice.models.panels._ROWS_PER_PANEL", (100, 100))
+    monkeypatch.setattr("logitchoice.data.dataset.ROWS_PER_PANEL", (100, 100))
     monkeypatch.setattr(mixed, "_DOUBLES_PER_TILE", 2000)
     monkeypatch.setattr(mixed, "_DOUBLES_OF_MOMENTS", 400)
     one, three = (data.build(kind).fit(n_jobs=count, cov_type="HC0") for count in (1, 3))

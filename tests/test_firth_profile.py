@@ -153,7 +153,7 @@ def test_a_file_without_a_profile_has_walds_numbers_and_says_so(tmp_path):
     results = logit()
     results.save(tmp_path / "fit.json")
     state = json.loads((tmp_path / "fit.json").read_text())
-    state["fit"]["extras"] = {}
+    state["fit"]["profile"] = None
     (tmp_path / "fit.json").write_text(json.dumps(state))
     old = lc.load(tmp_path / "fit.json")
     close(old.conf_int(), results.conf_int(method="wald"))
@@ -213,7 +213,7 @@ def test_the_profile_does_not_depend_on_how_the_rows_are_held(monkeypatch):
     close(logit(scarce().assign(x=lambda f: 1e6 + 1e3 * f.x)).summary_frame().loc["rare"], expected.loc["rare"], 1e-4)
     monkeypatch.setattr(sparsity, "_MANY_DUMMIES", 1)
     listed = logit()
-    assert isinstance(listed.model._sample.blocks[0], SparseBlock)
+    assert isinstance(listed.model.problem.data.sample.blocks[0], SparseBlock)
     close(listed.summary_frame(), expected, 1e-4)
 
 

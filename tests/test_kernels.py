@@ -58,7 +58,7 @@ def test_derivatives_match_numerical_ones(name):
     close(model.hessian(params), derivative(model.score, params, 1e-6), 1e-5, 1e-6)
     close(model.score_obs(params), derivative(model.loglikeobs, params, 1e-6), 1e-5, 1e-6)
     close(model.loglikeobs(params).sum(), model.loglike(params))
-    fused = model._likelihood(params.to_numpy()).evaluate(params.to_numpy())
+    fused = model.problem.likelihood(params.to_numpy()).evaluate(params.to_numpy())
     close(fused.value, model.loglike(params))
     close(fused.score, model.score(params))
 

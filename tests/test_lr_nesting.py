@@ -359,7 +359,7 @@ def test_one_case_is_enough_to_break_nesting():
 
 def test_a_fingerprint_without_pairings_is_compared_on_the_rest(tmp_path):
     full, old = logit("y ~ x + z"), loaded(logit("y ~ x"), tmp_path)
-    del old.model._fingerprint["pairings"]
+    del old.model.problem.data.fingerprint["pairings"]
     assert full.lr_test(old).df == 1
     with pytest.raises(lc.LogitChoiceError, match="different cases"):
         logit("d ~ x + z").lr_test(old)

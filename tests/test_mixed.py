@@ -14,7 +14,7 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import logitchoice as lc
 from logitchoice import config, parallel, progress
-from logitchoice.estimation import simulated
+from logitchoice.estimation import integration
 from logitchoice.likelihoods.mixed import MixedKernel
 from tests import data
 from tests.data import IDS, PANEL
@@ -284,7 +284,7 @@ def test_people_who_never_trade_off_are_not_reported_as_converged():
 
 
 def test_the_cap_on_draws_is_reported(monkeypatch):
-    monkeypatch.setattr(simulated, "MOST_AUTO_DRAWS", 256)
+    monkeypatch.setattr(integration, "MOST_AUTO_DRAWS", 256)
     with pytest.warns(lc.LogitChoiceWarning, match="cap of 256 draws"):
         mixed(sample("normal")[0], {"time": "normal", "cost": "normal"}, draw_type="random").fit()
 

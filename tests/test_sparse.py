@@ -57,7 +57,7 @@ def listing(request, monkeypatch):
 
 
 def quantities(results, frame):
-    number, factor = ("x", "g") if "x" in frame else ("cost", results.model._design.variables()[-1])
+    number, factor = ("x", "g") if "x" in frame else ("cost", results.model.problem.design.variables()[-1])
     derived = [
         results.shares(),
         results.shares(at={factor: list(frame[factor].unique()[:2])}),
@@ -81,8 +81,8 @@ def test_listed_columns_change_nothing(name, listing):
     expected = kind.from_formula(formula, frame, **options).fit()
     listing()
     results = kind.from_formula(formula, frame, **options).fit()
-    assert not isinstance(expected.model._sample.blocks[0], SparseBlock)
-    assert isinstance(results.model._sample.blocks[0], SparseBlock)
+    assert not isinstance(expected.model.problem.data.sample.blocks[0], SparseBlock)
+    assert isinstance(results.model.problem.data.sample.blocks[0], SparseBlock)
     same_fit(results, expected)
     same_fit(pickle.loads(pickle.dumps(results)).model.fit(), expected)
     same_fit(results.model.fit(penalty="firth"), expected.model.fit(penalty="firth"), 1e-5)
@@ -121,7 +121,7 @@ def test_a_factor_of_many_levels_matches_statsmodels():
     frame, options = many_levels(4000, 50), {"cov_type": "cluster", "disp": 0}
     options["cov_kwds"] = {"groups": np.arange(4000) // 20}
     ours, theirs = (build("y ~ x + town", frame).fit(**options) for build in (lc.Logit.from_formula, smf.logit))
-    assert isinstance(ours.model._sample.blocks[0], SparseBlock)
+    assert isinstance(ours.model.problem.data.sample.blocks[0], SparseBlock)
     close(ours.params, theirs.params)
     close(ours.bse, theirs.bse)
     close(ours.predict(frame), theirs.predict(frame))

@@ -112,7 +112,7 @@ def test_utilities_and_logsums_reach_the_tail():
 
 def test_each_person_s_moments_reach_the_tail():
     results = wide()[1]
-    frame = results.model._sample.table.frame
+    frame = results.model.problem.data.sample.table.frame
     cost, utilities = on_the_grid(frame, results.params.to_numpy())
     logs = special.log_softmax(utilities, axis=1).reshape(len(frame), -1)[frame.chosen == 1]
     posterior = logs.reshape(150, 8, -1).sum(axis=1) + np.log(DENSITY)

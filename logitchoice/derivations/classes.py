@@ -9,16 +9,18 @@ import pandas as pd
 
 from logitchoice._typing import Array
 from logitchoice.data.responses import ManyOutcomes
+from logitchoice.estimation.pooled import fit_pooled
 from logitchoice.estimation.search import FitOptions
 from logitchoice.exceptions import DataError, FormulaError, SeparationError, listing, require_known
 from logitchoice.likelihoods.logit import LogitKernel
 from logitchoice.likelihoods.population import Population
 from logitchoice.models.base import ChoiceModel
-from logitchoice.models.data import caller_environment
 from logitchoice.models.logit import Logit
 from logitchoice.models.mnl import MNL
-from logitchoice.models.pooled import fit_pooled
+from logitchoice.models.reading import caller_environment
 from logitchoice.postestimation import fit_quality, prediction
+from logitchoice.postestimation.functions import coef_matrix
+from logitchoice.public import public
 from logitchoice.report.summary import Displayed, Summary, frame_grid
 from logitchoice.report.tables import Document
 
@@ -61,7 +63,7 @@ class Classes:
 
 
 def classes_of(model: ChoiceModel, needs_constant: str = "") -> Classes:
-    design, sample = model._design, model._sample
+    design, sample = model.problem.design, model.problem.data.sample
     if design.grouped:
         raise DataError("This needs one row for each case. For counts, use Logit or AggregateLogit, or freq_weights=.")
     matrix = model.exog
@@ -83,13 +85,13 @@ def classes_of(model: ChoiceModel, needs_constant: str = "") -> Classes:
 
 def in_model_order(model: ChoiceModel, coefs: Array) -> Array:
     """Coefficients that run column by column, as they do in this folder, in the order of the model's parameters."""
-    structure = model._design.structure
+    structure = model.problem.design.structure
     return structure.trait_order(coefs.reshape(structure.n_individual, -1))
 
 
 def require_finite_maximum(model: ChoiceModel) -> None:
     """Raise the main models' errors where the design is short of rank, or separates the classes."""
-    fit_pooled(model, model._free, model._held, model._free, FitOptions())
+    fit_pooled(model.problem.data, model.problem.space, FitOptions())
 
 
 def logit_or_mnl(construct: Callable[..., ChoiceModel], options: dict[str, Any]) -> ChoiceModel:
@@ -113,14 +115,15 @@ class ClassRule:
         self._logit = logit_or_mnl(lambda kind, **rest: kind(endog, exog, **rest), self._configure(**options))
 
     @classmethod
+    @public
     def from_formula(
         cls: type[R], formula: str, data: Any, subset: Any = None, *, eval_env: Any = 0, **options: Any
     ) -> R:
         """Build the estimator from a formula, as `Logit.from_formula` does. The options are listed under the class."""
         rule, environment = cls.__new__(cls), caller_environment(eval_env)
-        rule._logit = logit_or_mnl(
+        rule._logit = logit_or_mnl(  # noqa: SLF001
             lambda kind, **rest: kind.from_formula(formula, data, subset, eval_env=environment, **rest),
-            rule._configure(**options),
+            rule._configure(**options),  # noqa: SLF001
         )
         return rule
 
@@ -140,7 +143,10 @@ class LinearRule(Displayed):
 
     def __init__(self, logit: ChoiceModel, params: Array, title: str, notes: list[str]) -> None:
         self._logit, self._title, self._notes = logit, title, notes
-        self.params, self.nobs = pd.Series(in_model_order(logit, params), logit._names), logit._census.n_cases
+        self.params, self.nobs = (
+            pd.Series(in_model_order(logit, params), logit.exog_names),
+            logit.problem.data.census.n_cases,
+        )
 
     def _probabilities(self, data: Any) -> Any:
         return self._logit.predict(self.params, data)
@@ -157,19 +163,19 @@ class LinearRule(Displayed):
     def classification_margins(self) -> pd.Series:
         """For each case, the score of its class less that of its best rival."""
         return fit_quality.classification_margins(
-            self._logit._sample, Population(LogitKernel(), self._logit._vector(self.params)[None])
+            self._logit.problem.data.sample, Population(LogitKernel(), self._logit.problem.vector(self.params)[None])
         )
 
     def coef_matrix(self, base: Any = None, normalization: str = "base") -> pd.DataFrame:
         """The coefficients, terms by classes. See `ChoiceResults.coef_matrix`."""
-        return self._logit._coef_matrix(self._logit._vector(self.params), base, normalization)
+        return coef_matrix(self._logit.problem, self._logit.problem.vector(self.params), base, normalization)
 
     def summary(self) -> Summary:
         """The table to print."""
         return Summary(self._document())
 
     def _document(self) -> Document:
-        design = self._logit._design
+        design = self._logit.problem.design
         against = (
             f"Event: {design.alternatives[1]}."
             if design.roles.outcome.is_binary

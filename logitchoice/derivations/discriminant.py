@@ -8,9 +8,9 @@ import pandas as pd
 from logitchoice._typing import Array
 from logitchoice.derivations.classes import ClassRule, LinearRule, classes_of
 from logitchoice.estimation.identification import null_vectors
+from logitchoice.estimation.pooled import conditioned
 from logitchoice.exceptions import SeparationError, listing
 from logitchoice.models.base import ChoiceModel
-from logitchoice.models.pooled import conditioned
 from logitchoice.postestimation.priors import prior_shares
 
 
@@ -39,9 +39,9 @@ class DiscriminantResults(LinearRule):
 
 def gaussian_plugin(logit: ChoiceModel, priors: Any = None, unbiased: bool = False) -> DiscriminantResults:
     classes = classes_of(logit, needs_constant="A Gaussian discriminant")
-    conditioned(logit, logit._free, logit._free)
+    conditioned(logit.problem.data, logit.problem.space)
     kept = np.delete(np.arange(len(classes.constant)), np.flatnonzero(classes.constant)[0])
-    names, labels = [logit._design.parts["individual"].columns[k].name for k in kept], logit.alternatives
+    names, labels = [logit.problem.design.parts["individual"].columns[k].name for k in kept], logit.alternatives
     variables, members = classes.design[:, kept], classes.indicators * classes.weights[:, None]
     sizes = members.sum(axis=0)
     shares = sizes / sizes.sum() if priors is None else prior_shares(priors, labels)

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 from scipy.special import logsumexp
-from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from logitchoice._typing import Array
+from logitchoice.adapter import ConvergenceWarning
 from logitchoice.derivations.classes import Classes, ClassRule, LinearRule, classes_of, require_finite_maximum
 from logitchoice.derivations.losses import exponential_loss, hinge_loss, squared_loss
+from logitchoice.estimation.pooled import conditioned
 from logitchoice.exceptions import LogitChoiceError, require_option, warn
 from logitchoice.models.base import ChoiceModel
-from logitchoice.models.pooled import conditioned
 
 # From (n, J - 1) margins: each case's loss, its gradient, and its Hessian (n, J - 1, J - 1).
 Surrogate = Callable[[Array], tuple[Array, Array, Array]]
@@ -194,7 +194,7 @@ class MarginClassifier(ClassRule):
         if not self.l2 and self.loss in ("logistic", "exponential"):
             require_finite_maximum(logit)
         elif not self.l2:
-            conditioned(logit, logit._free, logit._free)
+            conditioned(logit.problem.data, logit.problem.space)
         params, objective, converged = minimise_risk(classes, self.loss, self.l2)
         if not converged:
             warn("The search for the minimum did not converge.", ConvergenceWarning)

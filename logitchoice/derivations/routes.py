@@ -12,7 +12,8 @@ from logitchoice.derivations.classes import Classes, classes_of, in_model_order,
 from logitchoice.derivations.discriminant import gaussian_plugin
 from logitchoice.derivations.margin import class_gram, minimise_risk
 from logitchoice.exceptions import LogitChoiceError
-from logitchoice.models.data import caller_environment
+from logitchoice.models.reading import caller_environment
+from logitchoice.public import public
 
 _ERROR_STEP = 1 / 3  # The trapezoid rule is exact to about exp(-pi^2 / step) on these integrands.
 _ROWS_PER_INTEGRAL = 200
@@ -97,6 +98,7 @@ def by_bayes_rule(classes: Classes) -> Array:
     return _maximum(classes, log_posterior) + np.outer(classes.constant, prior_odds).reshape(-1)
 
 
+@public
 def representations(formula: str, data: Any, subset: Any = None, *, eval_env: Any = 0, **options: Any) -> pd.DataFrame:
     """Estimate one logit in four ways, for a binary or a multi-class outcome.
 
@@ -129,4 +131,6 @@ def representations(formula: str, data: Any, subset: Any = None, *, eval_env: An
     }
     columns = {route: in_model_order(logit, coefs) for route, coefs in columns.items()}
     columns["gaussian_plugin"] = gaussian_plugin(logit).params.to_numpy()
-    return pd.DataFrame(columns, logit._names).rename_axis(columns="route (gaussian_plugin is a different estimator)")
+    return pd.DataFrame(columns, logit.exog_names).rename_axis(
+        columns="route (gaussian_plugin is a different estimator)"
+    )

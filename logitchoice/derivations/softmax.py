@@ -8,7 +8,7 @@ import pandas as pd
 
 from logitchoice.exceptions import DataError
 from logitchoice.formula.columns import plain_label
-from logitchoice.results.estimates import normalised
+from logitchoice.postestimation.functions import normalised
 
 
 def from_softmax(

@@ -1,1 +1,1 @@
-"""Maximisation, covariances, and the rank and separation checks."""
+"""The space of parameters, maximisation, covariances, and the rank and separation checks."""

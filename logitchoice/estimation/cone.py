@@ -11,8 +11,8 @@ from itertools import product
 import numpy as np
 
 from logitchoice._typing import Array
-from logitchoice.estimation.layout import Layout
 from logitchoice.estimation.separation import Program, find_separation
+from logitchoice.estimation.space import ParameterSpace
 from logitchoice.partitions import Blocks
 
 _TILT = 1e-3  # of a linear program's gain, so that it ends at an edge of the cone and not inside a face
@@ -33,7 +33,7 @@ class Cone:
 
     def edges(self) -> list[Array]:
         """The directions that push each coefficient furthest up and down, with the others as high and as low."""
-        gains = self.program.user_rows[self.allowed & self.program.layout.free]
+        gains = self.program.user_rows[self.allowed & self.program.space.estimated]
         if len(gains) == 1:
             return []
         found = [
@@ -53,17 +53,17 @@ def _by_simplicity(columns: Array) -> Iterator[list[Array]]:
     yield [single | constants for single in singles if constants.any()]
 
 
-def simplest_cones(blocks: Blocks, layout: Layout, metric: Array, columns: Array) -> list[Cone]:
+def simplest_cones(blocks: Blocks, space: ParameterSpace, metric: Array, columns: Array) -> list[Cone]:
     """A cone for each of the simplest sets of terms that rule out all that any can. Empty without separation.
 
     ``columns`` numbers each coefficient's design column, with -1 for constants.
     """
-    program = Program.of(blocks, layout, metric)
+    program = Program.of(blocks, space, metric)
     if not (count := program.separation()[1]):
         return []
     for sets in _by_simplicity(columns):
         trials = ((allowed, program.using(allowed, count)) for allowed in sets)
         if cones := [Cone(program, allowed, direction) for allowed, direction in trials if direction is not None]:
             return sorted(cones, key=lambda cone: len(cone.moved))
-    pruned = find_separation(blocks, layout, metric, columns + 1)
+    pruned = find_separation(blocks, space, metric, columns + 1)
     return [] if pruned is None else [Cone(program, np.ones(len(columns), bool), pruned[0])]

@@ -9,24 +9,18 @@ import numpy as np
 from logitchoice._typing import Array
 from logitchoice.data.sample import Sample
 from logitchoice.estimation.covariance import Meat, Scores
-from logitchoice.estimation.layout import Layout, Solution
-from logitchoice.estimation.newton import Optimum, Search, inverse_root, maximise
+from logitchoice.estimation.newton import Objective, Optimum, Search, inverse_root, maximise
+from logitchoice.estimation.space import ParameterSpace
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.kernel import Evaluation
 from logitchoice.likelihoods.logit import LogitKernel, LogitResponse
 from logitchoice.parallel import thread_map, total
 from logitchoice.partitions import Blocks
 
-ESTIMATOR = "Firth's penalised likelihood"
-
 _WEAK_PULL = 0.05  # in squared standard errors
 _STRIDES = (2, 6, 20)
 _HOPELESS = 30.0  # a start this far below the maximum in hand
 _ROUGH = 2e-3  # in penalised log-likelihood: how well a rival is maximised, to see whether it is higher
-
-
-def is_penalised(solution: Solution) -> bool:
-    return solution.retvals.get("estimator") == ESTIMATOR
 
 
 def _leverages(coefs: Array, root: Array, block: Block) -> tuple[Array, Array, Array]:
@@ -45,21 +39,24 @@ def penalty(information: Array) -> float:
     return float(np.linalg.slogdet(information)[1]) / 2
 
 
-def penalised(blocks: Blocks, layout: Layout, free_params: Array) -> Evaluation:
+def penalised(blocks: Blocks, space: ParameterSpace, free_params: Array) -> Evaluation:
     """The penalised value and score. The information is the unpenalised one, so the steps are Fisher's scoring."""
-    coefs = layout.full(free_params)
-    value, score, information = layout.restrict(blocks.sum(partial(LogitKernel().evaluate, params=coefs)))
+    coefs = space.full(free_params)
+    value, score, information = space.restrict(blocks.sum(partial(LogitKernel().evaluate, params=coefs)))
     if not len(score):
         return Evaluation(value, score, information)
-    root = np.zeros((len(coefs), len(score)))
-    root[layout.free] = inverse_root(information)
+    root = space.expand(inverse_root(information))
     if not np.isfinite(root).all():
         return Evaluation(-np.inf, score, information)
     slopes = blocks.sum(
         lambda block: total(_penalty_score(coefs, root, piece) for piece in block.pieces(len(score) // 4))
     )
-    score = score + slopes[layout.free]
-    return Evaluation(value + penalty(information), score, information)
+    return Evaluation(value + penalty(information), score + space.contract(slopes), information)
+
+
+def objective(blocks: Blocks, space: ParameterSpace) -> Objective:
+    """`penalised`, whose value needs the information at any order."""
+    return lambda free_params, order=2: penalised(blocks, space, free_params)
 
 
 def _rival_starts(params: Array, plain: Evaluation) -> list[Array]:
@@ -72,8 +69,8 @@ def _rival_starts(params: Array, plain: Evaluation) -> list[Array]:
 
 
 def highest_maximum(
-    objective: Callable[[Array], Evaluation],
-    unpenalised: Callable[[Array], Evaluation],
+    objective: Objective,
+    unpenalised: Objective,
     optimum: Optimum,
     search: Search,
 ) -> Optimum:
@@ -83,7 +80,9 @@ def highest_maximum(
     """
     rough = replace(search, tolerance=_ROUGH)
     best, plain = optimum, unpenalised(optimum.params)
-    for start in _rival_starts(optimum.params, plain) if optimum.converged else ():
+    if not optimum.converged:
+        return replace(optimum, evaluation=plain)
+    for start in _rival_starts(optimum.params, plain):
         height = best.evaluation.value
         with np.errstate(all="ignore"):
             if not objective(start).value > height - _HOPELESS:
@@ -91,7 +90,8 @@ def highest_maximum(
             rival = maximise(objective, start, rough)
         if rival.evaluation.value > height + _ROUGH:
             rival = maximise(objective, rival.params, search)
-            best = rival if rival.converged and rival.evaluation.value > height + _ROUGH else best
+            if rival.converged and rival.evaluation.value > height + _ROUGH:
+                best = rival
     evaluation = plain if best is optimum else unpenalised(best.params)
     return replace(best, evaluation=evaluation, iterations=optimum.iterations)
 

@@ -13,6 +13,7 @@ from scipy import linalg
 from logitchoice._typing import Array
 from logitchoice.data.sample import Sample
 from logitchoice.estimation.newton import cholesky
+from logitchoice.estimation.space import ParameterSpace
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.logit import equal_shares_information
 from logitchoice.likelihoods.sparse import Split, expandable
@@ -185,37 +186,51 @@ def condition(
     blocks: Blocks,
     structure: Structure,
     sizes: Array,
-    free: Array,
-    rotatable: Array,
+    space: ParameterSpace,
+    rotatable: Array | None = None,
     split: Split | None = None,
     precision: Array | float = ROUNDING,
 ) -> Conditioned:
-    """Test the rank of the free coefficients; raise `Dependent` if it is short.
+    """Test the rank of the design within a space of its coefficients; raise `Dependent` if it is short.
 
     ``sizes`` is the root mean square of each coefficient's column, and ``precision`` its relative rounding error.
+    Only the columns of unconstrained coefficients are replaced, and of those only the ``rotatable`` ones.
     """
-    chosen, noise, rotatable = np.ix_(free, free), precision * sizes, rotatable & free
+    rotatable = space.unconstrained if rotatable is None else space.unconstrained & rotatable
+    noise = precision * sizes
     # Variation above this is plainly not rounding, and costs the fit no digits that matter.
-    ample = np.maximum(1e6 * ROUNDING * sizes, 100 * noise)[free]
+    ample = space.contract_sizes(np.maximum(1e6 * ROUNDING * sizes, 100 * noise))
+
+    def is_ample(metric: Array) -> bool:
+        return _is_well_conditioned(space.restrict_matrix(metric), ample)
+
+    # 1. Most designs show their full rank on a part of the data, and nearly all the others on the whole.
     coarse = blocks.thinned(COARSE_STRIDE)
     metric = _mean_information(coarse)
     part_suffices = bool(np.diag(metric).all())
-    if (coarse is blocks or part_suffices) and _is_well_conditioned(metric[chosen], ample):
+    if (coarse is blocks or part_suffices) and is_ample(metric):
         return Conditioned(blocks, None, metric)
-    if coarse is not blocks and _is_well_conditioned((metric := _mean_information(blocks))[chosen], ample):
-        return Conditioned(blocks, None, metric, False)
+    if coarse is not blocks:
+        metric = _mean_information(blocks)
+        if is_ample(metric):
+            return Conditioned(blocks, None, metric, part_suffices=False)
     spread = np.sqrt(np.diag(metric))
+
+    # 2. The trouble is nearly always among the ordinary columns, and then the sparse ones need not be written out.
     if split is not None:
-        # The trouble is nearly always among the ordinary columns, and then the sparse ones need not be written out.
         to_user, places = np.eye(structure.size), split.places
         rotated, to_user[np.ix_(places, places)] = _rotate(blocks, split.narrow, noise[places], rotatable[places])
-        if _is_well_conditioned((metric := _mean_information(rotated))[chosen], ample):
+        metric = _mean_information(rotated)
+        if is_ample(metric):
             return Conditioned(rotated, to_user, metric, part_suffices)
         blocks = Blocks(blocks.pieces.transform(_with_dense_blocks))
+
+    # 3. Test the rank on the residuals.
     blocks, to_user = _rotate(blocks, structure, noise, rotatable)
     metric = _mean_information(blocks)
-    if vectors := null_vectors(metric[chosen], noise[free]):
-        scale = np.where(spread > 0, spread, 1)
-        negligible = max(1e-7, min(100 * float(np.max(precision)), 0.01))
-        raise Dependent(smallest_sets([to_user[:, free] @ vector * scale for vector in vectors], negligible))
-    return Conditioned(blocks, to_user, metric, part_suffices)
+    vectors = null_vectors(space.restrict_matrix(metric), space.contract_sizes(noise))
+    if not vectors:
+        return Conditioned(blocks, to_user, metric, part_suffices)
+    units = np.where(spread > 0, spread, 1)
+    negligible = max(1e-7, min(100 * float(np.max(precision)), 0.01))
+    raise Dependent(smallest_sets([to_user @ space.expand(vector) * units for vector in vectors], negligible))

@@ -6,6 +6,7 @@ fewer parameters. It is represented by coefficients so far along the separating 
 
 In a short panel, a looser rule or huge finite coefficients can nearly always take in a few more people by chance, and
 so reach a little higher. Where the data say next to nothing about a class, fits are compared by Schwarz's criterion.
+A rule moves only coefficients that no constraint involves.
 """
 
 from collections.abc import Iterator
@@ -18,11 +19,11 @@ from scipy import linalg
 from logitchoice._typing import Array
 from logitchoice.data.sample import Sample
 from logitchoice.estimation.cone import Cone, simplest_cones
-from logitchoice.estimation.layout import Layout
 from logitchoice.estimation.newton import Optimum, Search, maximise
 from logitchoice.estimation.rank import redundant_rows
 from logitchoice.estimation.search import Likelihood, checked
 from logitchoice.estimation.separation import STRICT
+from logitchoice.estimation.space import ParameterSpace
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.latent import LatentKernel
 from logitchoice.likelihoods.panel import Panel, gather_panels
@@ -38,7 +39,7 @@ _ROWS_PER_PANEL = 20_000
 
 
 @dataclass(frozen=True)
-class Rule:
+class StrictRule:
     """What the members of one class always do. Arrays are in the kernel's coefficients."""
 
     group: int
@@ -64,16 +65,16 @@ class Rule:
 
 @dataclass(frozen=True)
 class Limit:
-    """A maximum, in which the ``layout`` holds as many parameters as the rules leave undetermined."""
+    """A maximum, in which the ``space`` holds as many parameters as the rules leave undetermined."""
 
     optimum: Optimum
-    layout: Layout
+    space: ParameterSpace
     search: Search
-    rules: tuple[Rule, ...] = ()
+    rules: tuple[StrictRule, ...] = ()
 
     @property
     def params(self) -> Array:
-        return self.layout.full(self.optimum.params)
+        return self.space.full(self.optimum.params)
 
     @property
     def saving(self) -> int:
@@ -111,14 +112,14 @@ def _counts(block: Block) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True)
-class Classes:
+class LimitSearch:
     """A latent class likelihood, and what is needed to follow it to a limit."""
 
     kernel: LatentKernel
     panels: Blocks
     cases: Blocks  # the same data as blocks, before the membership variables' rotation
     rotation: Array
-    to_user: Array | None  # of one class's coefficients
+    coefs: ParameterSpace  # of one class, with none held
     pooled: Array  # the one-class fit
     metric: Array  # (K, K)
     columns: Array  # numbers each coefficient's design column; -1 for constants
@@ -127,11 +128,11 @@ class Classes:
     def _own(self, group: int) -> slice:
         return slice(group * self.kernel.n_coefs, (group + 1) * self.kernel.n_coefs)
 
-    def _flat_directions(self, params: Array, group: int, free: Array, mass: float, threshold: float) -> Array:
+    def _flat_directions(self, params: Array, group: int, free: Array, n_choices: float, threshold: float) -> Array:
         """(K, F) directions among the free coefficients about which a class's members say less than this."""
         own, chosen = self._own(group), np.ix_(free, free)
         information = self.panels.sum(partial(self.kernel.evaluate_many, params=params[None], exact=False))[2][0]
-        values, vectors = linalg.eigh(information[own, own][chosen] / mass, self.metric[chosen])
+        values, vectors = linalg.eigh(information[own, own][chosen] / n_choices, self.metric[chosen])
         return np.eye(len(free))[:, free] @ vectors[:, values < threshold]
 
     def _length(self, direction: Array) -> float:
@@ -141,43 +142,44 @@ class Classes:
         """The direction, so long that whatever it puts behind has a probability of zero."""
         return direction * _CERTAIN / min(self.panels.map(partial(_narrowest_gap, direction)))
 
-    def _rule(self, limit: Limit, group: int, obeyed: Array) -> tuple[Rule, Array] | None:
+    def _rule(self, limit: Limit, group: int, obeyed: Array) -> tuple[StrictRule, Array] | None:
         """The rule that the exact test finds in the members who obey a direction, and the parameters at its limit."""
         own, params = self._own(group), limit.params
-        free = limit.layout.free[own]
+        free = limit.space.unconstrained[own]
         select = partial(_members, self.kernel, self.rotation, params, group, obeyed)
         members = Blocks(self.cases.pieces.transform(select))
         if (counts := members.sum(_counts)) is None:
             return None
-        if not (cones := simplest_cones(members, Layout(free, params[own], self.to_user), self.metric, self.columns)):
+        cones = simplest_cones(members, self.coefs.holding(~free, params[own]), self.metric, self.columns)
+        if not cones:
             return None
         direction = self._certain(cones[0].direction)
         # Where some members are left out, the coefficients that were fitted to them are no start for the rest.
         reached = np.where(free & obeyed.any(), self.pooled, params[own])
         params[own] = reached + direction
-        undetermined = self._flat_directions(params, group, free, limit.search.mass, _NO_INFORMATION)
+        undetermined = self._flat_directions(params, group, free, limit.search.n_choices, _NO_INFORMATION)
         # Wherever the search had wandered to along those, the one-class fit is the tamer stand-in.
         params[own] += undetermined @ (undetermined.T @ self.metric @ (self.pooled - reached))
         by_constants = bool((self.columns[cones[0].moved] < 0).all())
-        return Rule(group, cones, direction, by_constants, undetermined, *counts), params
+        return StrictRule(group, cones, direction, by_constants, undetermined, *counts), params
 
-    def _following(self, limit: Limit, rule: Rule, params: Array) -> Limit:
+    def _following(self, limit: Limit, rule: StrictRule, params: Array) -> Limit:
         """The maximum over all that the rule leaves to be estimated."""
-        own, free = self._own(rule.group), limit.layout.free.copy()
         null = linalg.orth(rule.undetermined * np.sqrt(np.diag(self.metric))[:, None])
-        free[own][redundant_rows(null, np.argsort(-np.linalg.norm(null, axis=1)))] = False
-        layout, kept = replace(limit.layout, free=free, held=params), free[limit.layout.free]
-        search = replace(limit.search, metric=limit.search.metric[np.ix_(kept, kept)])
-        optimum = maximise(layout.objective(Likelihood(self.kernel, self.panels).evaluate), params[free], search)
+        held = np.zeros(len(params), bool)
+        held[self._own(rule.group)][redundant_rows(null, np.argsort(-np.linalg.norm(null, axis=1)))] = True
+        space = limit.space.holding(held, params)
+        search = limit.search.among(space.free[limit.space.free])
+        optimum = maximise(space.objective(Likelihood(self.kernel, self.panels).evaluate), params[space.free], search)
         optimum = replace(checked(optimum, search), iterations=limit.optimum.iterations + optimum.iterations)
-        return Limit(optimum, layout, search, (*limit.rules, rule))
+        return Limit(optimum, space, search, (*limit.rules, rule))
 
     def _habits(self, limit: Limit, group: int) -> Array:
         """(D, K) directions that most of a class obeys, of those that move one coefficient or all the constants."""
-        free = limit.layout.free[self._own(group)]
+        free = limit.space.unconstrained[self._own(group)]
         moves = np.column_stack([np.eye(len(free))[:, free], free & (self.columns < 0)])
         moves = moves[:, moves.any(axis=0)]
-        moves = moves if self.to_user is None else np.linalg.solve(self.to_user, moves)
+        moves = self.coefs.from_user(moves.astype(float))
         directions = np.hstack([moves, -moves])
         directions = directions / [self._length(direction) for direction in directions.T]
         obeying, everyone = self.panels.sum(partial(_obeying, self.kernel, limit.params, group, directions))
@@ -197,7 +199,7 @@ class Classes:
     def _simpler(self, limit: Limit, group: int, highest: Limit) -> Iterator[Limit]:
         """The limits under rules that most of a class follows, which are simpler than ``highest`` and as good."""
         saved = highest.saving - limit.saving
-        if not self.penalty or saved == limit.layout.free[self._own(group)].sum():
+        if not self.penalty or saved == limit.space.unconstrained[self._own(group)].sum():
             return
         for habit in self._habits(limit, group):
             if (found := self._rule(limit, group, habit)) is None or found[0].saving <= saved:
@@ -210,14 +212,17 @@ class Classes:
 
     def _further(self, limit: Limit, group: int) -> Limit:
         """The limit in one more class, if that follows a rule; and otherwise the one given."""
-        free = limit.layout.free[self._own(group)]
-        if not free.any() or not self._flat_directions(limit.params, group, free, limit.search.mass, _SUSPECT).size:
+        free = limit.space.unconstrained[self._own(group)]
+        if (
+            not free.any()
+            or not self._flat_directions(limit.params, group, free, limit.search.n_choices, _SUSPECT).size
+        ):
             return limit
         highest = self._highest(limit, group)
         simpler = self._simpler(limit, group, highest)
         return max(simpler, key=lambda each: (each.optimum.converged, self._schwarz(each)), default=highest)
 
-    def rivals(self, rule: Rule) -> Array:
+    def rivals(self, rule: StrictRule) -> Array:
         """(K, V) changes in a class's coefficients that fit just as well, and go as far apart as its rule allows."""
         flat = rule.undetermined
         step = flat @ np.linspace(0.6, 1, flat.shape[1]) ** 2.5  # unequal, so that the directions do not cancel

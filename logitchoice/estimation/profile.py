@@ -4,7 +4,6 @@ Positions are measured from the estimate along the columns of its root, so in th
 deviance is twice the fall from the maximum. Were the likelihood quadratic, it would be the squared distance.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from logitchoice._typing import Array
-from logitchoice.estimation.newton import Search, cholesky, maximise
+from logitchoice.estimation.newton import Objective, Search, cholesky, maximise
 from logitchoice.estimation.search import FLAT
 from logitchoice.likelihoods.kernel import Evaluation
 
@@ -34,7 +33,7 @@ def _is_below(information: Array, share: float) -> bool:
 class Surface:
     """An objective around its maximum. The rest is in the objective's own coordinates."""
 
-    objective: Callable[[Array], Evaluation]
+    objective: Objective
     centre: Array
     root: Array
     search: Search
@@ -93,11 +92,11 @@ class Path:
         self._search = replace(surface.search, metric=moves.T @ surface.search.metric @ moves, most_halvings=12)
         self._rng = np.random.default_rng(0)
 
-    def _climb(self, nuisance: Array, distance: float) -> Point | None:
+    def _maximised(self, nuisance: Array, distance: float) -> Point | None:
         along, across = self._along, self._across
         last: tuple[Array, Evaluation] | None = None
 
-        def objective(nuisance: Array) -> Evaluation:
+        def objective(nuisance: Array, order: int = 2) -> Evaluation:
             nonlocal last
             found = self._surface(distance * along + across @ nuisance)
             restricted = Evaluation(found.value, across.T @ found.score, across.T @ found.information @ across)
@@ -121,7 +120,7 @@ class Path:
 
     def continued(self, start: Point, distance: float) -> Point | None:
         """The maximum to which another leads, or None if the search fails."""
-        return self._climb(start.nuisance + start.drift * (distance - start.distance), distance)
+        return self._maximised(start.nuisance + start.drift * (distance - start.distance), distance)
 
     def _maximum(self, start: Point, distance: float) -> Point | None:
         point = self.continued(start, distance)
@@ -132,7 +131,7 @@ class Path:
         estimate, size = np.linalg.solve(self._surface.root, self._surface.centre), len(point.nuisance)
         scattered = self._rng.normal(0, abs(distance) / np.sqrt(size), (_MORE_STARTS, size))
         multiple = estimate @ self._across * distance / (estimate @ self._along or np.inf)
-        rivals = (self._climb(nuisance, distance) for nuisance in (multiple, *(point.nuisance + scattered)))
+        rivals = (self._maximised(nuisance, distance) for nuisance in (multiple, *(point.nuisance + scattered)))
         return highest(point, *rivals)
 
     def towards(self, distance: float, start: Point) -> Point:

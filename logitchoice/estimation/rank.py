@@ -14,10 +14,11 @@ from typing import Any
 import numpy as np
 
 from logitchoice._typing import Array
+from logitchoice.estimation.space import ParameterSpace
 from logitchoice.likelihoods.block import Block
+from logitchoice.likelihoods.kernel import Kernel
 from logitchoice.likelihoods.latent import LatentKernel
 from logitchoice.likelihoods.mixing import RandomChoices
-from logitchoice.likelihoods.nested import NestedKernel
 from logitchoice.likelihoods.panel import Panel, pairs
 from logitchoice.partitions import Blocks
 
@@ -78,21 +79,20 @@ def redundant_rows(null: Array, preference: Array) -> list[int]:
 
 
 def deficiency(
-    blocks: Blocks, scores: MadeUpScores, free: Array, metric: Array, dispensable: Array | None = None
+    blocks: Blocks, scores: MadeUpScores, space: ParameterSpace, metric: Array, dispensable: Array | None = None
 ) -> Deficiency | None:
     """What keeps the free parameters from being identified, if anything does.
 
     Later parameters are the first to be called redundant, after those flagged as ``dispensable``.
     """
-    positions = np.flatnonzero(free)
-    steps = np.eye(len(free))[:, free] / np.sqrt(np.diag(metric))
-    null = null_space(blocks, scores, steps)
+    null = null_space(blocks, scores, space.expand(np.diag(np.diag(metric) ** -0.5)))
     if not null.shape[1]:
         return None
-    flags = np.zeros(len(positions), bool) if dispensable is None else dispensable[free]
+    positions = np.flatnonzero(space.free)
+    flags = np.zeros(len(positions), bool) if dispensable is None else dispensable[space.free]
     redundant = redundant_rows(null, np.lexsort((positions, flags))[::-1])
-    involved = np.linalg.norm(null, axis=1) > _INVOLVED
-    return Deficiency(positions[involved].tolist(), positions[redundant].tolist())
+    involved = space.magnitudes(np.linalg.norm(null, axis=1) > _INVOLVED)
+    return Deficiency(np.flatnonzero(involved).tolist(), positions[redundant].tolist())
 
 
 def _with_choices_drawn(panel: Panel, coefs: Array, rng: np.random.Generator) -> Panel:
@@ -126,11 +126,12 @@ def mixed_scores(choices: RandomChoices, params: Array, panel: Panel, rng: np.ra
 def latent_scores(kernel: LatentKernel, params: Array, panel: Panel, rng: np.random.Generator) -> Array:
     """See `MadeUpScores`. Choices follow a class, since in a long panel only its members say anything about it."""
     classes = rng.integers(kernel.n_classes, size=len(panel))
-    return kernel.scores(_with_choices_drawn(panel, kernel.split(params)[0][classes], rng), params)
+    coefs = kernel.split(params)[0][classes]
+    return kernel.scores(_with_choices_drawn(panel, coefs, rng), params)
 
 
-def nested_scores(kernel: NestedKernel, params: Array, block: Block, rng: np.random.Generator) -> Array:
-    """See `MadeUpScores`."""
+def case_scores(kernel: Kernel, params: Array, block: Block, rng: np.random.Generator) -> Array:
+    """See `MadeUpScores`. These are for a model in which everyone is alike."""
     slots, cases = block.shape
     chosen = np.arange(slots)[:, None] == rng.integers(slots, size=cases)
-    return kernel.scores(replace(block, counts=chosen.astype(float)), params)
+    return kernel.scores(replace(block, counts=chosen.astype(float), trials=None), params)

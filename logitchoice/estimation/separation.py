@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from logitchoice._typing import Array
-from logitchoice.estimation.layout import Layout
+from logitchoice.estimation.equations import without_rounding
+from logitchoice.estimation.space import ParameterSpace
 from logitchoice.exceptions import SeparationError
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.sparse import expandable
@@ -92,21 +93,21 @@ class Program:
     """Directions are in units of ``scale``, so that one extreme value does not make the other rows look like zeros."""
 
     blocks: Blocks
-    layout: Layout
+    space: ParameterSpace
     scale: Array
     pool: Array
 
     @classmethod
-    def of(cls, blocks: Blocks, layout: Layout, metric: Array) -> "Program":
+    def of(cls, blocks: Blocks, space: ParameterSpace, metric: Array) -> "Program":
         logs, counts = blocks.sum(lambda block: total(map(_log_sizes, expandable([block]))))
         with np.errstate(all="ignore"):
             scale = np.where(counts > 0, np.exp(-logs / counts), np.nan_to_num(np.diag(metric) ** -0.5, posinf=1))
-        return cls(blocks, layout, scale, np.empty((0, layout.free.sum())))
+        return cls(blocks, space, scale, np.empty((0, space.n_free)))
 
     @property
     def user_rows(self) -> Array:
         """(K, K): takes a direction to the user's parameters, each in units of its own range."""
-        rows = self.layout.user_matrix * self.layout.free
+        rows = self.space.user_matrix * self.space.estimated
         return rows / np.abs(rows * self.scale).max(axis=1, keepdims=True, initial=1e-300)
 
     def moved(self, direction: Array) -> Array:
@@ -115,24 +116,24 @@ class Program:
 
     def best(self, gain: Array, excluded: Array) -> Array:
         """The direction with the most gain that lowers no chosen alternative, without the excluded parameters."""
-        excluded = excluded & self.layout.free
-        free, to_user = self.layout.free, self.layout.directions(np.diag(self.scale[self.layout.free]))
-        zeros = to_user[excluded] / np.abs(to_user[excluded]).max(axis=1, keepdims=True, initial=1e-300)
-        direction = np.zeros(len(free))
+        space, none = self.space, np.zeros(len(self.scale))
+        steps = 1 / space.contract_sizes(1 / self.scale)  # of the free parameters, at the corners of the box
+        zeros = space.directions(np.diag(steps))[excluded & space.estimated]
+        zeros /= np.abs(zeros).max(axis=1, keepdims=True, initial=1e-300)
         while True:
-            point = _solve((gain * self.scale)[free], self.pool, zeros)
+            point = _solve(space.contract(gain) * steps, self.pool, zeros)
             if np.abs(point).max() < 0.5:
-                return np.zeros(len(free))
-            direction[free] = point * self.scale[free]
+                return none
+            direction = space.expand(point * steps)
             rows = np.concatenate(self.blocks.map(partial(_most_broken, direction, _ADDED_PER_ROUND)))
-            rows = (rows * self.scale)[:, free]
+            rows = without_rounding(space.contract(rows.T), space.contract_sizes(rows.T)).T * steps
             rows /= np.abs(rows).max(axis=1, keepdims=True, initial=1e-300)
             slack = rows @ point
             broken = np.argsort(slack)[: min(_ADDED_PER_ROUND, np.count_nonzero(slack < -_FEASIBLE))]
             if not len(broken):
                 return direction
             if (self.pool @ point < -_FEASIBLE).any():
-                return np.zeros(len(free))
+                return none
             self.pool = np.concatenate([self.pool, np.unique(rows[broken], axis=0)])
 
     def widest(self, excluded: Array, enough: float = np.inf) -> tuple[Array, int]:
@@ -172,12 +173,12 @@ class Program:
         return direction if reached >= count else None
 
 
-def find_separation(blocks: Blocks, layout: Layout, metric: Array, groups: Array) -> tuple[Array, Array] | None:
+def find_separation(blocks: Blocks, space: ParameterSpace, metric: Array, groups: Array) -> tuple[Array, Array] | None:
     """A separating direction in the kernel's coefficients, and the user's parameters that it moves; or None.
 
     It uses few of the ``groups``, which number the coefficients by design column; those below zero cost nothing.
     """
-    program = Program.of(blocks, layout, metric)
+    program = Program.of(blocks, space, metric)
     direction, count = program.separation()
     if not count:
         return None
@@ -191,7 +192,9 @@ def find_separation(blocks: Blocks, layout: Layout, metric: Array, groups: Array
         if (trial := using(ranked[:length])) is not None:
             direction, ranked = trial, ranked[:length]
             break
-    for group in ranked[::-1] if 1 < len(ranked) <= _MOST_PRUNED else ():
+    if not 1 < len(ranked) <= _MOST_PRUNED:
+        return direction, program.moved(direction)
+    for group in ranked[::-1]:
         if (trial := using([other for other in ranked if other != group])) is not None:
             direction, ranked = trial, [other for other in ranked if other != group]
     return direction, program.moved(direction)

@@ -1,1 +1,1 @@
-"""The model classes: thin, over one shared ``from_formula`` and one ``fit``."""
+"""The public model classes: presets of the pieces, over one ``from_formula`` and one ``fit``."""

@@ -1,66 +1,138 @@
 """Logit on counts or shares by group."""
 
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from typing import Literal
 
-import numpy as np
-
+from logitchoice._typing import ColumnOrValues, Data, Hypothesis, Label, Params, Values
 from logitchoice.data.outcomes import AGGREGATE
-from logitchoice.data.sample import Sample
-from logitchoice.estimation.layout import Layout, Solution
-from logitchoice.estimation.newton import EXACT, Search, maximise
-from logitchoice.estimation.search import METHODS, FitOptions, Likelihood
-from logitchoice.exceptions import DataError, counted, listing
-from logitchoice.likelihoods.berkson import BerksonKernel
-from logitchoice.models.base import ChoiceModel
-from logitchoice.models.data import LONG_OPTIONS
-from logitchoice.models.pooled import conditioned
+from logitchoice.docstrings import MODEL_OPTIONS, documented
+from logitchoice.estimation.search import METHODS
+from logitchoice.models.base import ChoiceModel, CovType, EvalEnv, M, Missing
+from logitchoice.models.running import BERKSON
+from logitchoice.public import public
+from logitchoice.results.base import ChoiceResults
 
-_BERKSON = "Berkson's least squares"
+_OPTIONS = MODEL_OPTIONS | {
+    "endog": """array
+        Counts; or shares, with ``trials``.""",
+    "case": """column or list of columns
+        Ids of the groups.""",
+    "method": """str
+        ``"berkson"`` is generalised least squares on the log share ratios. The others are maximum likelihood:
+        ``"newton"``, or another of statsmodels' optimisers, whose answer Newton steps then finish.""",
+}
 
 
-def _groups_with_zeros(sample: Sample) -> list[object]:
-    return [case for block in sample.blocks for case in sample.ids(block.cases[(block.outcome == 0).any(axis=0)])]
-
-
+@documented(_OPTIONS)
 class AggregateLogit(ChoiceModel):
     """Logit on long data whose outcome is a count, or a share, for each group and alternative.
 
-    ``fit()`` is maximum likelihood, and equals the fit on the individuals' own rows. ``fit(method="berkson")`` is
-    generalised least squares on the log share ratios.
+    {parameters}
 
-    Parameters
-    ----------
-    endog : array
-        Counts; or shares, with ``trials``.
-    exog : array or DataFrame
-    case : column or list of columns
-        Ids of the groups.
-    trials : column, optional
-        Group sizes, when the outcome is a share.
-    alt, base, outside, available, panel, weights, freq_weights, offset, fixed, missing
-        As in `ConditionalLogit`.
+    Examples
+    --------
+    >>> model = lc.AggregateLogit([70, 30, 45, 55], [1, 2, 2, 1.5], case=[1, 1, 2, 2])
+    >>> model.fit().params.round(2).tolist()
+    [-0.75]
     """
 
-    _layout = AGGREGATE
-    _data_options = (*LONG_OPTIONS, "trials")
-    _methods = (*METHODS, "berkson")
+    _outcome = AGGREGATE
+    _methods = (*METHODS, BERKSON)
 
-    def _likelihood_of(self, solution: Solution, reported: bool = False) -> Likelihood:
-        if solution.retvals.get("estimator") == _BERKSON and not reported:
-            return Likelihood(BerksonKernel(), self._blocks)
-        return super()._likelihood_of(solution)
+    @public
+    def __init__(
+        self,
+        endog: Values,
+        exog: Values,
+        *,
+        case: ColumnOrValues | Sequence[Label] | None = None,
+        alt: ColumnOrValues | None = None,
+        base: Label | None = None,
+        outside: Label | None = None,
+        trials: ColumnOrValues | None = None,
+        panel: ColumnOrValues | None = None,
+        available: ColumnOrValues | None = None,
+        weights: ColumnOrValues | None = None,
+        freq_weights: ColumnOrValues | None = None,
+        offset: ColumnOrValues | None = None,
+        scale: str | Values | None = None,
+        fixed: Mapping[str, float] | None = None,
+        constraints: Hypothesis | None = None,
+        missing: Missing = "drop",
+    ) -> None:
+        self._from_arrays(locals())
 
-    def _solve(self, options: FitOptions) -> Solution:
-        if options.method != "berkson":
-            return super()._solve(options)
-        if zeros := [case for cases in self._pieces.gather(_groups_with_zeros) for case in cases]:
-            raise DataError(
-                f"Berkson's method takes the log of each share, and a share is zero in {counted(len(zeros), 'group')}: "
-                f"{listing(zeros)}. Use maximum likelihood, fit(), which allows zeros."
-            )
-        found = conditioned(self, self._free, self._free)
-        layout = Layout(self._free, self._held, found.to_user)
-        search = Search(layout.block(found.metric), self._mass, EXACT * self._mass, options.maxiter, radius=np.inf)
-        objective = layout.objective(Likelihood(BerksonKernel(), found.blocks).evaluate)
-        solution = self._solution(maximise(objective, np.zeros(self._free.sum()), search), search, layout)
-        return replace(solution, llf=self.loglike(solution.params), retvals={**solution.retvals, "estimator": _BERKSON})
+    @classmethod
+    @documented(_OPTIONS)
+    @public
+    def from_formula(
+        cls: type[M],
+        formula: str,
+        data: Data,
+        subset: Values | None = None,
+        *,
+        case: ColumnOrValues | Sequence[Label] | None = None,
+        alt: ColumnOrValues | None = None,
+        base: Label | None = None,
+        outside: Label | None = None,
+        trials: ColumnOrValues | None = None,
+        panel: ColumnOrValues | None = None,
+        available: ColumnOrValues | None = None,
+        weights: ColumnOrValues | None = None,
+        freq_weights: ColumnOrValues | None = None,
+        offset: ColumnOrValues | None = None,
+        scale: str | Values | None = None,
+        fixed: Mapping[str, float] | None = None,
+        constraints: Hypothesis | None = None,
+        missing: Missing = "drop",
+        eval_env: EvalEnv = 0,
+    ) -> M:
+        """Build the model from a formula. An option that describes rows names a column, or is an aligned array.
+
+        {parameters}
+
+        Returns
+        -------
+        AggregateLogit
+
+        Examples
+        --------
+        >>> sales = pd.DataFrame({"shop": [1, 1, 2, 2], "brand": list("abab"), "price": [1, 2, 2, 1.5]})
+        >>> sales["sold"] = [70, 30, 45, 55]
+        >>> lc.AggregateLogit.from_formula("sold ~ price | 1", sales, case="shop", alt="brand").exog_names
+        ['price', 'Intercept:b']
+        """
+        return cls._from_formula(locals())
+
+    @documented(_OPTIONS)
+    @public
+    def fit(
+        self,
+        start_params: Params | None = None,
+        *,
+        method: str = "newton",
+        maxiter: int = 200,
+        disp: bool | int | None = None,
+        cov_type: CovType | None = None,
+        cov_kwds: Mapping[str, object] | None = None,
+        penalty: Literal["firth"] | None = None,
+        n_starts: int | None = None,
+        n_jobs: int | None = None,
+    ) -> ChoiceResults:
+        """Estimate the model. By maximum likelihood, it equals the fit on the individuals' own rows.
+
+        {parameters}
+
+        Returns
+        -------
+        ChoiceResults
+
+        Examples
+        --------
+        >>> sales = pd.DataFrame({"shop": [1, 1, 2, 2], "brand": list("abab"), "price": [1, 2, 2, 1.5]})
+        >>> sales["sold"] = [70, 30, 45, 55]
+        >>> model = lc.AggregateLogit.from_formula("sold ~ price", sales, case="shop")
+        >>> model.fit(method="berkson").params.round(2).to_dict()
+        {'price': -0.75}
+        """
+        return ChoiceResults(self, self._fit(locals()))

@@ -1,228 +1,324 @@
-"""The one ``fit`` and the likelihood methods that every model shares."""
+"""What every public model shares: how it is put together from its pieces, its likelihood, and the one ``fit``."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property, partial
-from typing import Any, ClassVar
+from functools import cached_property
+from typing import Any, ClassVar, Literal, TypeAlias, TypeVar
 
 import numpy as np
-import pandas as pd
-from statsmodels.tools.sm_exceptions import ConvergenceWarning
+import patsy
 
-from logitchoice import limits
-from logitchoice._typing import Array
-from logitchoice.config import UNCHANGED, config_context
-from logitchoice.data.distributed import DaskSource, map_cases
-from logitchoice.data.sample import Sample, new_sample, with_group_sizes
-from logitchoice.data.sources import is_dask
-from logitchoice.estimation import firth
-from logitchoice.estimation.covariance import Covariance
-from logitchoice.estimation.layout import Layout, Solution
-from logitchoice.estimation.newton import Optimum, Search
-from logitchoice.estimation.profile import Surface
-from logitchoice.estimation.search import METHODS, FitOptions, Likelihood
-from logitchoice.exceptions import LogitChoiceError, require_count, require_option, warn
-from logitchoice.likelihoods.block import Block
-from logitchoice.likelihoods.logit import LogitKernel
-from logitchoice.likelihoods.population import Population
-from logitchoice.likelihoods.sparse import written_out
-from logitchoice.models import diagnostics
-from logitchoice.models.parameters import Parameter, as_vector, fixed_values, unique_names, utility_parameters
-from logitchoice.models.pooled import conditioned, fit_pooled, penalised_surface
-from logitchoice.models.storable import StorableModel
-from logitchoice.parallel import SingleThreadedBlas
-from logitchoice.partitions import Blocks
-from logitchoice.postestimation import prediction
-from logitchoice.progress import reporting
-from logitchoice.report import numbers
+from logitchoice._typing import Array, ColumnOrValues, Data, Hypothesis, Labelled, Params, Seed, Values
+from logitchoice.adapter import ModelAdapter
+from logitchoice.data.dataset import Dataset
+from logitchoice.data.design import Design
+from logitchoice.data.outcomes import Outcome
+from logitchoice.docstrings import MODEL_OPTIONS, RESULT_OPTIONS, documented
+from logitchoice.estimation.search import METHODS
+from logitchoice.fitting.problem import Problem, is_plain_logit
+from logitchoice.models import running, views
+from logitchoice.models.reading import Options, Reading, caller_environment
+from logitchoice.pieces.chooser import Chooser
+from logitchoice.pieces.heterogeneity import Heterogeneity
+from logitchoice.pieces.homogeneous import Homogeneous
+from logitchoice.pieces.rules import ChoiceRule, LogitRule
+from logitchoice.pieces.utilities import ScaledUtility, Utility
+from logitchoice.postestimation import forecasts
+from logitchoice.postestimation.fit import Fit
+from logitchoice.postestimation.tastes import SegmentCoefficients
+from logitchoice.public import public
 from logitchoice.report.summary import Displayed
-from logitchoice.report.tables import Document, Grid, Row, words
-from logitchoice.results import covariances
+from logitchoice.report.tables import Document
 from logitchoice.results.base import ChoiceResults
-from logitchoice.results.estimates import normalised
+from logitchoice.storage import files
+from logitchoice.storage.state import Identity, Stored
+
+M = TypeVar("M", bound="ChoiceModel")
+CovType = Literal["nonrobust", "opg", "HC0", "HC1", "cluster"]
+Missing = Literal["drop", "raise"]
+EvalEnv: TypeAlias = int | patsy.EvalEnvironment
+
+_NOT_OPTIONS = ("self", "cls", "formula", "data", "subset", "eval_env", "endog", "exog")
+_PIECES = ("make_utility", "make_rule", "make_heterogeneity")
 
 
-class ChoiceModel(Displayed, StorableModel):
-    """The base of every model. As it stands, it is the plain logit.
+class ChoiceModel(Displayed, ModelAdapter):
+    """The base of every model, which is an outcome, a utility, a choice rule and a kind of heterogeneity.
 
-    A new model overrides the methods under "What makes a model", and inherits the rest.
+    The public classes are presets. For a new model, subclass the nearest, and override `make_rule`, `make_utility` or
+    `make_heterogeneity`.
+
+    Attributes
+    ----------
+    problem : Problem
+        The pieces, the parameters and the data.
+    alternatives : list
+        Their labels.
     """
 
+    _outcome: ClassVar[Outcome]
     _methods: ClassVar[tuple[str, ...]] = METHODS
+    _results_class: ClassVar[type[ChoiceResults]] = ChoiceResults
 
-    # What makes a model.
+    def __init_subclass__(cls) -> None:
+        if cls.__module__.startswith("logitchoice."):
+            files.register(cls.__name__, cls._restored)
 
-    _is_plain_logit = True
-    _has_heterogeneity = False  # whether a panel's unit, and not the case, is the independent observation
-    _n_segments = 1
-    _varying_coefficients: frozenset[str] = frozenset()
+    # The pieces.
 
-    def _describe_parameters(self, **settings: Any) -> tuple[list[Parameter], dict[str, Any]]:
-        """Check the model's own options. Gives its parameters, and those options as plain data."""
-        return utility_parameters(self._design), {}
+    def make_utility(self, design: Design, options: Options) -> Utility:
+        """The model's utility, before any ``scale``.
 
-    def _likelihood(self, params: Array) -> Likelihood:
-        """The likelihood in the user's units, good near these parameters."""
-        return Likelihood(LogitKernel(), self._blocks)
+        Parameters
+        ----------
+        design : Design
+            What was learned from the formula and the data.
+        options : dict
+            The model's options that are not about the data.
 
-    def _likelihood_of(self, solution: Solution, reported: bool = False) -> Likelihood:
-        """What a fit maximised; or if ``reported``, what its ``llf`` is of."""
-        return self._likelihood(solution.params)
+        Returns
+        -------
+        Utility
+        """
+        return Utility(design)
 
-    def _solve(self, options: FitOptions) -> Solution:
-        pooled = fit_pooled(self, self._free, self._held, self._free, options)
-        solution = self._solution(pooled.optimum, pooled.search, pooled.layout)
-        if not options.penalty:
-            return solution
-        # A prior correction moves the estimates, but not the maximum from which the profile is measured.
-        extras = {"profile": {"centre": solution.params}} if solution.converged else {}
-        return replace(solution, retvals={**solution.retvals, "estimator": firth.ESTIMATOR}, extras=extras)
+    def make_rule(self, design: Design, options: Options) -> ChoiceRule:
+        """The model's choice rule.
 
-    def _population(self, params: Array) -> Population:
-        return Population(LogitKernel(), params[None])
+        Parameters
+        ----------
+        design, options
+            As in `make_utility`.
 
-    def _coefficients(self, params: Array) -> Array:
-        """(..., P) parameters as (..., segments, K) utility coefficients, where tastes are not continuous."""
-        return params[..., None, : self._design.structure.size]
+        Returns
+        -------
+        ChoiceRule
+        """
+        return LogitRule()
 
-    def _simulator(self, params: Array, sample: Sample, rng: np.random.Generator) -> Callable[[Block], Array]:
-        """A block's log-probabilities, up to a constant in each case, once each unit's tastes are drawn."""
-        return self._population(params).log_probabilities
+    def make_heterogeneity(self, chooser: Chooser, options: Options) -> Heterogeneity:
+        """How people differ.
 
-    def _results(self, solution: Solution, covariance: Covariance, priors: Any = None) -> ChoiceResults:
-        return ChoiceResults(self, solution, covariance, priors)
+        Parameters
+        ----------
+        chooser : Chooser
+            The utility and the rule.
+        options : dict
+            As in `make_utility`.
 
-    # Parameters.
+        Returns
+        -------
+        Heterogeneity
+        """
+        return Homogeneous(chooser)
 
-    def _configure(self, fixed: Any = None, **settings: Any) -> dict[str, Any]:
-        self._parameters, settings = self._describe_parameters(**settings)
-        self._names = self.data.xnames = unique_names(self._parameters)
-        self._fixed = self._read_fixed(fixed)
-        self._free = np.array([name not in self._fixed for name in self._names])
-        self._held = np.array([self._fixed.get(name, 0.0) for name in self._names])
-        return {**settings, "fixed": self._fixed}
+    # Putting a model together.
 
-    def _read_fixed(self, fixed: Any) -> dict[str, float]:
-        return fixed_values(fixed, self._names)
+    @classmethod
+    @documented(MODEL_OPTIONS)
+    @public
+    def from_formula(
+        cls: type[M],
+        formula: str,
+        data: Data,
+        subset: Values | None = None,
+        *,
+        panel: ColumnOrValues | None = None,
+        available: ColumnOrValues | None = None,
+        weights: ColumnOrValues | None = None,
+        freq_weights: ColumnOrValues | None = None,
+        offset: ColumnOrValues | None = None,
+        scale: str | Values | None = None,
+        fixed: Mapping[str, float] | None = None,
+        constraints: Hypothesis | None = None,
+        missing: Missing = "drop",
+        eval_env: EvalEnv = 0,
+    ) -> M:
+        """Build a model from a formula. These options are every model's, and each adds its own.
+
+        An option that describes rows names a column, or is an aligned array.
+
+        {parameters}
+
+        Returns
+        -------
+        ChoiceModel
+
+        Examples
+        --------
+        >>> spector = sm.datasets.spector.load_pandas().data
+        >>> lc.Logit.from_formula("GRADE ~ GPA + PSI", spector, fixed={"PSI": 2}).exog_names
+        ['Intercept', 'GPA', 'PSI']
+        """
+        return cls._from_formula(locals())
+
+    @classmethod
+    def _from_formula(cls: type[M], arguments: Mapping[str, Any]) -> M:
+        """From the ``locals()`` of a ``from_formula``, whose signature is then the one list of the model's options."""
+        namespace = caller_environment(arguments["eval_env"], depth=2).namespace
+        reading = Reading.from_formula(cls._outcome, cls._with_defaults(arguments), namespace)
+        model = cls.__new__(cls)
+        cls._compose(model, reading.design, arguments, reading.dataset)
+        return model
+
+    def _from_arrays(self, arguments: Mapping[str, Any]) -> None:
+        """The same for a constructor."""
+        reading = Reading.from_arrays(self._outcome, self._with_defaults(arguments))
+        self._compose(reading.design, arguments, reading.dataset)
+
+    @classmethod
+    def _with_defaults(cls, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The options by which to read the data."""
+        return arguments
+
+    def _compose(self, design: Design, given: Mapping[str, Any], dataset_of: Callable[[Design], Dataset]) -> None:
+        options = {name: value for name, value in given.items() if value is not None and name not in _NOT_OPTIONS}
+        utility = self.make_utility(design, options)
+        if design.parts["scale"].columns:
+            utility = ScaledUtility(utility)
+        rule = self.make_rule(design, options)
+        heterogeneity = self.make_heterogeneity(Chooser(utility, rule), options)
+        if not is_plain_logit(heterogeneity):
+            design = replace(design, rows_per_case=None)  # Only the logit's own kernel takes sparse blocks.
+        data = replace(dataset_of(design), closed=not rule.takes_new_alternatives)
+        self._attach(Problem.of(data, heterogeneity, options.get("fixed"), options.get("constraints")))
+
+    def _attach(self, problem: Problem) -> None:
+        users = set(vars(self))
+        self.problem = problem
+        self.alternatives = list(problem.design.alternatives)
+        self._introduce(problem.design.formula, problem.design.outcome_name, problem.space.names)
+        self._own_attributes = {*vars(self), "_own_attributes", "endog", "exog"} - users
+
+    # The data, as statsmodels shows them.
 
     @cached_property
-    def _name_index(self) -> pd.Index:
-        return pd.Index(self._names)
+    def endog(self) -> Array:
+        """The outcome of the rows used: 0/1 or shares, or for an MNL each outcome's position."""
+        return views.endog(self.problem.data.sample)
 
-    def _vector(self, params: Any, what: str = "params") -> Array:
-        structure = self._design.structure
-        return as_vector(params, self._names, self._fixed, what, structure.n_alts - 1 if structure.by_outcome else 0)
-
-    @property
-    def _nests_constants(self) -> bool:
-        """Whether the constants-only model is a special case of this one."""
-        return self._design.has_constants and all(
-            free for p, free in zip(self._parameters, self._free, strict=True) if p.constant
-        )
+    @cached_property
+    def exog(self) -> Array:
+        """The design of the rows used. In long data it has a column for each utility coefficient."""
+        return views.exog(self.problem.data.sample)
 
     @property
     def df_model(self) -> int:
         """Free parameters, less the constants."""
-        return int(self._free.sum()) - (len(self._design.alternatives) - 1 if self._nests_constants else 0)
+        return self.problem.df_model
 
-    def _coef_matrix(self, params: Array, base: Any, normalization: str) -> pd.DataFrame:
-        design = self._design
-        own = [p for p, c in zip(self._parameters, design.coefficients, strict=False) if c.part == "individual"]
-        if not own or self._n_segments > 1 or not all(parameter.slope for parameter in own):
-            raise LogitChoiceError(
-                "coef_matrix needs constants or traits of the chooser, with one coefficient for each alternative."
-            )
-        values = design.structure.table(params)[:, : design.structure.n_individual].T
-        columns = pd.Index(design.alternatives, tupleize_cols=False)
-        table = pd.DataFrame(values, [column.name for column in design.parts["individual"].columns], columns)
-        return normalised(table, design.alternatives[design.base] if base is None else base, normalization)
+    def _document(self) -> Document:
+        return views.document(type(self).__name__, self.problem)
 
     # The likelihood.
 
-    def loglike(self, params: Any) -> float:
-        """The weighted log-likelihood. ``params`` is an array in the model's order, or is labelled."""
-        return self._likelihood(vector := self._vector(params)).value(vector)
+    @documented(MODEL_OPTIONS)
+    @public
+    def loglike(self, params: Params) -> float:
+        """The weighted log-likelihood.
 
-    def score(self, params: Any) -> Array:
-        """The gradient of `loglike`."""
-        return self._likelihood(vector := self._vector(params)).evaluate(vector, order=1).score
+        {parameters}
 
-    def hessian(self, params: Any) -> Array:
-        """The exact Hessian of `loglike`."""
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> model = lc.Logit.from_formula("GRADE ~ GPA", sm.datasets.spector.load_pandas().data)
+        >>> round(model.loglike({"Intercept": 0, "GPA": 0}), 3)
+        -22.181
+        """
+        vector = self.problem.vector(params)
+        return self.problem.likelihood(vector).value(vector)
+
+    @documented(MODEL_OPTIONS)
+    @public
+    def score(self, params: Params) -> Array:
+        """The gradient of `loglike`.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray
+        """
+        vector = self.problem.vector(params)
+        return self.problem.likelihood(vector).evaluate(vector, order=1).score
+
+    @documented(MODEL_OPTIONS)
+    def hessian(self, params: Params) -> Array:
+        """The exact Hessian of `loglike`.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray
+        """
         return -self.information(params)
 
-    def information(self, params: Any) -> Array:
-        """Minus the Hessian."""
-        return self._likelihood(vector := self._vector(params)).evaluate(vector).information
+    @documented(MODEL_OPTIONS)
+    @public
+    def information(self, params: Params) -> Array:
+        """Minus the Hessian.
 
-    def _well_conditioned(self, free: Array) -> Blocks:
-        """The blocks, in which these coefficients' columns keep their span but are far from dependent."""
-        return conditioned(self, free, free).blocks
+        {parameters}
 
-    def _penalised_surface(self, solution: Solution) -> Surface:
-        return penalised_surface(self, solution)
+        Returns
+        -------
+        ndarray
+        """
+        vector = self.problem.vector(params)
+        return self.problem.likelihood(vector).evaluate(vector).information
 
-    def _per_unit(self, params: Any, what: str) -> Array:
-        _, likelihood = self._sample, self._likelihood(vector := self._vector(params))
-        function = getattr(likelihood.kernel, what)
-        found = likelihood.blocks.map(lambda block: (block.cases, written_out(function(block, vector) * block.weights)))
-        order, values = (
-            parts[0] if len(parts) == 1 else np.concatenate(parts, -1) for parts in zip(*found, strict=True)
-        )
-        return (values if (order[1:] > order[:-1]).all() else values[..., np.argsort(order)]).T
+    @documented(MODEL_OPTIONS)
+    @public
+    def loglikeobs(self, params: Params) -> Array:
+        """The weighted terms of `loglike`: one per case, or per person where tastes vary. Long data go by id.
 
-    def loglikeobs(self, params: Any) -> Array:
-        """The weighted terms of `loglike`: one per case, or per person where tastes vary. Long data go by id."""
-        return self._per_unit(params, "loglikes")
+        {parameters}
 
-    def score_obs(self, params: Any) -> Array:
-        """The gradients of `loglikeobs`, (units, parameters)."""
-        return self._per_unit(params, "scores")
+        Returns
+        -------
+        ndarray
+        """
+        return views.by_unit(self.problem, self.problem.vector(params), scores=False)
+
+    @documented(MODEL_OPTIONS)
+    @public
+    def score_obs(self, params: Params) -> Array:
+        """The gradients of `loglikeobs`.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray
+            (units, parameters).
+        """
+        return views.by_unit(self.problem, self.problem.vector(params), scores=True)
 
     # Fitting.
 
-    def _solution(self, optimum: Optimum, search: Search, layout: Layout) -> Solution:
-        solution = layout.solution(optimum)
-        message = "" if optimum.converged else diagnostics.failure_message(optimum, search, layout, self._names)
-        return replace(solution, retvals={**solution.retvals, "message": message})
-
+    @documented(MODEL_OPTIONS)
+    @public
     def fit(
         self,
-        start_params: Any = None,
+        start_params: Params | None = None,
         *,
         method: str = "newton",
         maxiter: int = 200,
         disp: bool | int | None = None,
-        cov_type: str | None = None,
-        cov_kwds: Mapping[str, Any] | None = None,
-        penalty: str | None = None,
+        cov_type: CovType | None = None,
+        cov_kwds: Mapping[str, object] | None = None,
+        penalty: Literal["firth"] | None = None,
         n_starts: int | None = None,
         n_jobs: int | None = None,
-    ) -> Any:
-        """Estimate the model.
+    ) -> ChoiceResults:
+        """Estimate the model, which stays as it is.
 
-        Parameters
-        ----------
-        start_params : array, Series or dict, optional
-        method : str
-            ``"newton"``, or another of statsmodels' optimisers, whose answer Newton steps then finish.
-        maxiter : int
-        disp : bool, optional
-            A progress bar appears once a fit has run for a few seconds, unless this is 0.
-        cov_type : {"nonrobust", "opg", "HC0", "HC1", "cluster"}, optional
-            The default is the inverse Hessian; with sampling weights, HC0; and with a panel that the likelihood itself
-            ignores, clusters.
-        cov_kwds : dict, optional
-            For clusters: ``groups``, a column or array; and ``use_correction``, True, False or ``"stata"``. With
-            ``strata`` or ``fpc`` it is a survey design, whose ``groups`` may be left out and whose tests are t and F.
-        penalty : {None, "firth"}
-            Firth's penalty gives finite estimates under separation. It is for plain logit models. Tests and intervals
-            are then those of the profile penalised likelihood.
-        n_starts : int, optional
-            How many starting points to try, where the likelihood can have several maxima.
-        n_jobs : int, optional
-            Threads. The default is one for each core that affinity, a container's quota and ``OMP_NUM_THREADS``
-            allow, up to eight. Results do not depend on it.
+        {parameters}
 
         Returns
         -------
@@ -230,78 +326,115 @@ class ChoiceModel(Displayed, StorableModel):
 
         Raises
         ------
-        IdentificationError, SeparationError
+        IdentificationError
+            If the data cannot tell some parameters apart.
+        SeparationError
+            If some choices are predicted perfectly.
+
+        Examples
+        --------
+        >>> spector = sm.datasets.spector.load_pandas().data
+        >>> results = lc.Logit.from_formula("GRADE ~ GPA + TUCE + PSI", spector).fit(cov_type="HC0")
+        >>> results.bse.round(3).tolist()
+        [5.198, 1.268, 0.118, 0.964]
         """
-        require_option("method", method, self._methods)
-        require_option("penalty", penalty, (None, "firth"))
-        if penalty and (not self._is_plain_logit or method not in METHODS):
-            raise LogitChoiceError("penalty='firth' is for maximum likelihood fits of Logit, MNL and ConditionalLogit.")
-        if n_starts is not None:
-            limits.within(require_count("n_starts", n_starts), limits.STARTS, "Starts", "Use fewer.", LogitChoiceError)
-        start = None if start_params is None else self._vector(start_params, "start_params")
-        options = FitOptions(start, method, require_count("maxiter", maxiter, 0), penalty, n_starts and int(n_starts))
-        settings = config_context(
-            n_jobs=UNCHANGED if n_jobs is None else n_jobs, progress=UNCHANGED if disp is None else bool(disp)
-        )
-        with settings, SingleThreadedBlas(), reporting("Fitting"):
-            request = covariances.request(self, cov_type, cov_kwds)
-            solution = self._solve(options)
-            covariance = request.covariance(solution)
-        if not solution.converged:
-            warn(f"The fit did not converge. {solution.retvals['message']}", ConvergenceWarning)
-        return self._results(solution, covariance)
+        return ChoiceResults(self, self._fit(locals()))
+
+    def _fit(self, arguments: Mapping[str, Any]) -> Fit:
+        """From the ``locals()`` of a ``fit``."""
+        return running.fit(self.problem, self._methods, arguments)
 
     # Prediction and simulation at any parameters.
 
-    def _predict(self, population: Population, data: Any, which: str, columns: Mapping[str, Any]) -> Any:
-        data = self._source.data if data is None and isinstance(self._source, DaskSource) else data
-        if not is_dask(data):
-            return prediction.predict(self._prediction_sample(data, columns), population, which)
-        if columns:
-            raise TypeError("With a Dask DataFrame, predict takes no further arrays.")
-        encode, long = partial(new_sample, self._design, closed=self._closed), self._design.roles.long
+    @documented(
+        RESULT_OPTIONS,
+        params=MODEL_OPTIONS["params"],
+        which="""{"probability", "utility", "choice"}
+            What to predict.""",
+    )
+    @public
+    def predict(self, params: Params, data: Data | None = None, which: str = "probability") -> Labelled:
+        """Predict at any parameters.
 
-        def predict(frame: pd.DataFrame) -> Any:
-            values = prediction.predict(encode(frame), population, which)
-            return values.rename(prediction.meaning(which)) if long else values
+        {parameters}
 
-        return map_cases(data, self._design, predict)
+        Returns
+        -------
+        Series or DataFrame
+            As `ChoiceResults.predict` gives them.
 
-    def predict(self, params: Any, data: Any = None, which: str = "probability") -> Any:
-        """Predict at any parameters. See `ChoiceResults.predict`."""
-        return self._predict(self._population(self._vector(params)), data, which, {})
+        Examples
+        --------
+        >>> model = lc.Logit.from_formula("GRADE ~ GPA", sm.datasets.spector.load_pandas().data)
+        >>> model.predict([-3, 1], pd.DataFrame({"GPA": [3.0]})).tolist()
+        [0.5]
+        """
+        population = self.problem.heterogeneity.population(self.problem.vector(params))
+        return forecasts.predict(self.problem.data, population, data, which, {})
 
-    def simulate(self, params: Any, data: Any = None, *, seed: Any = None) -> pd.Series | pd.DataFrame:
+    @documented(RESULT_OPTIONS, params=MODEL_OPTIONS["params"])
+    @public
+    def simulate(self, params: Params, data: Data | None = None, *, seed: Seed = None) -> Labelled:
         """Draw an outcome at any parameters.
 
-        Parameters
-        ----------
-        params : array, Series or dict
-        data : DataFrame, optional
-        seed : int or numpy.random.Generator, optional
+        {parameters}
 
         Returns
         -------
         Series
             Coded as the model's outcome is. Successes and failures come as a DataFrame.
-        """
-        rng, design = np.random.default_rng(seed), self._design
-        if not design.grouped:
-            sample = self._prediction_sample(data, whole_units=self._has_heterogeneity)
-        else:
-            sample = (
-                self._sample if data is None else with_group_sizes(design, self._new_sample(data), self._as_frame(data))
-            )
-        return prediction.simulate(design, sample, self._simulator(self._vector(params), sample, rng), rng)
 
-    def _document(self) -> Document:
-        design = self._design
-        facts = {
-            "Formula": design.formula or "(arrays)",
-            "Cases": numbers.count(self._census.n_cases),
-            "Alternatives": ", ".join(map(str, design.alternatives[:8])) + ", ..." * (len(design.alternatives) > 8)
-            or "unlabelled",
-            "Parameters": f"{len(self._names)}: {', '.join(self._names[:6])}{', ...' * (len(self._names) > 6)}",
-        }
-        rows = [Row(words(f"{title}:", fact)) for title, fact in facts.items()]
-        return Document(f"{type(self).__name__} model", [Grid((), rows, labels=(0, 1))], ["Call fit() to estimate it."])
+        Examples
+        --------
+        >>> model = lc.Logit.from_formula("GRADE ~ GPA", sm.datasets.spector.load_pandas().data)
+        >>> model.simulate([-300, 100], pd.DataFrame({"GPA": [2.0, 4.0]}), seed=0).tolist()
+        [0, 1]
+        """
+        return forecasts.simulate(self.problem, self.problem.vector(params), data, seed)
+
+    # Storage.
+
+    @property
+    def identity(self) -> Identity:
+        """Its class, as storage needs to know it."""
+        own = type(self)
+        preset = next(kind for kind in own.__mro__ if kind.__module__.startswith("logitchoice."))
+        if own is preset:
+            return Identity(preset.__name__)
+        attributes = {name: value for name, value in vars(self).items() if name not in self._own_attributes}
+        has_own_pieces = any(getattr(own, name) is not getattr(preset, name) for name in _PIECES)
+        return Identity(preset.__name__, own, attributes, has_own_pieces)
+
+    @classmethod
+    def _restored(cls, stored: Stored) -> "ChoiceModel | ChoiceResults":
+        model: ChoiceModel = object.__new__(stored.identity.subclass or cls)
+        model.__dict__.update(stored.identity.attributes)
+        model._compose(stored.design, stored.settings, stored.dataset)
+        if stored.estimated is None:
+            return model
+        return model._results_class(model, Fit(model.problem, *stored.estimated))
+
+    def with_problem(self: M, problem: Problem) -> M:
+        """A model of the same class.
+
+        Parameters
+        ----------
+        problem : Problem
+            As a rule this model's own, on other data.
+
+        Returns
+        -------
+        ChoiceModel
+        """
+        model = object.__new__(type(self))
+        model.__dict__.update(self.identity.attributes)
+        model._attach(problem)
+        return model
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return files.reduced(self, None)
+
+    def _coefficients(self, params: Array) -> Array:
+        """Willingness to pay that was pickled by version 0.1 holds this method, by name."""
+        heterogeneity = self.problem.heterogeneity
+        return SegmentCoefficients(heterogeneity.places, heterogeneity.mixing.price)(np.asarray(params))

@@ -1,36 +1,99 @@
 """McFadden's conditional logit."""
 
-from typing import ClassVar
+from collections.abc import Mapping, Sequence
 
+from logitchoice._typing import ColumnOrValues, Data, Hypothesis, Label, Values
 from logitchoice.data.outcomes import LONG
-from logitchoice.models.base import ChoiceModel
-from logitchoice.models.data import LONG_OPTIONS
+from logitchoice.docstrings import MODEL_OPTIONS, documented
+from logitchoice.models.base import ChoiceModel, EvalEnv, M, Missing
+from logitchoice.public import public
+
+LONG_OPTIONS = MODEL_OPTIONS | {
+    "endog": """array
+        Flags the chosen row of each case.""",
+}
 
 
+@documented(LONG_OPTIONS)
 class ConditionalLogit(ChoiceModel):
     """Conditional logit on long data: one row per case and alternative, in any order, with sets of any size.
 
     Its formula is ``chosen ~ generic | individual | alternative-specific``. A one-part formula has no constants.
 
-    Parameters
-    ----------
-    endog : array
-        Flags the chosen row of each case.
-    exog : array or DataFrame
-        Attributes with one coefficient for all alternatives.
-    case : column or list of columns
-        Ids of the choice situations. With ``panel`` they may restart for each person.
-    alt : column, optional
-        Labels of the alternatives. A one-part formula can do without.
-    base : label, optional
-        The alternative whose constant and individual coefficients are zero. The default is the first.
-    outside : label, optional
-        A no-choice option. Its attributes count as zero, and it gets its own constant.
-    available : column, optional
-        A 0/1 flag; 0 is the same as leaving the row out.
-    event, panel, weights, freq_weights, offset, fixed, missing
-        As in `Logit`.
+    {parameters}
+
+    Examples
+    --------
+    >>> travel = sm.datasets.modechoice.load_pandas().data
+    >>> ids = {"case": travel.individual, "alt": travel["mode"]}
+    >>> lc.ConditionalLogit(travel.choice, travel[["gc", "ttme"]], **ids).exog_names
+    ['gc', 'ttme']
     """
 
-    _layout = LONG
-    _data_options: ClassVar[tuple[str, ...]] = (*LONG_OPTIONS, "event")
+    _outcome = LONG
+
+    @public
+    def __init__(
+        self,
+        endog: Values,
+        exog: Values,
+        *,
+        case: ColumnOrValues | Sequence[Label] | None = None,
+        alt: ColumnOrValues | None = None,
+        base: Label | None = None,
+        outside: Label | None = None,
+        event: Label | None = None,
+        panel: ColumnOrValues | None = None,
+        available: ColumnOrValues | None = None,
+        weights: ColumnOrValues | None = None,
+        freq_weights: ColumnOrValues | None = None,
+        offset: ColumnOrValues | None = None,
+        scale: str | Values | None = None,
+        fixed: Mapping[str, float] | None = None,
+        constraints: Hypothesis | None = None,
+        missing: Missing = "drop",
+    ) -> None:
+        self._from_arrays(locals())
+
+    @classmethod
+    @documented(LONG_OPTIONS)
+    @public
+    def from_formula(
+        cls: type[M],
+        formula: str,
+        data: Data,
+        subset: Values | None = None,
+        *,
+        case: ColumnOrValues | Sequence[Label] | None = None,
+        alt: ColumnOrValues | None = None,
+        base: Label | None = None,
+        outside: Label | None = None,
+        event: Label | None = None,
+        panel: ColumnOrValues | None = None,
+        available: ColumnOrValues | None = None,
+        weights: ColumnOrValues | None = None,
+        freq_weights: ColumnOrValues | None = None,
+        offset: ColumnOrValues | None = None,
+        scale: str | Values | None = None,
+        fixed: Mapping[str, float] | None = None,
+        constraints: Hypothesis | None = None,
+        missing: Missing = "drop",
+        eval_env: EvalEnv = 0,
+    ) -> M:
+        """Build the model from a formula. An option that describes rows names a column, or is an aligned array.
+
+        {parameters}
+
+        Returns
+        -------
+        ConditionalLogit
+
+        Examples
+        --------
+        >>> travel = sm.datasets.modechoice.load_pandas().data
+        >>> ids = {"case": "individual", "alt": "mode"}
+        >>> results = lc.ConditionalLogit.from_formula("choice ~ gc + ttme | 1", travel, **ids).fit()
+        >>> results.params[["gc", "ttme"]].round(4).to_dict()
+        {'gc': -0.0158, 'ttme': -0.0971}
+        """
+        return cls._from_formula(locals())

@@ -1,45 +1,90 @@
 """Binary and grouped binomial logit."""
 
+from collections.abc import Mapping
+
+from logitchoice._typing import ColumnOrValues, Data, Hypothesis, Label, Values
 from logitchoice.data.outcomes import BINARY
-from logitchoice.models.base import ChoiceModel
-from logitchoice.models.data import COMMON_OPTIONS
+from logitchoice.docstrings import MODEL_OPTIONS, documented
+from logitchoice.models.base import ChoiceModel, EvalEnv, M, Missing
+from logitchoice.public import public
+
+_OPTIONS = MODEL_OPTIONS | {
+    "endog": """array
+        The outcome; or two columns, of successes and failures.""",
+    "formula": """str
+        A patsy formula. For counts its outcome is ``successes + failures``.""",
+}
 
 
+@documented(_OPTIONS)
 class Logit(ChoiceModel):
     """Logit for a binary outcome, or for counts or shares of successes.
 
-    Parameters
-    ----------
-    endog : array
-        The outcome; or two columns, of successes and failures. In a formula, ``"successes + failures ~ ..."``.
-    exog : array or DataFrame
-        The regressors. No constant is added.
-    event : label, optional
-        The value that counts as 1. Not needed for 0/1, -1/1, bool, yes/no or true/false.
-    trials : column, optional
-        Group sizes, when the outcome is a share.
-    panel : column, optional
-        Ids of people, on which errors are then clustered.
-    weights : column, optional
-        Sampling weights. They are rescaled to mean 1, and the default covariance becomes the sandwich.
-    freq_weights : column, optional
-        Equal in every statistic to repeating the case, or the person in a panel.
-    offset : column, optional
-        Added to utility with a coefficient of 1.
-    available : column, optional
-        A 0/1 flag; 0 is the same as leaving the row out.
-    fixed : dict, optional
-        Parameters to hold at given values.
-    missing : {"drop", "raise"}
-        What to do with a case that has a missing value.
+    {parameters}
 
     Examples
     --------
-    >>> import statsmodels.api as sm
-    >>> data = sm.datasets.spector.load_pandas().data
-    >>> round(Logit.from_formula("GRADE ~ GPA + TUCE + PSI", data).fit().llf, 3)
+    >>> spector = sm.datasets.spector.load_pandas()
+    >>> round(lc.Logit(spector.endog, sm.add_constant(spector.exog)).fit().llf, 3)
     -12.89
     """
 
-    _layout = BINARY
-    _data_options = (*COMMON_OPTIONS, "event", "trials")
+    _outcome = BINARY
+
+    @public
+    def __init__(
+        self,
+        endog: Values,
+        exog: Values,
+        *,
+        event: Label | None = None,
+        trials: ColumnOrValues | None = None,
+        panel: ColumnOrValues | None = None,
+        available: ColumnOrValues | None = None,
+        weights: ColumnOrValues | None = None,
+        freq_weights: ColumnOrValues | None = None,
+        offset: ColumnOrValues | None = None,
+        scale: str | Values | None = None,
+        fixed: Mapping[str, float] | None = None,
+        constraints: Hypothesis | None = None,
+        missing: Missing = "drop",
+    ) -> None:
+        self._from_arrays(locals())
+
+    @classmethod
+    @documented(_OPTIONS)
+    @public
+    def from_formula(
+        cls: type[M],
+        formula: str,
+        data: Data,
+        subset: Values | None = None,
+        *,
+        event: Label | None = None,
+        trials: ColumnOrValues | None = None,
+        panel: ColumnOrValues | None = None,
+        available: ColumnOrValues | None = None,
+        weights: ColumnOrValues | None = None,
+        freq_weights: ColumnOrValues | None = None,
+        offset: ColumnOrValues | None = None,
+        scale: str | Values | None = None,
+        fixed: Mapping[str, float] | None = None,
+        constraints: Hypothesis | None = None,
+        missing: Missing = "drop",
+        eval_env: EvalEnv = 0,
+    ) -> M:
+        """Build the model from a formula. An option that describes rows names a column, or is an aligned array.
+
+        {parameters}
+
+        Returns
+        -------
+        Logit
+
+        Examples
+        --------
+        >>> spector = sm.datasets.spector.load_pandas().data
+        >>> lc.Logit.from_formula("GRADE ~ GPA + TUCE + PSI", spector).fit().params.round(2).to_dict()
+        {'Intercept': -13.02, 'GPA': 2.83, 'TUCE': 0.1, 'PSI': 2.38}
+        """
+        return cls._from_formula(locals())

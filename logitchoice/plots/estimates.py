@@ -10,8 +10,8 @@ from logitchoice.derivations.losses import LOSSES
 from logitchoice.exceptions import LogitChoiceError, one_or_many, require_known, require_option
 from logitchoice.likelihoods.distributions import normal_density
 from logitchoice.plots.style import GUIDE, canvas, colour, dash, legend, literal, marker, require_fit
+from logitchoice.postestimation.spreads import Spreads
 from logitchoice.report.entries import entries_of, kept_lines
-from logitchoice.results.mixed import MixedResults
 
 
 def plot_coefficients(
@@ -39,9 +39,7 @@ def plot_coefficients(
     entries = entries_of(results[0] if len(results) == 1 else results, alpha)
     lines, ranks = kept_lines(entries, keep)
     label = {
-        line: line.label(rename or {}) + (" (log)" if line.group.startswith("Means") else "")
-        for own in lines.values()
-        for line in own
+        line: line.label(rename or {}) + (" (log)" if line.in_logs else "") for own in lines.values() for line in own
     }
     rows = list(dict.fromkeys(label[line] for line in sorted(label, key=ranks.__getitem__)))
     figure, (axes,) = canvas(ax, (6.4, 1.1 + len(rows) * (0.2 + 0.09 * len(entries))))
@@ -53,9 +51,7 @@ def plot_coefficients(
         handles += axes.plot(
             [line.estimate for line in own], heights, marker(number), color=colour(number), markersize=5
         )
-    axes.axvline(
-        1 if all(getattr(entry.source, "title", "") == "Odds ratios" for entry in entries.values()) else 0, **GUIDE
-    )
+    axes.axvline(min(entry.null for entry in entries.values()), **GUIDE)
     axes.set_yticks(range(len(rows)), map(literal, rows))
     axes.set(
         ylim=(len(rows) - 0.5, -0.5),
@@ -82,20 +78,19 @@ def plot_random(results: Any, names: str | Sequence[str] | None = None, *, ax: A
     matplotlib.figure.Figure
     """
     require_fit(results)
-    if not isinstance(results, MixedResults):
+    if not results.frozen_fit.problem.heterogeneity.mixing.dimensions:
         raise LogitChoiceError("plot_random needs a MixedLogit that was fitted with random=.")
-    mixing = results.model._mixing
-    dimensions = {
-        results.params.index[mixing.random[dimension]]: dimension for dimension in results.model._random_order
-    }
+    spreads = Spreads.of(results.frozen_fit)
+    mixing = spreads.random.mixing
+    dimensions = dict(zip(spreads.names, spreads.random.order, strict=True))
     wanted = list(dimensions) if names is None else one_or_many(names)
     require_known("random coefficient", wanted or [None], dimensions)
     # One set of axes for several coefficients gets them all, told apart by colour.
     shared = ax is not None and not np.iterable(ax) and len(wanted) > 1
     figure, panels = canvas(ax, (3.6, 2.9) if len(wanted) > 1 else (5.2, 3.6), 1 if shared else len(wanted))
-    people = results.individual_params() if results.model._has_local_rows else None
+    people = results.individual_params() if results.frozen_fit.data.has_local_rows else None
     z = np.linspace(ndtri(0.001), ndtri(0.999), 600)
-    curves, handles = results._tastes.curves(results.params.to_numpy(), z), []
+    curves, handles = spreads.tastes.curves(results.params.to_numpy(), z), []
     for number, name in enumerate(wanted):
         axes, curve, tint = panels[0 if shared else number], curves[dimensions[name]], number * shared
         family, slope = mixing.families[dimensions[name]], np.abs(np.gradient(curve, z))

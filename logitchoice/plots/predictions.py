@@ -46,7 +46,7 @@ class _Curve(NamedTuple):
 
 def _curves(results: Any, variable: Any, values: list[Any], by: Any, data: Any, alpha: float) -> Iterator[_Curve]:
     """For each group and alternative: the shares at the values, and their confidence limits."""
-    found = own_shares(results, variable, values, data, by)
+    found = own_shares(results.frozen_fit, variable, values, data, by)
     assert found.columns is not None and found.interval is not None
     alternatives = found.columns
     tables = np.reshape([found.values, *found.interval(alpha)], (3, -1, len(values), len(alternatives)))
@@ -90,7 +90,7 @@ def plot_probabilities(
     matplotlib.figure.Figure
     """
     require_fit(results)
-    averaging, design = Averaging.of(results, data), results.model._design
+    averaging, design = Averaging.of(results.frozen_fit, data), results.frozen_fit.design
     grid, discrete = _grid(averaging, variable)
     grid, known = grid if values is None else list(values), alternative_index(averaging.sample).tolist()
     binary = design.roles.outcome.is_binary
@@ -166,8 +166,8 @@ def plot_calibration(results: Any, data: Any = None, *, bins: int = 10, alpha: f
     matplotlib.figure.Figure
     """
     require_fit(results)
-    sample, bins = results._averaging_sample(data, outcome=True)[0], require_count("bins", bins, 2)
-    sums = _binned(sample, results._population, bins)
+    sample, bins = results.frozen_fit.averaging_sample(data, outcome=True)[0], require_count("bins", bins, 2)
+    sums = _binned(sample, results.frozen_fit.population, bins)
     predicted, observed = sums.expected / sums.mass, sums.chosen / sums.mass
     lower, upper = _wilson_interval(observed, sums.mass, alpha)
     figure, (axes,) = canvas(ax, (4.4, 4.2))

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from statsmodels.stats.contrast import ContrastResults
 
 from logitchoice._typing import Array
+from logitchoice.adapter import ContrastResults
+from logitchoice.estimation.equations import read_equations
 from logitchoice.postestimation import inference, ratios
 from logitchoice.postestimation.inference import Hypotheses
 from logitchoice.postestimation.restating import InProfile
@@ -52,6 +53,12 @@ class Derived(Displayed):
     df: float = np.inf  # of the fit's covariance
     restate: Callable[[Hypotheses], Hypotheses] | None = None  # to the scale of ``interval`` and ``z``
     changes: Sequence[str] = ()  # for each value, what was changed to get it, as in "male vs female"; or nothing
+    null: float = 0.0  # what `pvalues` test each estimate against
+
+    def __setstate__(self, state: Mapping[str, object]) -> None:
+        # In pickles of version 0.1, odds ratios are known only by their interval.
+        is_ratio = getattr(state.get("interval"), "func", None) is inference.exponentiated_interval
+        vars(self).update({"null": float(is_ratio), **state})
 
     def _shaped(self, values: Array) -> pd.Series | pd.DataFrame:
         if self.columns is None:
@@ -67,12 +74,13 @@ class Derived(Displayed):
         return (self.rows if self.columns is None else stacked_index(self.rows, self.columns))[self._defined]
 
     @property
-    def _errors(self) -> Array:
+    def errors(self) -> Array:
+        """`bse`, flat."""
         return np.where(np.isnan(self.values), np.nan, np.sqrt(np.einsum("md,md->m", self.root, self.root)))
 
     @property
     def _z(self) -> Array:
-        return inference.z_values(self.values, self._errors) if self.z is None else self.z
+        return inference.z_values(self.values, self.errors) if self.z is None else self.z
 
     @property
     def estimate(self) -> pd.Series | pd.DataFrame:
@@ -80,7 +88,7 @@ class Derived(Displayed):
 
     @property
     def bse(self) -> pd.Series | pd.DataFrame:
-        return self._shaped(self._errors)
+        return self._shaped(self.errors)
 
     margeff, margeff_se = estimate, bse
 
@@ -94,7 +102,7 @@ class Derived(Displayed):
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Confidence limits in columns 0 and 1, with a row for each estimate."""
-        reach = inference.critical_value(alpha, self.df) * self._errors
+        reach = inference.critical_value(alpha, self.df) * self.errors
         limits = self.interval(alpha) if self.interval else (self.values - reach, self.values + reach)
         return pd.DataFrame(np.column_stack(limits)[self._defined], self._labels)
 
@@ -105,7 +113,7 @@ class Derived(Displayed):
 
     def _hypotheses(self, r_matrix: Any) -> tuple[Hypotheses, Hypotheses]:
         """As they were stated, and as they are tested."""
-        defined, values = inference.constraints(r_matrix, list(map(_constraint_name, self._labels)))
+        defined, values = read_equations(r_matrix, list(map(_constraint_name, self._labels)))
         matrix = np.zeros((len(defined), len(self.values)))
         matrix[:, self._defined] = defined
         stated = Hypotheses.of(matrix, values, self.values, self.root)
@@ -143,12 +151,12 @@ class Derived(Displayed):
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """A tidy table, with a row for each estimate."""
-        columns = np.column_stack([self.values, self._errors, self._z, inference.p_values(self._z, self.df)])[
+        columns = np.column_stack([self.values, self.errors, self._z, inference.p_values(self._z, self.df)])[
             self._defined
         ]
         return pd.DataFrame(np.hstack([columns, self.conf_int(alpha)]), self._labels, inference.FRAME_COLUMNS)
 
-    def _with_changes(self, changes: Sequence[str], cells: int) -> "Derived":
+    def with_changes(self, changes: Sequence[str], cells: int) -> "Derived":
         """Say of each estimate what was changed. They run cell after cell, and in each cell change after change."""
         each = len(self.values) // (cells * len(changes))
         listed = [change for change in changes for _ in range(each)] * cells
@@ -170,14 +178,16 @@ class Derived(Displayed):
     def _document(self) -> Document:
         return self.summary().document
 
-    def _entry(self, alpha: float) -> Entry:
+    def table_entry(self, alpha: float) -> Entry:
         lines = []
         rows = self.summary_frame(alpha).itertuples(name=None)
         for (label, *figures), change in zip(rows, self._changes, strict=True):
             parts = [str(part) for part in (label if isinstance(label, tuple) else [label])]
             column, alternative = (None, None) if self.columns is None else (":".join(parts[:-1]), parts[-1])
             lines.append(Line(":".join(parts), *figures, column=column, alternative=alternative, change=change))
-        return Entry(self, lines, {"Shown": self.title[0].lower() + self.title[1:], **self.facts}, is_fit=False)
+        return Entry(
+            self, lines, {"Shown": self.title[0].lower() + self.title[1:], **self.facts}, is_fit=False, null=self.null
+        )
 
 
 class DerivedFrame(pd.DataFrame):
@@ -191,8 +201,8 @@ class DerivedFrame(pd.DataFrame):
         frame._derived = derived
         return frame
 
-    def _entry(self, alpha: float) -> Entry:
-        return self._derived._entry(alpha)
+    def table_entry(self, alpha: float) -> Entry:
+        return self._derived.table_entry(alpha)
 
     def __getattr__(self, name: str) -> Any:
         if not name.startswith("_") and hasattr(Derived, name):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,14 +17,12 @@ from logitchoice.parallel import thread_map, total
 from logitchoice.postestimation.derived import Derived
 from logitchoice.postestimation.differences import effect, mean_effects, two_sides
 from logitchoice.postestimation.editing import View, edited, with_value
+from logitchoice.postestimation.fit import Fit
 from logitchoice.postestimation.inference import proportion_interval
 from logitchoice.postestimation.prediction import row_values
 from logitchoice.postestimation.scenarios import Averaging, Sums, alternative_index, mean, ratio
 from logitchoice.postestimation.typical import typical_view
 from logitchoice.postestimation.variables import Move, moves, no_derivative, resolved, with_steps
-
-if TYPE_CHECKING:
-    from logitchoice.results.base import ChoiceResults
 
 METHODS = {"dydx": "dy/dx", "eyex": "d(ln y)/d(ln x)", "dyex": "dy/d(ln x)", "eydx": "d(ln y)/dx"}
 WHOLE_CASE = "all"
@@ -45,8 +43,8 @@ def _present(averaging: Averaging) -> Array:
     return np.flatnonzero(total(block.alternative_totals(np.ones(block.shape)) for block in sample.blocks))
 
 
-def _shares(results: "ChoiceResults", data: Any, by: Any, at: Any) -> tuple[Averaging, pd.Index, list[Sums]]:
-    averaging, population = Averaging.of(results, data, by, at), results._population
+def _shares(fit: Fit, data: Any, by: Any, at: Any) -> tuple[Averaging, pd.Index, list[Sums]]:
+    averaging, population = Averaging.of(fit, data, by, at), fit.population
     index, kept = alternative_index(averaging.sample), _present(averaging)
     cells = averaging.sums(lambda view: (population.shares(view.block, view.block.mass), view.block.mass.sum()))
     return averaging, index[kept], [mean((values[kept], jacobian[kept]), mass) for (values, jacobian), mass in cells]
@@ -54,14 +52,14 @@ def _shares(results: "ChoiceResults", data: Any, by: Any, at: Any) -> tuple[Aver
 
 def _as_shares(averaging: Averaging, cells: list[Sums], index: pd.Index) -> Derived:
     found = averaging.derived("Predicted shares", cells, index)
-    return replace(found, interval=partial(proportion_interval, found.values, found._errors, df=found.df))
+    return replace(found, interval=partial(proportion_interval, found.values, found.errors, df=found.df))
 
 
-def shares(results: "ChoiceResults", data: Any, baseline: Any, by: Any, at: Any) -> Derived:
-    averaging, index, cells = _shares(results, data, by, at)
+def shares(fit: Fit, data: Any, baseline: Any, by: Any, at: Any) -> Derived:
+    averaging, index, cells = _shares(fit, data, by, at)
     if baseline is None:
         return _as_shares(averaging, cells, index)
-    before, old_index, old_cells = _shares(results, baseline, by, at)
+    before, old_index, old_cells = _shares(fit, baseline, by, at)
     if averaging.cells is not None and not averaging.cells.equals(before.cells):
         raise DataError("The data and the baseline do not have the same groups, so their shares cannot be compared.")
     union = old_index.append(index.difference(old_index, sort=False))
@@ -70,11 +68,11 @@ def shares(results: "ChoiceResults", data: Any, baseline: Any, by: Any, at: Any)
     return averaging.derived("Change in predicted shares", changes, union)
 
 
-def own_shares(results: "ChoiceResults", variable: Any, values: list[Any], data: Any, by: Any) -> Derived:
+def own_shares(fit: Fit, variable: Any, values: list[Any], data: Any, by: Any) -> Derived:
     """Shares at each value of a column. An attribute is set for one alternative at a time, giving its own share."""
-    averaging, population = Averaging.of(results, data, by, {variable: values}), results._population
+    averaging, population = Averaging.of(fit, data, by, {variable: values}), fit.population
     if not averaging.design.roles.long or variable in averaging.design.case_level:
-        return shares(results, data, None, by, {variable: values})
+        return shares(fit, data, None, by, {variable: values})
     index = alternative_index(averaging.sample)
 
     def of_view(setting: Mapping[Any, Any], view: View) -> tuple[Sums, float]:
@@ -95,13 +93,13 @@ def own_shares(results: "ChoiceResults", variable: Any, values: list[Any], data:
 
 def _moves(averaging: Averaging, variables: Any, dummy: bool = False) -> list[Move]:
     design, sample = averaging.design, averaging.sample
-    wanted = with_steps(moves(design, sample, variables, dummy), design, sample, averaging.results._population.vectors)
+    wanted = with_steps(moves(design, sample, variables, dummy), design, sample, averaging.fit.typical_coefs)
     count = len(alternative_index(averaging.sample))
     estimates = sum(count if move.case_level else count**2 for move in wanted) * (
         1 if averaging.cells is None else len(averaging.cells)
     )
     what, remedy = "Estimates times parameters", "Ask for fewer variables or groups at a time."
-    limits.within(estimates * len(averaging.results.params), limits.DERIVED_CELLS, what, remedy, LogitChoiceError)
+    limits.within(estimates * len(averaging.fit.params), limits.DERIVED_CELLS, what, remedy, LogitChoiceError)
     return wanted
 
 
@@ -126,7 +124,7 @@ def _laid_out(
     changes = [move.change for move in wanted]
     if len(wanted) == 1 and not wanted[0].case_level and wanted[0].change:
         changes = [f"{wanted[0].label}: {wanted[0].change}"]  # No label of this table names the variable.
-    return _arranged(averaging, wanted, cells, title, notes)._with_changes(changes, len(cells))
+    return _arranged(averaging, wanted, cells, title, notes).with_changes(changes, len(cells))
 
 
 def _arranged(
@@ -145,7 +143,7 @@ def _arranged(
     tables = []
     for cell in cells:
         values = np.full((len(wanted), len(kept), len(columns)), np.nan)
-        jacobian = np.zeros((*values.shape, len(averaging.results.params)))
+        jacobian = np.zeros((*values.shape, len(averaging.fit.params)))
         for number, (move, sums) in enumerate(zip(wanted, cell, strict=True)):
             target, source = (-1, kept) if move.case_level else (slice(len(kept)), np.ix_(kept, kept))
             values[number, :, target], jacobian[number, :, target] = sums[0][source], sums[1][source]
@@ -157,7 +155,7 @@ def _arranged(
 
 
 def _for_each_case(averaging: Averaging, wanted: list[Move], method: str, title: str) -> Derived:
-    sample, population = averaging.sample, averaging.results._population
+    sample, population = averaging.sample, averaging.fit.population
     if sample.roles.long or averaging.cells is not None:
         raise LogitChoiceError("at='all' is for Logit and MNL, without by. In long data, use by= with the case's id.")
     respond = population.log_probabilities if method.startswith("ey") else population.probabilities
@@ -175,16 +173,14 @@ def _for_each_case(averaging: Averaging, wanted: list[Move], method: str, title:
         columns = pd.MultiIndex.from_product([columns, alternative_index(sample)])
     flat = np.moveaxis(values, -1, 0).reshape(-1)
     found = Derived(title, flat, np.full((len(flat), 1), np.nan), sample.index, columns, ["No standard errors."])
-    return found._with_changes([move.change for move in wanted], len(sample.index))
+    return found.with_changes([move.change for move in wanted], len(sample.index))
 
 
-def marginal_effects(
-    results: "ChoiceResults", at: Any, method: str, variables: Any, dummy: bool, data: Any, by: Any
-) -> Derived:
+def marginal_effects(fit: Fit, at: Any, method: str, variables: Any, dummy: bool, data: Any, by: Any) -> Derived:
     require_option("method", method, METHODS)
     place = "overall" if isinstance(at, Mapping) else at
     require_option("at", place, _PLACES)
-    averaging = Averaging.of(results, data, by, at if isinstance(at, Mapping) else None)
+    averaging = Averaging.of(fit, data, by, at if isinstance(at, Mapping) else None)
     wanted = _moves(averaging, variables, dummy)
     title = f"Marginal effects: {METHODS[method]}, {_PLACES[place]}"
     design, population = averaging.design, averaging.population
@@ -196,7 +192,7 @@ def marginal_effects(
     else:
         typical = averaging.each_cell(lambda views, _: typical_view(design, views, averaging.sample, place))
         wanted = [_resolved(averaging, move, method, (view.inside({}) for view in typical)) for move in wanted]
-        cells = [mean_effects(design, results._population, wanted, method, [view], {}) for view in typical]
+        cells = [mean_effects(design, fit.population, wanted, method, [view], {}) for view in typical]
     return _laid_out(averaging, wanted, cells, title, [])
 
 
@@ -212,9 +208,9 @@ def _numeric_move(averaging: Averaging, variable: Any, what: str, at_zero: bool)
     return move
 
 
-def elasticities(results: "ChoiceResults", variable: Any, average: str, data: Any, by: Any, at: Any) -> Derived:
+def elasticities(fit: Fit, variable: Any, average: str, data: Any, by: Any, at: Any) -> Derived:
     require_option("average", average, ("probability", "simple"))
-    averaging = Averaging.of(results, data, by, at)
+    averaging = Averaging.of(fit, data, by, at)
     move, population = _numeric_move(averaging, variable, "Elasticities", at_zero=False), averaging.population
     if average == "simple":
         cells = [mean(*sums) for sums in averaging.batch_sums(partial(effect, population, "eyex", move))]
@@ -232,8 +228,8 @@ def elasticities(results: "ChoiceResults", variable: Any, average: str, data: An
     return found
 
 
-def diversion_ratios(results: "ChoiceResults", variable: Any, data: Any, by: Any, at: Any) -> Derived:
-    averaging = Averaging.of(results, data, by, at)
+def diversion_ratios(fit: Fit, variable: Any, data: Any, by: Any, at: Any) -> Derived:
+    averaging = Averaging.of(fit, data, by, at)
     move = _numeric_move(averaging, variable, "Diversion ratios", at_zero=True)
     if move.case_level:
         raise LogitChoiceError(

@@ -1,18 +1,17 @@
 """What a person's past choices say about their next ones."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Mapping
 
 import numpy as np
 
-from logitchoice._typing import Array
+from logitchoice._typing import Array, Data, Labelled, Values
 from logitchoice.data.sample import Sample
 from logitchoice.exceptions import DataError, counted, listing, shown, warn
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.population import Population
-from logitchoice.postestimation.prediction import row_values
-
-# For some of the estimation sample's units: each one's number, coefficient vectors (R, K) and their weights (R,).
-Posteriors = Callable[[Array], Iterable[tuple[int, Array, Array]]]
+from logitchoice.postestimation.fit import Fit
+from logitchoice.postestimation.posteriors import posteriors_of
+from logitchoice.postestimation.prediction import best, choices, labelled, meaning, row_values
 
 
 def _known_units(history: Sample, sample: Sample) -> Array:
@@ -33,11 +32,10 @@ def _known_units(history: Sample, sample: Sample) -> Array:
     return known if sample.units is None else known[sample.units]
 
 
-def conditional_values(
-    history: Sample, sample: Sample, population: Population, posteriors: Posteriors, utility: bool
-) -> Array:
+def _conditional_values(fit: Fit, sample: Sample, utility: bool) -> Array:
     """Probabilities, or utilities, for each input row, averaged over its person's posterior."""
-    units = _known_units(history, sample)
+    posteriors, population = posteriors_of(fit), fit.population
+    units = _known_units(fit.data.sample, sample)
     strangers = sample.with_blocks([block for block in sample.blocks if (units[block.cases] < 0).any()])
     values = (
         row_values(strangers, population.utilities) if utility else row_values(strangers, population.probabilities, 0.0)
@@ -48,10 +46,20 @@ def conditional_values(
         people, starts = np.unique(units[block.cases][order], return_index=True)
         for person, members in zip(people.tolist(), np.split(order, starts[1:]), strict=True):
             cases.setdefault(person, []).append((block, members))
-    for person, coefs, weights in posteriors(np.unique(units[units >= 0])):
+    for person, vectors, weights in posteriors.of(np.unique(units[units >= 0])):
         for block, members in cases[person]:
             own = block.take(members)
             rivals = tuple(Population(rival.kernel, rival.vectors, weights=weights) for rival in population.rivals)
-            personal = Population(population.kernel, coefs, weights=weights, rivals=rivals)
+            personal = Population(population.kernel, vectors, weights=weights, rivals=rivals)
             values[own.rows] = personal.utilities(own) if utility else personal.probabilities(own)
     return values
+
+
+def predict(fit: Fit, data: Data | None, which: str, columns: Mapping[str, Values]) -> Labelled:
+    which = meaning(which)
+    fit.data.require_local_rows()
+    sample = fit.data.prediction_sample(data, columns)
+    values = _conditional_values(fit, sample, utility=which == "utility")
+    if which != "choice":
+        return labelled(sample, values)
+    return choices(sample, row_values(sample, lambda block: best(values[block.rows]), 0.0))

@@ -4,18 +4,16 @@
 chi-squared distributions.
 """
 
-import re
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import patsy
 from scipy.special import chdtrc, expit, fdtrc, logit, ndtr, ndtri, stdtr, stdtrit
-from statsmodels.stats.contrast import ContrastResults
 
 from logitchoice._typing import Array
-from logitchoice.exceptions import LogitChoiceError, require_alpha, unknown, warn
+from logitchoice.adapter import ContrastResults
+from logitchoice.estimation.equations import without_rounding
+from logitchoice.exceptions import LogitChoiceError, require_alpha, warn
 
 FRAME_COLUMNS = ["estimate", "std_err", "z", "p_value", "ci_lower", "ci_upper"]
 
@@ -90,16 +88,9 @@ def joint_test(name: str, wald: float, rank: int, df: float, note: str = "") -> 
     return ChiSquaredTest(name, wald / rank, float(fdtrc(rank, df, wald / rank)), rank, note, df)
 
 
-def constraints(hypothesis: Any, names: Sequence[str]) -> tuple[Array, Array]:
-    """``R`` and ``q`` of ``R b = q``, from anything that statsmodels accepts."""
-    try:
-        parsed = patsy.DesignInfo(list(names)).linear_constraint(hypothesis)
-    except Exception as error:
-        pieces = re.split(r"[=,+*/]| - ", hypothesis) if isinstance(hypothesis, str) else []
-        strays = [piece.strip() for piece in pieces if re.search("[^\\W\\d]", piece) and piece.strip() not in names]
-        reason = unknown("name", strays[0], names) if strays else f"{getattr(error, 'message', error)}."
-        raise LogitChoiceError(f"Cannot read the hypothesis {hypothesis!r}. {reason}") from None
-    return parsed.coefs, parsed.constants[:, 0]
+def projected(matrix: Array, root: Array) -> Array:
+    """The root of some linear combinations. It is exactly zero for one that a constraint decides."""
+    return without_rounding(matrix @ root, np.abs(matrix) @ np.abs(root))
 
 
 class Hypotheses(NamedTuple):
@@ -122,7 +113,7 @@ class Hypotheses(NamedTuple):
 
     @property
     def errors(self) -> Array:
-        return np.linalg.norm(self.matrix @ self.root, axis=1)
+        return np.linalg.norm(projected(self.matrix, self.root), axis=1)
 
     @property
     def z(self) -> Array:
@@ -137,12 +128,12 @@ def t_test(stated: Hypotheses, df: float, statistic: Array) -> ContrastResults:
     return ContrastResults(effect=effect, t=statistic, sd=stated.errors, df_denom=df)
 
 
-def wald_statistic(gaps: Array, projected: Array) -> tuple[float, int]:
-    """The statistic for gaps whose covariance root is ``projected``, and the rank of that."""
-    errors = np.linalg.norm(projected, axis=1)
+def wald_statistic(gaps: Array, root: Array) -> tuple[float, int]:
+    """The statistic for gaps whose covariance root is given, and the rank of that."""
+    errors = np.linalg.norm(root, axis=1)
     if not (np.isfinite(errors) & (errors > 0)).all():
         return np.nan, len(gaps)
-    left, singular, _ = np.linalg.svd(projected / errors[:, None], full_matrices=False)
+    left, singular, _ = np.linalg.svd(root / errors[:, None], full_matrices=False)
     kept = singular > 1e-11 * singular[0]
     return float(np.sum(((gaps / errors) @ left[:, kept] / singular[kept]) ** 2)), int(kept.sum())
 
@@ -151,7 +142,10 @@ def wald_test(hypotheses: Hypotheses) -> tuple[float, int]:
     """The chi-squared statistic, and how many independent constraints it is on."""
     matrix, root, gaps, errors = hypotheses.matrix, hypotheses.root, hypotheses.gaps, hypotheses.errors
     if (errors == 0).any():
-        raise LogitChoiceError("The hypothesis is about values that are fixed, not estimated, so it cannot be tested.")
+        raise LogitChoiceError(
+            "The hypothesis is about values that are fixed or decided by the constraints, not estimated, so it cannot "
+            "be tested."
+        )
     statistic, rank = wald_statistic(gaps, matrix @ root)
     if rank == len(matrix) or not np.isfinite(statistic):
         return statistic, rank

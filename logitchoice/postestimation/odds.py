@@ -2,19 +2,18 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from logitchoice.data.design import Design
 from logitchoice.exceptions import LogitChoiceError
 from logitchoice.formula.columns import plain_label
+from logitchoice.postestimation import hypotheses
 from logitchoice.postestimation.derived import Derived
+from logitchoice.postestimation.fit import Fit
 from logitchoice.postestimation.inference import exponentiated_interval, z_values
 from logitchoice.postestimation.restating import InLogs, InProfile
-
-if TYPE_CHECKING:
-    from logitchoice.results.base import ChoiceResults
 
 
 def _base_levels(design: Design) -> dict[str, str]:
@@ -28,17 +27,19 @@ def _base_levels(design: Design) -> dict[str, str]:
     return {"Base levels": listed} if bases else {}
 
 
-def odds_ratios(results: "ChoiceResults") -> Derived:
-    rows = [position for position, parameter in enumerate(results.model._parameters) if parameter.in_utility]
+def odds_ratios(fit: Fit) -> Derived:
+    rows = [position for position, parameter in enumerate(fit.space.parameters) if parameter.in_utility]
     if not rows:
         raise LogitChoiceError("No parameter of this model is a coefficient in utility, so none has an odds ratio.")
-    logs, root = results._solution.params[rows], results._root[rows]
-    errors = np.linalg.norm(root, axis=1)
+    logs, root = fit.estimates[rows], fit.root[rows]
+    names = pd.Index([fit.space.names[position] for position in rows])
+    notes = ["They are those of a case whose scale terms are all zero."] if fit.design.variables("scale") else []
     with np.errstate(over="ignore", invalid="ignore"):
-        found = results._derived("Odds ratios", np.exp(logs), np.exp(logs)[:, None] * root, results.params.index[rows])
-    found = replace(found, facts={**_base_levels(results.model._design), **found.facts, **results._test_facts})
-    if results._ratios:
-        profile = InProfile(logs, root, results._ratios, np.eye(len(results.params))[rows])
-        return replace(found, interval=profile.interval, z=results.tvalues.to_numpy()[rows], restate=profile)
+        found = fit.derived("Odds ratios", np.exp(logs), np.exp(logs)[:, None] * root, names, notes=notes)
+    found = replace(found, null=1.0, facts={**_base_levels(fit.design), **found.facts, **fit.test_facts})
+    if fit.ratios:
+        profile = InProfile(logs, root, fit.ratios, np.eye(len(fit.params))[rows])
+        return replace(found, interval=profile.interval, z=hypotheses.z_values(fit)[rows], restate=profile)
+    errors = np.linalg.norm(root, axis=1)
     interval = partial(exponentiated_interval, logs, errors, df=found.df)
     return replace(found, interval=interval, z=z_values(logs, errors), restate=InLogs(logs, root))

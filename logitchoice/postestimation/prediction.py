@@ -159,9 +159,10 @@ def get_prediction(sample: Sample, population: Population, root: Array, df: floa
         nothing = labelled(sample, row_values(sample, population.probabilities))
         return Prediction(nothing, nothing)
     pieces = sample.with_blocks([piece for block in sample.blocks for piece in block.pieces(root.shape[1])])
-    log_odds = (
-        partial(_linear_log_odds, population.vectors[0]) if sample.roles.outcome.is_binary else population.log_odds
-    )
+    log_odds: Callable[[Block, Array], tuple[Array, Array]] = population.log_odds
+    is_linear = population.kernel.is_linear_logit and population.jacobian is None
+    if sample.roles.outcome.is_binary and is_linear:
+        log_odds = partial(_linear_log_odds, population.vectors[0])
     odds, errors = row_values(pieces, lambda block: np.stack(log_odds(block, root)), 0.0)
     if sample.roles.long:
         odds[sample.unavailable] = -np.inf

@@ -4,8 +4,8 @@ The ratio is divided by the design effect of the hypothesis (Rao and Scott): Wal
 information, over that under the fit's covariance. With ample data the result is therefore Wald's statistic.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,8 +14,8 @@ import numpy as np
 from logitchoice._typing import Array
 from logitchoice.estimation.covariance import Covariance
 from logitchoice.estimation.curve import Curve, trace
-from logitchoice.estimation.layout import Solution
 from logitchoice.estimation.profile import Path, Surface
+from logitchoice.estimation.solution import Profile, Solution
 from logitchoice.exceptions import LogitChoiceError, warn
 from logitchoice.postestimation import inference
 
@@ -61,9 +61,9 @@ class PenalisedRatios:
         build_surface: Callable[[], Surface] | None,
         groups: Sequence[tuple[int, ...]],
     ) -> "PenalisedRatios":
-        stored = solution.extras["profile"]
-        curves = {position: Curve(knots) for position, knots in stored.get("curves", ())}
-        at_zero = {tuple(group): deviance for group, deviance in stored.get("at_zero", ())}
+        assert solution.profile is not None
+        curves = {position: Curve(knots) for position, knots in solution.profile.curves.items()}
+        at_zero = dict(solution.profile.at_zero)
         return cls(
             solution.params, solution.root, covariance.root, covariance.df, build_surface, groups, curves, at_zero
         )
@@ -77,18 +77,11 @@ class PenalisedRatios:
         for group in [*((position,) for position in free), *self.groups]:
             self._deviance(identity[list(group)], np.zeros(len(group)))
 
-    def record(self) -> Mapping[str, Any]:
-        """What `of` needs in the solution's extras to do without rows, as plain data."""
+    def recorded_in(self, profile: Profile) -> Profile:
+        """The solution's record, with what `of` needs to do without rows."""
         self._complete()
-        return {
-            "curves": [[position, curve.knots] for position, curve in sorted(self.curves.items())],
-            "at_zero": [[list(group), deviance] for group, deviance in sorted(self.at_zero.items())],
-        }
-
-    def forget_rows(self) -> None:
-        self._complete()
-        self.build_surface = None
-        vars(self).pop("_surface", None)
+        curves = {position: curve.knots for position, curve in self.curves.items()}
+        return replace(profile, curves=curves, at_zero=dict(self.at_zero))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Odds ratios hold this object, and their pickles hold no rows."""
@@ -114,7 +107,7 @@ class PenalisedRatios:
 
     def _errors(self, weights: Array) -> tuple[float, float]:
         """A combination's standard error under the inverse information, and the root of its design effect."""
-        error = float(np.linalg.norm(weights @ self.model_root))
+        error = float(np.linalg.norm(inference.projected(weights, self.model_root)))
         return error, float(np.linalg.norm(weights @ self.root)) / error if error else np.nan
 
     def _traced(self, weights: Array) -> Curve:

@@ -5,26 +5,23 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from logitchoice import limits
 from logitchoice._typing import Array
-from logitchoice.data.cases import MISSING
 from logitchoice.data.design import Design
 from logitchoice.data.sample import Sample, require_pointwise
-from logitchoice.exceptions import DataError, LogitChoiceError, counted, one_or_many, shown, unknown, warn
+from logitchoice.exceptions import DataError, LogitChoiceError, one_or_many, shown, unknown
 from logitchoice.formula.columns import aligned, plain_label, read_column, require_columns
 from logitchoice.likelihoods.population import Population
 from logitchoice.likelihoods.sparse import expandable
 from logitchoice.parallel import thread_map, total, worth_threads
 from logitchoice.postestimation.derived import Derived, stacked_index
 from logitchoice.postestimation.editing import View
-
-if TYPE_CHECKING:
-    from logitchoice.results.base import ChoiceResults
+from logitchoice.postestimation.fit import Fit
 
 _CASES_TO_BATCH = 20_000
 _NODE_BATCHES = 8
@@ -80,13 +77,6 @@ def settings(design: Design, at: Mapping[Any, Any] | None) -> tuple[list[dict[An
     return combinations, index if len(listed) > 1 else index.get_level_values(0)
 
 
-def warn_of_incomplete(sample: Sample) -> None:
-    if not sample.blocks:
-        raise DataError("The data have no complete case to average over.")
-    if count := sample.dropped.get(MISSING):
-        warn(f"Left out {counted(count, 'case')} with missing values.")
-
-
 def _subgroups(sample: Sample, frame: pd.DataFrame, by: Any) -> tuple[Array, pd.Index]:
     """Each case's group, and the groups' labels. ``frame`` has a row for each of the sample's input rows."""
     several = isinstance(by, list | tuple) and len(by) != len(frame)
@@ -118,32 +108,32 @@ def batch_sum(
 class Averaging:
     """A sample, cut into the cells that an answer is wanted for: each setting of ``at`` within each group."""
 
-    results: "ChoiceResults"
+    fit: Fit
     sample: Sample
     settings: Sequence[Mapping[Any, Any]]
     groups: Array | None
     cells: pd.Index | None
 
     @classmethod
-    def of(cls, results: "ChoiceResults", data: Any, by: Any = None, at: Any = None) -> "Averaging":
-        sample, frame = results._averaging_sample(data)
-        combinations, cells = settings(results.model._design, at)
+    def of(cls, fit: Fit, data: Any, by: Any = None, at: Any = None) -> "Averaging":
+        sample, frame = fit.averaging_sample(data)
+        combinations, cells = settings(fit.design, at)
         groups = None
         if by is not None:
             groups, labels = _subgroups(sample, frame, by)
             what, remedy = "Groups times combinations of the values in at", "Use fewer."
             limits.within(len(labels) * len(combinations), limits.CELLS, what, remedy, LogitChoiceError)
             cells = labels if cells is None else stacked_index(labels, cells)
-        return cls(results, sample, combinations, groups, cells)
+        return cls(fit, sample, combinations, groups, cells)
 
     @property
     def design(self) -> Design:
-        return self.results.model._design
+        return self.fit.design
 
     @property
     def population(self) -> Population:
         """For effects, which need many passes. Where every cell has many cases, they share out a mixture's nodes."""
-        population = self.results._population
+        population = self.fit.population
         smallest = len(self.sample.first) if self.groups is None else np.bincount(self.groups).min()
         many = smallest >= _CASES_TO_BATCH and population.membership is None and population.is_mixture
         return replace(population, batches=_NODE_BATCHES) if many else population
@@ -166,7 +156,7 @@ class Averaging:
 
     def batch_sums(self, function: Callable[[Iterable[View]], Any]) -> list[Any]:
         """For each cell, the sum of a function over batches of its blocks."""
-        return self.each_cell(partial(batch_sum, self.results._population, function))
+        return self.each_cell(partial(batch_sum, self.fit.population, function))
 
     def sums(self, function: Callable[[View], Any]) -> list[Any]:
         """For each cell, the sum of a function over its blocks."""
@@ -185,7 +175,7 @@ class Averaging:
         jacobian = np.concatenate([jacobian.reshape(-1, jacobian.shape[-1]) for _, jacobian in cells])
         if self.cells is not None:
             rows, columns = (self.cells, rows) if columns is None else (stacked_index(self.cells, rows), columns)
-        return self.results._derived(title, values, jacobian @ self.results._root, rows, columns, notes)
+        return self.fit.derived(title, values, jacobian @ self.fit.root, rows, columns, notes)
 
 
 def ratio(numerator: Sums, denominator: Sums) -> Sums:
@@ -198,8 +188,3 @@ def ratio(numerator: Sums, denominator: Sums) -> Sums:
 
 def mean(sums: Sums, weight: Array | float) -> Sums:
     return ratio(sums, (np.asarray(weight, float), np.zeros(1)))
-
-
-def reweighted(sample: Sample, factors: Array) -> Sample:
-    """The sample with each case's weight multiplied."""
-    return sample.with_blocks([replace(block, weights=block.weights * factors[block.cases]) for block in sample.blocks])

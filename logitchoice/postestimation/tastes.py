@@ -15,8 +15,8 @@ from logitchoice.exceptions import LogitChoiceError, listing, shown, warn
 from logitchoice.likelihoods.distributions import normal_density
 from logitchoice.likelihoods.draws import population_nodes
 from logitchoice.likelihoods.mixing import Mixing
+from logitchoice.likelihoods.money import MoneyMetric
 from logitchoice.likelihoods.tilting import quadrature, tilts
-from logitchoice.postestimation.willingness import Ratios
 
 QUANTILES = (0.05, 0.25, 0.75, 0.95)
 
@@ -26,6 +26,33 @@ _LOG_NODES_PER_DRAW = 10
 _DRAWS_WITH_NODES = 2_000
 _LOG_NODES_FOR_MEANS = 14
 _NEGLIGIBLE = 0.02  # a dependence on what is undetermined, in standard errors
+
+
+@dataclass(frozen=True)
+class Ratios:
+    """``-(attribute' b) / (price' b)`` for each row of two (M, K) matrices."""
+
+    attribute: Array
+    price: Array
+
+    def __call__(self, coefs: Array) -> Array:
+        """(..., K) coefficients to (..., M)."""
+        with np.errstate(all="ignore"):
+            return -(coefs @ self.attribute.T) / (coefs @ self.price.T)
+
+
+@dataclass(frozen=True)
+class SegmentCoefficients:
+    """From (..., P) parameters to each class's coefficients, (..., classes, K)."""
+
+    places: Array
+    price: int | None = None  # in willingness-to-pay space
+
+    def __call__(self, params: Array) -> Array:
+        tastes = params[..., self.places]
+        if self.price is None:
+            return tastes
+        return MoneyMetric(self.price, self.places.shape[1]).vectors(tastes.T).T
 
 
 def quantile_name(quantile: float) -> str:
@@ -55,7 +82,7 @@ def _description(values: Array, weights: Array, quantiles: Sequence[float]) -> d
 
 @dataclass(frozen=True)
 class SegmentTastes:
-    """A few coefficient vectors, linear in the parameters: one for everybody, or one for each class."""
+    """A few coefficient vectors: one for everybody, or one for each class."""
 
     params: Array
     root: Array
@@ -142,7 +169,7 @@ class RandomTastes:
     notes: Sequence[str] = ("Medians over the population; distribution() gives the rest.",)
 
     def _coefs(self, params: Array, nodes: Array) -> Array:
-        return self.mixing.vectors(self.mixing.tastes_at(params, nodes)).T
+        return self.mixing.vectors(self.mixing.tastes_at(params, nodes))[: self.mixing.n_coefs].T
 
     def margins(self, params: Array) -> tuple[Array, Array]:
         """Each random taste's ``m``, and its ``s``: the length of its row of spreads."""
@@ -184,7 +211,7 @@ class RandomTastes:
 
     def typical_slopes(self, slopes: Array) -> tuple[Array, Array]:
         def of(params: Array) -> Array:
-            return slopes @ self.mixing.vectors(self.mixing.central_tastes(params))
+            return slopes @ self._coefs(params, np.zeros((self.mixing.dimensions, 1)))[0]
 
         return of(self.params), numerical_root(of, self.params, self.root)
 
@@ -197,7 +224,9 @@ class RandomTastes:
         for row, draws in enumerate(near.T):
             one, around = Ratios(ratios.attribute[[row]], ratios.price[[row]]), nodes[:, draws]
             around = np.hstack([around, -around]) if self._is_symmetric(one) else around
-            coefs, jacobian = self.mixing.vector_jacobian(self.params, around)
+            coefs, jacobian = (
+                part[:, : self.mixing.n_coefs] for part in self.mixing.vector_jacobian(self.params, around)
+            )
             slopes = -(one.attribute + one(coefs) * one.price) / (coefs @ one.price.T)
             roots.append(np.einsum("rk,rkp->p", slopes, jacobian) / len(coefs) @ self.root)
         return np.median(values, axis=0), np.array(roots)

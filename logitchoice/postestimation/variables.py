@@ -11,6 +11,7 @@ from logitchoice._typing import Array
 from logitchoice.data import states
 from logitchoice.data.design import Design, State
 from logitchoice.data.sample import Sample, require_pointwise
+from logitchoice.data.specification import UTILITY_PARTS
 from logitchoice.exceptions import LogitChoiceError, one_or_many, shown
 from logitchoice.formula.columns import Table
 from logitchoice.formula.expressions import Shape
@@ -177,7 +178,7 @@ def with_steps(found: list[Move], design: Design, sample: Sample, coefs: Array) 
     """The moves, with what a central difference needs to know of the size of utility."""
     coefficients = design.coefficients
     sizes = np.sqrt(np.array([sample.squares[c.part][c.index_in_part] for c in coefficients]) / len(sample.rows))
-    weights = np.abs(coefs[:, : len(sizes)]).mean(axis=0)
+    weights = np.abs(coefs).mean(axis=0)
     # Steps are longer where utility is a small difference of huge terms, as with a timestamp and its square.
     step = min(float(np.finfo(float).eps * weights @ sizes) ** (1 / 3), 3e-3)
     largest = {part: np.zeros(len(squares)) for part, squares in sample.squares.items()}
@@ -204,7 +205,7 @@ def constant_slopes(design: Design, move: Move, n_alts: int) -> Array | None:
         (part, index): encoder.columns[index] for part, encoder in encoders.items() for index in encoder.using(name)
     }
     plain = all(factor.bare for factor in design.factors_using(name)) and all(len(c.pieces) == 1 for c in used.values())
-    if not plain or "membership" in encoders or name in design.roles.offset_columns:
+    if not plain or not set(encoders) <= set(UTILITY_PARTS) or name in design.roles.offset_columns:
         return None
     slopes = np.zeros((n_alts, len(design.coefficients)))
     for position, coefficient in enumerate(design.coefficients):

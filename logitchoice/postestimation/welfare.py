@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,12 +18,10 @@ from logitchoice.likelihoods.population import Population
 from logitchoice.parallel import thread_map, total
 from logitchoice.postestimation.derived import Derived
 from logitchoice.postestimation.editing import View, columns_of
+from logitchoice.postestimation.fit import Fit
 from logitchoice.postestimation.scenarios import Averaging, mean
 from logitchoice.postestimation.variables import Move, moves, utility_shape
 from logitchoice.postestimation.willingness import require_estimated, warn_of_weak_price
-
-if TYPE_CHECKING:
-    from logitchoice.results.base import ChoiceResults
 
 
 def _not_linear(name: Any, advice: str = ", and here it is not.") -> LogitChoiceError:
@@ -84,6 +82,16 @@ def _money_slopes(price: Move, n_cases: int, sides: Sequence[list[View]]) -> Arr
     return np.where(known, slopes, slopes[:, [known.argmax()]])
 
 
+def _require_same_scale(n_cases: int, sides: Sequence[list[View]]) -> None:
+    """The constant that a log-sum leaves out is over the scale, so it cancels only where that stays as it is."""
+    new, old = (np.zeros((len(views[0].block.scale), n_cases)) for views in sides)
+    for scales, views in zip((new, old), sides, strict=True):
+        for view in views:
+            scales[:, view.block.cases] = view.block.scale
+    if not np.allclose(new, old, 1e-6, 0):
+        raise LogitChoiceError("The scenario changes the scale of utility, so the change in surplus is undefined.")
+
+
 def _surplus(population: Population, which: list[int], slopes: Array, view: View) -> tuple[Any, ...]:
     block = view.block
     own = np.zeros((population.vectors.shape[1], block.shape[1]))
@@ -92,11 +100,11 @@ def _surplus(population: Population, which: list[int], slopes: Array, view: View
     return sums, block.mass.sum(), wrong_sign
 
 
-def _require_money(results: "ChoiceResults", price: Any, slopes: Array) -> None:
+def _require_money(fit: Fit, price: Any, slopes: Array) -> None:
     """Refuse a marginal utility of money that comes near zero, for any of these (M, K) slopes."""
-    if reason := results._tastes.near_zero(slopes):
+    if reason := fit.tastes.near_zero(slopes):
         remedy = "Use a fixed or neg_lognormal price coefficient."
-        if results._tastes.segments is not None:
+        if fit.tastes.segments is not None:
             remedy = "Report wtp(), which values each of the other classes."
         raise LogitChoiceError(
             f"Mean consumer surplus does not exist: the coefficient of {shown(price)} {reason}. {remedy}"
@@ -120,10 +128,10 @@ def _require_same_cases(new: Sample, old: Sample) -> None:
         raise LogitChoiceError("The scenario changes the weights, so the change in surplus is undefined.")
 
 
-def consumer_surplus(results: "ChoiceResults", data: Any, price: Any, baseline: Any, by: Any, at: Any) -> Derived:
-    after, before = Averaging.of(results, data, by, at), Averaging.of(results, baseline)
+def consumer_surplus(fit: Fit, data: Any, price: Any, baseline: Any, by: Any, at: Any) -> Derived:
+    after, before = Averaging.of(fit, data, by, at), Averaging.of(fit, baseline)
     _require_same_cases(after.sample, before.sample)
-    design, population = after.design, results._population
+    design, population = after.design, fit.population
     move = moves(design, before.sample, [price])[0]
     _require_linear_price(design, move)
     which = design.parts["generic"].using(price)
@@ -133,6 +141,7 @@ def consumer_surplus(results: "ChoiceResults", data: Any, price: Any, baseline: 
         unset = after.views(group), before.views(group)
         for setting in after.settings:
             sides = [[view.at(setting) for view in views] for views in unset]
+            _require_same_scale(len(after.sample.first), sides)
             slopes = _money_slopes(move, len(after.sample.first), sides)
             extremes.append(slopes[:, np.r_[slopes.argmin(axis=1), slopes.argmax(axis=1)]])
             of_view = partial(_surplus, population, which, slopes)
@@ -143,12 +152,12 @@ def consumer_surplus(results: "ChoiceResults", data: Any, price: Any, baseline: 
     distinct = np.unique(np.hstack(extremes).T, axis=0)
     vectors = np.zeros((len(distinct), design.structure.size))
     vectors[:, which] = distinct
-    _require_money(results, price, vectors)
+    _require_money(fit, price, vectors)
     if wrong_sign:
         raise LogitChoiceError(
             f"The coefficient of {shown(price)} is not negative for everyone, so it cannot turn utility into money."
         )
-    warn_of_weak_price(price, *results._tastes.typical_slopes(vectors), results._tastes.segments)
+    warn_of_weak_price(price, *fit.tastes.typical_slopes(vectors), fit.tastes.segments)
     note = f"Mean per choice, in units of {price}; positive is better off."
     found = after.derived("Change in consumer surplus", cells, pd.Index(["consumer surplus"]), notes=[note])
     return found if after.cells is None else replace(found, columns=None)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,31 +26,17 @@ from logitchoice.postestimation.editing import (
     part_slopes,
     with_value,
 )
+from logitchoice.postestimation.fit import Fit
 from logitchoice.postestimation.inference import critical_value, z_values
 from logitchoice.postestimation.restating import AsNumerators
 from logitchoice.postestimation.scenarios import model_variables, settings
+from logitchoice.postestimation.tastes import Ratios  # Pickles of version 0.1 look for it here.
 from logitchoice.postestimation.variables import Move, moves, moves_of, no_derivative, resolved, utility_shape
-
-if TYPE_CHECKING:
-    from logitchoice.results.base import ChoiceResults
 
 INTERVALS = ("delta", "fieller", "krinsky-robb")
 KRINSKY_ROBB_DRAWS = 20_000
 
 _ANYWHERE = 0.7391  # at which to take a slope that is the same everywhere; no one would put a jump there
-
-
-@dataclass(frozen=True)
-class Ratios:
-    """``-(attribute' b) / (price' b)`` for each row of two (M, K) matrices."""
-
-    attribute: Array
-    price: Array
-
-    def __call__(self, coefs: Array) -> Array:
-        """(..., K) coefficients to (..., M)."""
-        with np.errstate(all="ignore"):
-            return -(coefs @ self.attribute.T) / (coefs @ self.price.T)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -178,7 +164,9 @@ def _attributes(design: Design, sample: Sample | None, variables: Any, price: An
     has_brands = alt in design.variables("generic") and not design.structure.n_features and not _companions(design, alt)
     if variables is None:
         traits = design.case_level if design.roles.long else ()
-        variables = [name for name in design.variables() if name in model_variables(design) or name == alt]
+        variables = [
+            name for name in design.variables(*UTILITY_PARTS) if name in model_variables(design) or name == alt
+        ]
         variables = [name for name in variables if name not in (price, *traits) and (name != alt or has_brands)]
     if not (names := one_or_many(variables)):
         raise LogitChoiceError("There is no variable whose effect could be measured.")
@@ -256,11 +244,11 @@ def warn_of_weak_price(price: Any, values: Array, root: Array, segments: pd.Inde
 
 
 def willingness_to_pay(
-    results: "ChoiceResults", price: Any, ci: str, at: Any, variables: Any, data: Any, seed: int
+    fit: Fit, price: Any, ci: str, at: Any, variables: Any, data: Any, seed: int
 ) -> WillingnessToPay:
     require_option("ci", ci, INTERVALS)
-    design, tastes = results.model._design, results._tastes
-    sample = results._averaging_sample(data)[0] if data is not None or results.model._has_local_rows else None
+    design, tastes = fit.design, fit.tastes
+    sample = fit.averaging_sample(data)[0] if data is not None or fit.data.has_local_rows else None
     money, *others = moves(design, sample, [price])
     if money.levels is not None or others or (design.roles.long and money.case_level):
         raise LogitChoiceError(
@@ -283,7 +271,7 @@ def willingness_to_pay(
     top, bottom = (tastes.typical_slopes(matrix) for matrix in (-ratios.attribute, ratios.price))
     warn_of_weak_price(price, *bottom, tastes.segments)
     values, root = tastes.typical_ratios(ratios)
-    df, inference = results._covariance.df, {}
+    df, inference = fit.df, {}
     if ci == "fieller":
         tastes.require_ratio_of_means(ratios)
         inference = {"interval": partial(_fieller, *top, *bottom, df=df), **_fiellers_test(top, bottom)}
@@ -296,6 +284,6 @@ def willingness_to_pay(
         f"In units of {price} per unit of the attribute; negative for what people pay to avoid. Intervals: {ci}.",
         *tastes.notes,
     ]
-    plain = results._derived("Willingness to pay", values, root, rows, tastes.segments, notes)
-    plain = plain._with_changes(changes, len(combinations))
+    plain = fit.derived("Willingness to pay", values, root, rows, tastes.segments, notes)
+    plain = plain.with_changes(changes, len(combinations))
     return WillingnessToPay(**(vars(plain) | inference), describe=partial(tastes.describe, ratios, price=price))

@@ -150,15 +150,12 @@ def _estimate_rows(
         if (column := (name, line.alternative if wide else None)) in row:
             raise LogitChoiceError(f"rename gives two estimates of {name!r} the one name {line.label(rename, wide)!r}.")
         row[column] = line
-    groups = sorted(
-        dict.fromkeys(group for group, _ in cells), key=lambda group: (bool(group), group.startswith("Spreads"))
-    )
+    of_spreads = {line.group for own in lines.values() for line in own if line.is_spread}
+    groups = sorted(dict.fromkeys(group for group, _ in cells), key=lambda group: (bool(group), group in of_spreads))
     rows: list[Row] = []
     for group in groups:
         if group or len(groups) > 1:
-            heading = group or (
-                "Coefficients and means" if any(g.startswith("Spreads") for g in groups) else "Coefficients"
-            )
+            heading = group or ("Coefficients and means" if of_spreads else "Coefficients")
             rows.append(Row([Cell(heading, span=len(columns) + 1)], ruled=bool(rows), heading=True))
         for (_, label), found in (item for item in cells.items() if item[0][0] == group):
             rows.append(Row([Cell(label), *(style.estimate(found.get(column)) for column in columns)]))

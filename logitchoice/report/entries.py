@@ -35,6 +35,8 @@ class Line:
     group: str = ""
     prefix: str = ""  # such as "sd.", before the column
     change: str = ""  # such as "male vs female", after everything else
+    is_spread: bool = False  # of a random coefficient
+    in_logs: bool = False  # whether it is the mean of a coefficient's logarithm
 
     @property
     def names(self) -> list[str]:
@@ -61,6 +63,7 @@ class Entry:
     alternatives: Sequence[str] = ()
     converged: bool = True
     is_fit: bool = True
+    null: float = 0.0  # the value that means no effect
 
 
 def _statsmodels_entry(results: Any, alpha: float) -> Entry:
@@ -76,7 +79,7 @@ def _statsmodels_entry(results: Any, alpha: float) -> Entry:
         ]
         return Entry(results, lines, facts, converged=converged)
     # MNLogit: a column of parameters for each outcome but the first, and limits outcome after outcome.
-    labels = [str(label).removeprefix(f"{model.endog_names}=") for label in model._ynames_map.values()]
+    labels = [str(label).removeprefix(f"{model.endog_names}=") for label in model._ynames_map.values()]  # noqa: SLF001
     labels = [label.removesuffix(".0") for label in labels]
     table = np.dstack([*figures, limits.reshape(params.shape[1], len(names), 2).swapaxes(0, 1)]).tolist()
     lines = [
@@ -88,8 +91,8 @@ def _statsmodels_entry(results: Any, alpha: float) -> Entry:
 
 
 def _entry(name: str, results: Any, alpha: float) -> Entry:
-    if hasattr(type(results), "_entry"):
-        return results._entry(alpha)
+    if hasattr(type(results), "table_entry"):
+        return results.table_entry(alpha)
     if all(hasattr(results, attribute) for attribute in ("params", "bse", "pvalues", "model")):
         return _statsmodels_entry(results, alpha)
     if hasattr(results, "fit"):

@@ -25,6 +25,11 @@ def decimals(value: float, places: int) -> str:
     return f"{value:.{places}f}"
 
 
+def statistic_name(df: float) -> str:
+    """That of an estimate over its error, given the degrees of freedom of tests."""
+    return "z" if math.isinf(df) else "t"
+
+
 def count(value: float) -> str:
     return f"{value:,.0f}" if float(value).is_integer() else f"{value:,.2f}"
 

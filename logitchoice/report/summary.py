@@ -91,7 +91,7 @@ def estimates_grid(
     """A frame of estimate, error, z, p and limits. Rows may be led by a heading, or have a remark for an error."""
     levels = frame.index.nlevels
     names = [name or "" for name in frame.index.names] if levels > 1 else [""]
-    statistic = "z" if math.isinf(df) else "t"
+    statistic = numbers.statistic_name(df)
     header = words(*names, first, "std err", statistic, f"P>|{statistic}|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]")
     rows = []
     for number, (label, (estimate, error, z, p, *limits)) in enumerate(

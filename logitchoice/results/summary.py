@@ -1,47 +1,51 @@
 """What a summary says about a fit."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from logitchoice.data.design import Design
+from logitchoice.estimation.parameters import Role
+from logitchoice.estimation.solution import Estimator
 from logitchoice.exceptions import counted
-from logitchoice.postestimation import inference, ratios
+from logitchoice.fitting.covariances import SANDWICHES
+from logitchoice.postestimation.fit import Fit
+from logitchoice.postestimation.hypotheses import joint_test_of_slopes
+from logitchoice.postestimation.inference import ChiSquaredTest
+from logitchoice.postestimation.statistics import Statistics
 from logitchoice.report import numbers
 from logitchoice.report.entries import Entry, Line
 from logitchoice.report.summary import estimates_grid
-from logitchoice.report.tables import Document, facts_grid
-from logitchoice.results.covariances import SANDWICHES
-
-if TYPE_CHECKING:
-    from logitchoice.results.base import ChoiceResults
+from logitchoice.report.tables import Document, Grid, facts_grid
 
 Facts = list[tuple[str, str]]
 
 
-def _normalisation(results: "ChoiceResults") -> dict[str, str]:
-    design = results.model._design
+class Additions(NamedTuple):
+    """What a model's own results add: facts on either side, and tables below the estimates."""
+
+    left: Sequence[tuple[str, str]] = ()
+    right: Sequence[tuple[str, str]] = ()
+    grids: Sequence[Grid] = ()
+
+
+def _normalisation(design: Design) -> dict[str, str]:
     if design.roles.outcome.is_binary:
         return {"Event": design.event_name(design.alternatives[1])}
-    return {"Base alternative": str(design.alternatives[design.base])} if design.structure.n_individual else {}
+    if design.structure.n_individual:
+        return {"Base alternative": str(design.alternatives[design.base])}
+    return {}
 
 
-def _test_of_slopes(results: "ChoiceResults") -> inference.ChiSquaredTest:
-    tested = results._slopes
-    count, statistic = len(tested), np.nan
-    if count:
-        wald, rank = inference.wald_statistic(results._solution.params[tested], results._root[tested])
-        statistic = wald if rank == count else np.nan
-    if results._ratios:
-        statistic = results._ratios.joint(np.eye(len(results.params))[tested], np.zeros(count), statistic)
-    return inference.joint_test(ratios.NAME if results._ratios else "Wald", statistic, count, results._covariance.df)
-
-
-def _overall_test(results: "ChoiceResults") -> Facts:
-    """That the model explains nothing: by `llr` where the errors trust the likelihood, else as `wald_test` does."""
-    if results._llr_is_chi2 and results.cov_type not in SANDWICHES:
-        test = inference.ChiSquaredTest("LR", results.llr, results.llr_pvalue, results.df_model)
+def _overall_test(fit: Fit) -> Facts:
+    """That the model explains nothing: by the likelihood ratio where the errors trust the likelihood."""
+    statistics = Statistics(fit)
+    if statistics.llr_is_chi2 and fit.covariance.type not in SANDWICHES:
+        test = ChiSquaredTest("LR", statistics.llr, statistics.llr_pvalue, fit.problem.df_model)
     else:
-        test = _test_of_slopes(results)
+        test = joint_test_of_slopes(fit)
     if not test.df:
         return []
     return [
@@ -50,92 +54,113 @@ def _overall_test(results: "ChoiceResults") -> Facts:
     ]
 
 
-def _facts(results: "ChoiceResults", yname: str | None) -> tuple[Facts, Facts]:
-    design, retvals = results.model._design, results.mle_retvals
+def _about_the_model(fit: Fit, yname: str | None) -> Facts:
+    design, census = fit.design, fit.data.census
+    facts = {"Outcome": yname or design.outcome_name, **_normalisation(design)}
+    facts["Groups" if design.grouped else "Cases"] = numbers.count(census.n_cases)
+    if design.roles.panel is not None:
+        facts[f"Panel ({design.roles.panel})"] = numbers.count(census.n_units)
+    facts["Cases dropped"] = numbers.count(sum(census.dropped.values()))
+    facts["Parameters"] = str(fit.space.n_free)
+    facts["Estimator"] = fit.solution.estimator.value
+    facts["Covariance"] = fit.covariance.description
+    facts |= fit.test_facts
+    if np.isfinite(fit.df):
+        facts["Df of tests"] = numbers.count(fit.df)
+    facts["Converged"] = "yes" if fit.solution.converged else "NO"
+    return [(f"{title}:", fact) for title, fact in facts.items()]
+
+
+def _about_the_likelihood(fit: Fit) -> Facts:
+    statistics = Statistics(fit)
+    figures = [
+        ("Log-likelihood:", statistics.llf, 3),
+        ("Constants only:", fit.data.llnull, 3),
+        ("Equal shares:", fit.data.llzero, 3),
+        ("Pseudo R-squared:", statistics.prsquared, 4),
+        ("AIC:", statistics.aic, 2),
+        ("BIC:", statistics.bic, 2),
+    ]
+    facts = [(label, numbers.statistic(value, places) or "n/a") for label, value, places in figures]
+    return facts + _overall_test(fit)
+
+
+def _notes_on_data(fit: Fit) -> list[str]:
+    design, dropped = fit.design, fit.data.census.dropped
     roles = design.roles
-    left = [
-        ("Outcome:", yname or design.outcome_name),
-        *((f"{title}:", fact) for title, fact in _normalisation(results).items()),
-        ("Groups:" if design.grouped else "Cases:", numbers.count(results.nobs)),
-        *([] if results.n_units is None else [(f"Panel ({roles.panel}):", numbers.count(results.n_units))]),
-        ("Cases dropped:", numbers.count(sum(results.model._census.dropped.values()))),
-        ("Parameters:", str(results._n_free)),
-        ("Estimator:", retvals.get("estimator") or "maximum likelihood"),
-        ("Covariance:", results._covariance.description),
-        *((f"{title}:", fact) for title, fact in results._test_facts.items()),
-        *([("Df of tests:", numbers.count(results.df_resid_inference))] if results._has_finite_df else []),
-        ("Converged:", "yes" if results.converged else "NO"),
-    ]
-    statistics = [
-        ("Log-likelihood:", results.llf, 3),
-        ("Constants only:", results.llnull, 3),
-        ("Equal shares:", results.llzero, 3),
-        ("Pseudo R-squared:", results.prsquared, 4),
-        ("AIC:", results.aic, 2),
-        ("BIC:", results.bic, 2),
-    ]
-    right = [(label, numbers.statistic(value, places) or "n/a") for label, value, places in statistics]
-    right += _overall_test(results)
-    more_left, more_right = results._more_facts()
-    return left + more_left, right + more_right
-
-
-def _notes_on_tests(results: "ChoiceResults") -> list[str]:
-    if results._ratios:
-        statistic = "t" if results._has_finite_df else "z"
-        scaled = "" if results.cov_type == "nonrobust" and not results._priors else ", over its design effect"
-        return [f"{statistic} is the signed root of the penalised likelihood ratio{scaled}, and the limits invert it."]
-    if results._is_penalised:
-        return ["Wald tests and intervals mislead where events are rare. A new, converged fit has the profile's."]
-    return []
-
-
-def _notes(results: "ChoiceResults") -> list[str]:
-    design, dropped = results.model._design, results.model._census.dropped
-    roles, notes = design.roles, []
+    notes = []
     if roles.long and not design.has_constants:
-        notes.append(
-            "Constants: none (add `| 1`)" + (f", but for {roles.outside}'s own." if design.outside_constant else ".")
-        )
+        ending = f", but for {roles.outside}'s own." if design.outside_constant else "."
+        notes.append(f"Constants: none (add `| 1`){ending}")
     if dropped:
-        notes.append(
-            f"Dropped: {'; '.join(counted(count, 'case') + f' with {reason}' for reason, count in dropped.items())}."
-        )
-    used = {"Sampling weights": roles.weights, "Frequency weights": roles.freq_weights, "Outside option": roles.outside}
-    used["Offset"] = ", ".join(map(str, roles.offset_columns)) or None
-    notes += [f"{title}: {name}." for title, name in used.items() if name is not None]
-    if results._priors:
-        shares = ", ".join(
-            f"{label} {share:.4g}" for label, share in zip(design.alternatives, results._priors["shares"], strict=True)
-        )
+        reasons = (f"{counted(count, 'case')} with {reason}" for reason, count in dropped.items())
+        notes.append(f"Dropped: {'; '.join(reasons)}.")
+    used = {
+        "Sampling weights": roles.weights,
+        "Frequency weights": roles.freq_weights,
+        "Outside option": roles.outside,
+        "Offset": ", ".join(map(str, roles.offset_columns)) or None,
+    }
+    return notes + [f"{title}: {name}." for title, name in used.items() if name is not None]
+
+
+def _notes_on_inference(fit: Fit) -> list[str]:
+    notes = []
+    if statements := fit.problem.restrictions.statements:
+        notes.append(f"Constraints: {', '.join(statements)}.")
+    if fit.priors:
+        pairs = zip(fit.design.alternatives, fit.priors.shares, strict=True)
+        shares = ", ".join(f"{label} {share:.4g}" for label, share in pairs)
         notes.append(f"Constants are corrected to the population shares {shares}; the fit statistics are the sample's.")
-    return [*notes, *_notes_on_tests(results), *results._solution.notes]
+    if fit.ratios:
+        is_scaled = fit.covariance.type != "nonrobust" or fit.priors
+        ratio = "the penalised likelihood ratio" + (", over its design effect" if is_scaled else "")
+        notes.append(f"{numbers.statistic_name(fit.df)} is the signed root of {ratio}, and the limits invert it.")
+    elif fit.solution.estimator is Estimator.FIRTH:
+        notes.append("Wald tests and intervals mislead where events are rare. A new, converged fit has the profile's.")
+    return notes
 
 
-def document(results: "ChoiceResults", alpha: float, title: str | None, yname: str | None, xname: Any) -> Document:
-    model, groups = results.model, [parameter.section for parameter in results.model._parameters]
-    headings = {row: group for row, group in enumerate(groups) if group and (row == 0 or group != groups[row - 1])}
-    remarks = {int(row): "(fixed)" for row in np.flatnonzero(~model._free)}
-    frame = results.summary_frame(alpha)
-    if xname is not None:
-        frame = frame.set_axis(xname)
-    table = estimates_grid(frame, alpha, headings=headings, remarks=remarks, df=results._covariance.df)
-    alerts = [] if results.converged else [f"NOT CONVERGED. {results.mle_retvals['message']}"]
-    grids = [facts_grid(*_facts(results, yname)), table, *results._more_grids(alpha)]
-    return Document(title or f"{type(model).__name__} results", grids, _notes(results), alerts)
+def document(
+    fit: Fit, frame: pd.DataFrame, alpha: float, title: str, yname: str | None, additions: Additions
+) -> Document:
+    """``frame`` is the table of estimates."""
+    sections = [parameter.section for parameter in fit.space.parameters]
+    previous = ["", *sections]
+    headings = {row: section for row, section in enumerate(sections) if section and section != previous[row]}
+    remarks = dict.fromkeys(np.flatnonzero(~fit.space.estimated).tolist(), "(fixed)")
+    facts = facts_grid(
+        [*_about_the_model(fit, yname), *additions.left], [*_about_the_likelihood(fit), *additions.right]
+    )
+    table = estimates_grid(frame, alpha, headings=headings, remarks=remarks, df=fit.df)
+    notes = [*_notes_on_data(fit), *_notes_on_inference(fit), *fit.solution.notes]
+    alerts = [] if fit.solution.converged else [f"NOT CONVERGED. {fit.solution.convergence.message}"]
+    return Document(title, [facts, table, *additions.grids], notes, alerts)
 
 
-def entry(results: "ChoiceResults", alpha: float) -> Entry:
-    model, frame = results.model, results.summary_frame(alpha)
-    frame.loc[~model._free, "std_err"] = 0.0
+def entry(results: object, fit: Fit, frame: pd.DataFrame) -> Entry:
+    """A column of a comparison, from the same table."""
+    frame.loc[~fit.space.estimated, "std_err"] = 0.0
     lines = [
-        Line(p.name, *figures, column=p.column, alternative=p.alternative, term=p.term, group=p.group, prefix=p.prefix)
-        for p, figures in zip(model._parameters, frame.to_numpy().tolist(), strict=True)
+        Line(
+            each.name,
+            *figures,
+            column=each.column,
+            alternative=each.alternative,
+            term=each.term,
+            group=each.group,
+            prefix=each.prefix,
+            is_spread=each.role is Role.SPREAD,
+            in_logs=each.in_logs,
+        )
+        for each, figures in zip(fit.space.parameters, frame.to_numpy().tolist(), strict=True)
     ]
-    facts = {**_normalisation(results), "Covariance": results._covariance.description}
-    if results._priors:
+    facts = {**_normalisation(fit.design), "Covariance": fit.covariance.description}
+    if statements := fit.problem.restrictions.statements:
+        facts["Constraints"] = ", ".join(statements)
+    if fit.priors:
         facts["Constants"] = "corrected to population shares"
-    if estimator := results.mle_retvals.get("estimator"):
-        facts["Estimator"] = estimator
-    facts |= results._test_facts
-    return Entry(results, lines, facts, [str(label) for label in model._design.alternatives], results.converged)
+    if not fit.is_maximum_likelihood:
+        facts["Estimator"] = fit.solution.estimator.value
+    alternatives = [str(label) for label in fit.design.alternatives]
+    return Entry(results, lines, facts | fit.test_facts, alternatives, fit.solution.converged)

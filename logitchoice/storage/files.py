@@ -5,7 +5,7 @@ import os
 import pickle
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +13,20 @@ import pandas as pd
 
 from logitchoice._version import __version__
 from logitchoice.exceptions import LogitChoiceError, listing
+from logitchoice.storage.fits import Estimated
 from logitchoice.storage.migrations import VERSION, migrate
-from logitchoice.storage.schema import factor_records
+from logitchoice.storage.schema import factor_records, own_objects, refuse_rows
+from logitchoice.storage.state import Storable, Stored, beside_state, state_of
 from logitchoice.storage.values import Unstorable, decode_object, encode
 
 FORMAT = "logitchoice results"
 
-# Each public model class, by name. Its ``_restore`` turns a state back into a model or its results.
-MODELS: dict[str, Any] = {}
+# For each of the package's model classes, by name: how it makes a model or results of what was stored.
+_RESTORERS: dict[str, Callable[[Stored], Any]] = {}
+
+
+def register(preset: str, restore: Callable[[Stored], Any]) -> None:
+    _RESTORERS[preset] = restore
 
 
 def _text(state: Mapping[str, Any]) -> str:
@@ -54,7 +60,7 @@ def _restore(
         if trusted is not None:  # A file has no say in this.
             for factor in factor_records(state["design"]):
                 factor["trusted"] = trusted
-        return MODELS[state["model"]]._restore(state, frame, objects)
+        return _RESTORERS[state["model"]](Stored(state, frame, objects))
     except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
         raise LogitChoiceError(f"{origin} is damaged: {type(error).__name__}: {error}.") from None
 
@@ -65,10 +71,16 @@ def _refuse_own(names: Any, because: str) -> None:
     )
 
 
-def save(state: Mapping[str, Any], objects: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
-    if objects:
+def save(model: Storable, estimated: Estimated, path: str | os.PathLike[str]) -> None:
+    design = model.problem.design
+    refuse_rows(design, model.problem.data.census)
+    if objects := own_objects(design):
         _refuse_own(objects, "and a saved file holds no code")
-    text, target = _text(state), Path(path).resolve()
+    if model.identity.has_own_pieces:
+        raise LogitChoiceError(
+            f"{type(model).__name__} has pieces of your own, and a saved file holds no code. Use pickle."
+        )
+    text, target = _text(state_of(model, estimated)), Path(path).resolve()
     # Written beside the target and then renamed, so that a failure leaves any earlier file whole.
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as folder:
         with open(draft := Path(folder) / "draft", "w", encoding="ascii") as file:
@@ -80,37 +92,28 @@ def save(state: Mapping[str, Any], objects: Mapping[str, Any], path: str | os.Pa
         draft.replace(target)
 
 
-def load(path: str | os.PathLike[str], *, trusted: bool = False) -> Any:
-    """Open results that were written by ``results.save``.
-
-    Parameters
-    ----------
-    path : str or path
-    trusted : bool
-        Let the stored formula, which is Python, call anything. By default it may call only functions that are known
-        to be harmless, and a prediction that needs any other is refused. Loading itself never runs the formula.
-
-    Returns
-    -------
-    ChoiceResults
-        Without the estimation rows: calls that need data must be given some.
-    """
+def load(path: str | os.PathLike[str], trusted: bool) -> Any:
     return _restore(Path(path).read_bytes(), repr(os.fspath(path)), None, {}, bool(trusted))
 
 
-def _unpickle(text: str, frame: pd.DataFrame | None, objects: Mapping[str, Any]) -> Any:
+def unpickle(text: str, frame: pd.DataFrame | None, objects: Mapping[str, Any]) -> Any:
     # A formula is trusted as far as it was when it was pickled, so that copying a loaded fit changes nothing.
     return _restore(text, "The pickle", frame, objects, trusted=None)
 
 
-_unpickle.__module__ = "logitchoice"  # Pickles name it, so its address must outlive this package's layout.
+# Pickles name it, so its address must outlive this package's layout.
+unpickle.__module__ = "logitchoice"
+unpickle.__qualname__ = "_unpickle"
 
 
-def reduced(state: Mapping[str, Any], frame: pd.DataFrame | None, objects: Mapping[str, Any]) -> tuple[Any, ...]:
+def reduced(model: Storable, estimated: Estimated | None) -> tuple[Any, ...]:
     """For ``__reduce__``: the saved state, the columns used, and the caller's functions by reference."""
+    objects = own_objects(model.problem.design)
     for name, value in objects.items():
         try:
             pickle.dumps(value)
         except (pickle.PicklingError, AttributeError, TypeError):
             _refuse_own([name], "which cannot be pickled")
-    return _unpickle, (_text(state), frame, objects)
+    state = state_of(model, estimated)
+    frame, beside = beside_state(model, state)
+    return unpickle, (_text(state), frame, {**objects, **beside})

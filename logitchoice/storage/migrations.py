@@ -31,8 +31,43 @@ def _from_version_1(state: State) -> None:
             _outcome_by_outcome(state)
 
 
+_ESTIMATORS = {
+    None: "maximum_likelihood",
+    "Firth's penalised likelihood": "firth",
+    "Berkson's least squares": "berkson",
+}
+
+
+def _as_records(fit: State) -> None:
+    """What only some models have was in two loose dictionaries."""
+    retvals, extras = fit.pop("retvals"), fit.pop("extras")
+    fit["convergence"] = {key: retvals[key] for key in ("converged", "iterations", "decrement", "message")}
+    fit["estimator"] = _ESTIMATORS[retvals.get("estimator")]
+    fit.update(simulation=None, segmentation=None, undetermined=None, profile=None, scale_centre=None)
+    if "draws" in extras:
+        fit["simulation"] = {
+            "draws": extras["draws"],
+            "noise": extras["simulation_error"][:, None],
+            "at_zero": tuple(extras.get("at_zero", ())),
+            "llf_draws": extras.get("llf_draws", extras["draws"]),
+            "llf_error": extras["llf_simulation_error"],
+        }
+    if "class_shares" in extras:
+        fit["segmentation"] = {
+            "shares": extras["class_shares"],
+            **{key: retvals[key] for key in ("n_starts", "n_best")},
+        }
+    if "undetermined" in extras:
+        fit["undetermined"] = {"directions": extras["undetermined"], "rivals": extras["rivals"]}
+    if profile := extras.get("profile"):
+        at_zero = {tuple(group): deviance for group, deviance in profile.get("at_zero", ())}
+        fit["profile"] = {"centre": profile["centre"], "curves": dict(profile.get("curves", ())), "at_zero": at_zero}
+
+
 def _from_version_2(state: State) -> None:
     state["design"]["parts"]["scale"] = {"factors": [], "columns": []}
+    if "fit" in state:
+        _as_records(state["fit"])
 
 
 _STEPS: dict[int, Callable[[State], None]] = {1: _from_version_1, 2: _from_version_2}

@@ -1,4 +1,4 @@
-"""Designs and fits as plain dictionaries, key by key, so that no class's layout is part of the format."""
+"""A design as a plain dictionary, key by key, so that no class's layout is part of the format."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,19 +12,15 @@ from logitchoice.data.learning import Census
 from logitchoice.data.outcomes import OUTCOMES
 from logitchoice.data.specification import Roles
 from logitchoice.data.states import saved_states
-from logitchoice.estimation.covariance import Covariance
-from logitchoice.estimation.layout import Solution
 from logitchoice.exceptions import LogitChoiceError, listing, shown
 from logitchoice.formula.dtypes import ColumnType
 from logitchoice.formula.encoder import DesignColumn, Encoder
 from logitchoice.formula.factors import Factor
-from logitchoice.storage.values import Unstorable, encode
+from logitchoice.storage.values import is_data
 
 # The keys of each record, in the order of the constructor that reads them.
 _ROLES = ("case", "alt", "panel", "available", "weights", "freq_weights", "trials", "offsets", "outside")
 _CENSUS = ("n_cases", "n_units", "n_rows", "mean_weight", "dropped")
-_SOLUTION = ("params", "root", "llf", "converged", "retvals", "notes", "extras")
-_COVARIANCE = ("type", "root", "description", "options", "df")
 
 _TYPE = ("kind", "precision", "rounded", "categories")
 _FACTOR = ("code", "columns", "bare", "aliases", "filled", "levels", "width", "pointwise", "sees_dropped", "trusted")
@@ -52,17 +48,9 @@ def _values(record: Mapping[str, Any], keys: tuple[str, ...]) -> list[Any]:
     return [record[key] for key in keys]
 
 
-def _is_data(value: Any) -> bool:
-    try:
-        encode(value)
-    except Unstorable:
-        return False
-    return True
-
-
 def own_objects(design: Design) -> dict[str, Any]:
     """What the formula takes from the caller that is not data, such as a function of theirs."""
-    return {name: value for name, value in _environment(design).items() if not _is_data(value)}
+    return {name: value for name, value in _environment(design).items() if not is_data(value)}
 
 
 def _environment(design: Design) -> dict[str, Any]:
@@ -108,8 +96,8 @@ def _load_constant(value: Any) -> Any:
 def _dump_factor(factor: Factor) -> dict[str, Any]:
     return {
         **_record(factor, _FACTOR),
-        "environment": {name: _dump_constant(value) for name, value in factor.environment.items() if _is_data(value)},
-        "own": [name for name, value in factor.environment.items() if not _is_data(value)],
+        "environment": {name: _dump_constant(value) for name, value in factor.environment.items() if is_data(value)},
+        "own": [name for name, value in factor.environment.items() if not is_data(value)],
         "types": [_record(factor.types[name], _TYPE) for name in factor.columns],
         "transforms": [_dump_transform(factor, transform) for transform in factor.transforms],
     }
@@ -185,24 +173,3 @@ def dump_census(census: Census) -> dict[str, Any]:
 
 def load_census(record: Mapping[str, Any]) -> Census:
     return Census(*_values(record, _CENSUS))
-
-
-def dump_fit(solution: Solution, covariance: Covariance, priors: Any) -> dict[str, Any]:
-    # Clusters given as an array are a column of the user's rows.
-    options = {
-        key: value if _is_data(value) and not hasattr(value, "__len__") or isinstance(value, str) else None
-        for key, value in covariance.options.items()
-    }
-    return {
-        **_record(solution, _SOLUTION),
-        "covariance": {**_record(covariance, _COVARIANCE), "options": options},
-        "priors": priors,
-    }
-
-
-def load_fit(record: Mapping[str, Any]) -> tuple[Solution, Covariance, Any]:
-    return (
-        Solution(*_values(record, _SOLUTION)),
-        Covariance(*_values(record["covariance"], _COVARIANCE)),
-        record["priors"],
-    )

@@ -63,6 +63,14 @@ def encode(value: Any) -> Any:
     return _reference(value)
 
 
+def is_data(value: Any) -> bool:
+    try:
+        encode(value)
+    except Unstorable:
+        return False
+    return True
+
+
 def _trusted(module: str) -> Any:
     if module not in TRUSTED_MODULES:
         raise ValueError(f"it refers to the module {module!r}, which no saved model may use")

@@ -4,25 +4,26 @@ Every check is of something that nesting requires, so a failure is a proof. Pass
 """
 
 from collections.abc import Callable, Container, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from logitchoice._typing import Array
 from logitchoice.data.design import Design
+from logitchoice.data.fingerprint import flattened
+from logitchoice.estimation.pooled import conditioned
+from logitchoice.estimation.space import ParameterSpace
 from logitchoice.exceptions import LogitChoiceError, listing, shown
+from logitchoice.fitting.problem import Problem
 from logitchoice.formula.expressions import Shape
 from logitchoice.formula.factors import Factor
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.logit import equal_shares_information
 from logitchoice.parallel import total
-from logitchoice.postestimation import coordinates, matching, reproduction
-from logitchoice.postestimation.coordinates import class_table
-from logitchoice.postestimation.reproduction import central_coefficients, typical_params
-
-if TYPE_CHECKING:
-    from logitchoice.models.base import ChoiceModel
-    from logitchoice.results.base import ChoiceResults
+from logitchoice.postestimation.comparison import coordinates, matching, reproduction, shapes
+from logitchoice.postestimation.comparison.coordinates import class_table
+from logitchoice.postestimation.comparison.reproduction import central_coefficients, typical_params
+from logitchoice.postestimation.fit import Fit
 
 _RELATIVE_ROUNDING = 1e-4  # of a utility, which may have been worked out in single precision
 _ABSOLUTE_ROUNDING = 1e-8
@@ -42,9 +43,10 @@ def _refuse_without_rows(reason: str, remedy: str) -> None:
     )
 
 
-def _refuse_other_cases(full: "ChoiceResults", restricted: "ChoiceResults", otherwise: str = "") -> None:
+def _refuse_other_cases(full: Fit, restricted: Fit, otherwise: str = "") -> None:
+    counts = " and ".join(f"{fit.data.census.n_cases:,.10g}" for fit in (full, restricted))
     raise LogitChoiceError(
-        f"The fits are on different cases or choices ({full.nobs:,} and {restricted.nobs:,} cases){otherwise}. Fit "
+        f"The fits are on different cases or choices ({counts} cases){otherwise}. Fit "
         "both to the same outcome, choice sets and weights, on the same rows: missing values in a column that only "
         "one uses are a common cause."
     )
@@ -53,36 +55,19 @@ def _refuse_other_cases(full: "ChoiceResults", restricted: "ChoiceResults", othe
 # What the models' options say.
 
 
-def _is_linear(model: "ChoiceModel") -> bool:
+def _is_linear(problem: Problem) -> bool:
     """Whether everyone has the same coefficients, which are parameters as they stand."""
-    return not model._has_heterogeneity and model._settings.get("wtp_space") is None
+    return not problem.heterogeneity.varies and problem.chooser.utility.price is None
 
 
-def _lambdas(fit: "ChoiceResults") -> dict[frozenset[Any], str | float]:
-    """For each nest that matters, its lambda's name, or its value if that is fixed."""
-    settings, found = fit.model._settings, {}
-    for nest, members in settings.get("nests", {}).items():
-        name = "lambda" if settings["shared_lambda"] else f"lambda.{nest}"
-        if len(members) > 1 and fit.model._fixed.get(name) != 1:
-            found[frozenset(members)] = fit.model._fixed.get(name, name)
-    return found
-
-
-def _check_nests(full: "ChoiceResults", restricted: "ChoiceResults") -> None:
-    ours, theirs = _lambdas(full), _lambdas(restricted)
-    for members in theirs.keys() - ours.keys():
-        _refuse(f"only the restricted one has a nest of {listing(sorted(members, key=str))}")
-    needed: dict[str | float, str | float] = {value: value for value in ours.values() if not isinstance(value, str)}
-    for members, own in ours.items():
-        if needed.setdefault(own, theirs.get(members, 1.0)) != theirs.get(members, 1.0):
-            _refuse("the larger one fixes or shares a lambda where the restricted one does not")
-
-
-def _check_heterogeneity(full: "ChoiceResults", restricted: "ChoiceResults") -> None:
-    random = restricted.model._varying_coefficients
-    if random and not full.model._varying_coefficients:
+def _check_heterogeneity(full: Fit, restricted: Fit) -> None:
+    positions = restricted.problem.heterogeneity.mixing.random
+    random = [restricted.space.names[positions[q]] for q in reproduction.varying_dimensions(restricted.problem)]
+    if random and not reproduction.varying_dimensions(full.problem):
         _refuse(f"only the restricted one has random coefficients, {listing(sorted(random))}")
-    if (random or restricted.model._n_segments > 1) and full.model._census.n_units != restricted.model._census.n_units:
+    if (
+        random or len(restricted.problem.heterogeneity.places) > 1
+    ) and full.data.census.n_units != restricted.data.census.n_units:
         _refuse("they hold tastes constant over different panels")
 
 
@@ -98,10 +83,10 @@ def _read_by(factors: Iterable[Factor]) -> set[Any]:
     return {name for factor in factors for name in factor.columns}
 
 
-def _check_columns(full: "ChoiceResults", restricted: "ChoiceResults") -> None:
-    ours, theirs = full.model._design, restricted.model._design
+def _check_columns(full: Fit, restricted: Fit) -> None:
+    ours, theirs = full.design, restricted.design
     known = {*ours.variables(), *ours.roles.offset_columns, theirs.roles.alt}
-    renamed = matching.columns_in_common(full.model, restricted.model)
+    renamed = matching.columns_in_common(full.data, restricted.data)
     if strangers := [name for name in theirs.variables() if name not in known and str(name) not in renamed]:
         _refuse_without_rows(
             f"only the restricted one uses {listing(strangers)}",
@@ -131,11 +116,11 @@ def _shape(factors: Iterable[Factor], name: Any) -> Shape:
     return Shape.CURVED if shapes.count(Shape.LINEAR) > 1 else max(shapes, default=Shape.CONSTANT)
 
 
-def _n_functions(model: "ChoiceModel", name: Any) -> int:
+def _n_functions(problem: Problem, name: Any) -> int:
     """How many functions of one column alone, beyond a constant, a model's estimates prove to be independent."""
-    fixed = {each.column for each in model._parameters if each.name in model._fixed}
+    fixed = {each.column for each in problem.space.parameters if each.name in problem.space.fixed}
     counts = []
-    for kind, part in model._design.parts.items():
+    for kind, part in problem.design.parts.items():
         own = [each for each in part.columns if _read_by(part.factors_of(each)) == {name} and each.name not in fixed]
         # Without an intercept, they may add up to one. Where they are generic, that would not be identified.
         may_be_constant = kind != "generic" and all(column.pieces for column in part.columns)
@@ -143,48 +128,50 @@ def _n_functions(model: "ChoiceModel", name: Any) -> int:
     return max(counts)
 
 
-def _shapes(model: "ChoiceModel", name: Any, ignored: Container[Any] = ()) -> list[Shape]:
+def _shapes(problem: Problem, name: Any, ignored: Container[Any] = ()) -> list[Shape]:
     """How each design column that reads a column moves with it."""
-    parts = model._design.parts.values()
+    parts = problem.design.parts.values()
     columns = [(part, part.columns[index]) for part in parts for index in part.using(name)]
     return [_shape(part.factors_of(column), name) for part, column in columns if column.name not in ignored]
 
 
-def _check_shapes(full: "ChoiceModel", restricted: "ChoiceModel") -> None:
-    dropped = {each.column for each in restricted._parameters if restricted._fixed.get(each.name) == 0}
-    for name in restricted._design.variables():
-        if not (ours := _shapes(full, name)) or name == restricted._design.roles.alt:
+def _check_shapes(full: Problem, restricted: Problem) -> None:
+    dropped = {each.column for each in restricted.space.parameters if restricted.space.fixed.get(each.name) == 0}
+    for name in restricted.design.variables():
+        if not (ours := _shapes(full, name)) or name == restricted.design.roles.alt:
             continue
         is_linear = set(ours) == {Shape.LINEAR}
         bends = set(_shapes(restricted, name, dropped)) - {Shape.CONSTANT, Shape.LINEAR, Shape.UNKNOWN}
         has_more = _n_functions(restricted, name) > (1 if is_linear else len(ours))
-        if has_more or (is_linear and bends and matching.has_many_values(restricted, name)):
+        if has_more or (is_linear and bends and matching.has_many_values(restricted.data, name)):
             _refuse_without_rows(
                 f"the restricted one has a function of {shown(name)} that the larger one's terms in it cannot make",
                 "If another of the larger one's columns is made from it, write it so in the formula, as in I(a**2)",
             )
 
 
-def _check_families(full: "ChoiceModel", restricted: "ChoiceModel") -> None:
+def _check_families(full: Problem, restricted: Problem) -> None:
     ours, theirs = reproduction.random_columns(full), reproduction.random_columns(restricted)
     if ours is None or theirs is None:
         return
     for name, family in sorted(theirs - ours, key=str):
-        if name in full._design.variables():
+        if name in full.design.variables():
             _refuse(f"the taste for {shown(name)} is {family} in the restricted one, and not in the larger")
 
 
-def _check_formulas(full: "ChoiceResults", restricted: "ChoiceResults") -> None:
-    if full.model.formula is None or restricted.model.formula is None:
+def _check_formulas(full: Fit, restricted: Fit) -> None:
+    if full.design.formula is None or restricted.design.formula is None:
         return  # The columns of an array have no names to go by.
     _check_columns(full, restricted)
-    _check_terms(full.model._design, restricted.model._design)
-    _check_shapes(full.model, restricted.model)
-    _check_families(full.model, restricted.model)
-    if _is_linear(full.model) and not full.model._fixed:
+    _check_terms(full.design, restricted.design)
+    _check_shapes(full.problem, restricted.problem)
+    _check_families(full.problem, restricted.problem)
+    if reason := shapes.lacking_in_scale_terms(full, restricted):
+        _refuse(reason)
+    if _is_linear(full.problem) and full.space.free.all():
         return
-    sizes = [np.abs(central_coefficients(fit.model, typical_params(fit))).max(axis=0) for fit in (full, restricted)]
-    by_name = coordinates.from_names(full.model, restricted.model, np.concatenate(sizes))
+    sizes = [np.abs(central_coefficients(fit.problem, typical_params(fit))).max(axis=0) for fit in (full, restricted)]
+    by_name = coordinates.from_names(full.problem, restricted.problem, np.concatenate(sizes))
     if reason := reproduction.lacking(full, restricted, *by_name):
         _refuse(reason)
 
@@ -192,22 +179,36 @@ def _check_formulas(full: "ChoiceResults", restricted: "ChoiceResults") -> None:
 # What the designs say.
 
 
-def _held_coefficients(model: "ChoiceModel") -> Array:
-    """(K,): those that are a fixed parameter as it stands, in every class."""
-    as_it_stands = np.array([parameter.in_utility for parameter in model._parameters])
-    return np.asarray(class_table(model, as_it_stands & ~model._free).all(axis=0))
+def _linear_span(problem: Problem) -> ParameterSpace:
+    """A linear space that holds every class's coefficients. It heeds only parameters that are coefficients."""
+    space, places = problem.space, problem.heterogeneity.places
+    as_it_stands = np.array([parameter.in_utility for parameter in space.parameters])
+    if len(places) == 1 and as_it_stands[places].all():
+        return space.part(places[0])
+    is_held = class_table(problem, as_it_stands & ~space.estimated).all(axis=0)
+    values = class_table(problem, space.offset).mean(axis=0)
+    coefs = [space.parameters[position] for position in places[0]]
+    return ParameterSpace.of(coefs, {at: values[at] for at in np.flatnonzero(is_held).tolist()})
 
 
-def _slot_values(fit: "ChoiceResults", function: Callable[[Block], Array]) -> Array:
-    return matching.flattened(fit.model._blocks.map(function))
+def _well_conditioned_blocks(fit: Fit) -> list[Block]:
+    """The blocks, in which the unconstrained coefficients' columns keep their span but are far from dependent."""
+    is_unconstrained = class_table(fit.problem, fit.space.unconstrained).all(axis=0)
+    coefs = fit.space.parameters[: fit.design.structure.size]
+    space = ParameterSpace.of(coefs, dict.fromkeys(np.flatnonzero(~is_unconstrained).tolist(), 0.0))
+    return conditioned(fit.data, space).blocks.map(lambda block: block)
 
 
-def _is_spanned(blocks: list[Block], usable: Array, target: Array) -> bool:
-    """Whether some of the design's columns can give the slots these utilities, up to a constant in each case."""
+def _slot_values(fit: Fit, function: Callable[[Block], Array]) -> Array:
+    return flattened(fit.data.blocks.map(function))
+
+
+def _is_spanned(blocks: list[Block], space: ParameterSpace, target: Array) -> bool:
+    """Whether a change within a space of coefficients gives the slots these utilities, up to each case's constant."""
     parts = np.split(target, np.cumsum([block.shape[0] * block.shape[1] for block in blocks])[:-1])
     targets = [part.reshape(block.shape) for part, block in zip(parts, blocks, strict=True)]
     blocks = [block.centred(np.full(block.shape, 1 / block.shape[0])) for block in blocks]
-    gram = total(map(equal_shares_information, blocks))[np.ix_(usable, usable)]
+    gram = space.restrict_matrix(total(map(equal_shares_information, blocks)))
     scale = np.sqrt(np.diag(gram)).clip(1e-150)
     inverse = np.linalg.pinv(gram / scale / scale[:, None], hermitian=True) / scale / scale[:, None]
 
@@ -216,52 +217,55 @@ def _is_spanned(blocks: list[Block], usable: Array, target: Array) -> bool:
         return [gap - gap.mean(axis=0) for gap in gaps]
 
     # Least squares, refined since the normal equations lose half the digits.
-    coefs = np.zeros(len(usable))
-    sizes = np.abs(matching.flattened(residuals(coefs)))
+    coefs = np.zeros(len(space))
+    sizes = np.abs(flattened(residuals(coefs)))
     for _ in range(_REFINEMENTS):
         pairs = zip(blocks, residuals(coefs), strict=True)
-        coefs[usable] += inverse @ total(block.total(gap * block.mass / len(gap)) for block, gap in pairs)[usable]
+        slopes = total(block.total(gap * block.mass / len(gap)) for block, gap in pairs)
+        coefs += space.expand(inverse @ space.contract(slopes))
     # By a quantile, since one extreme value must not excuse every other slot.
     tolerance = _RELATIVE_ROUNDING * (sizes + np.quantile(sizes, 0.9)) + _ABSOLUTE_ROUNDING
-    return bool((np.abs(matching.flattened(residuals(coefs))) <= tolerance).all())
+    return bool((np.abs(flattened(residuals(coefs))) <= tolerance).all())
 
 
-def _membership(fit: "ChoiceResults") -> Array:
+def _membership(fit: Fit) -> Array:
     """(slots, traits): what explains the class of each slot's chooser."""
-    blocks = fit.model._sample.blocks
+    blocks = fit.data.sample.blocks
     return np.concatenate([np.tile(block.membership, block.shape[0]).T for block in blocks])
 
 
-def _lacking(full: "ChoiceResults", restricted: "ChoiceResults", places: Array) -> str:
+def _lacking(full: Fit, restricted: Fit, places: Array) -> str:
     """What the full design cannot reproduce, if anything, with the restricted one's slots taken at these places."""
     # First slot by slot, for the average class, which shows a difference in a single case.
-    ours = central_coefficients(full.model, full._solution.params).mean(axis=0)
-    points = restricted._solution.params, typical_params(restricted)
-    theirs, nearby = (central_coefficients(restricted.model, params).mean(axis=0) for params in points)
-    free = ~_held_coefficients(full.model)
-    always_free = np.asarray(class_table(full.model, full.model._free).all(axis=0))
-    blocks = full.model._well_conditioned(always_free).map(lambda block: block)
+    points = restricted.solution.params, typical_params(restricted)
+    theirs, nearby = (central_coefficients(restricted.problem, params).mean(axis=0) for params in points)
+    span, blocks = _linear_span(full.problem), _well_conditioned_blocks(full)
     moved = _slot_values(restricted, lambda block: block.predictor(nearby - theirs))[places]
-    if not _is_spanned(blocks, free, moved):
+    if not _is_spanned(blocks, span, moved):
         return "the restricted one has a term that is no combination of the larger one's free terms"
-    held = _slot_values(full, lambda block: block.utilities(np.where(free, 0, ours)))
+    held = _slot_values(full, lambda block: block.utilities(span.offset))
     fitted = _slot_values(restricted, lambda block: block.utilities(theirs))[places]
-    if not _is_spanned(blocks, free, fitted - held):
-        return "they differ in an offset or a fixed value, by more than the larger one's free terms can make up"
-    if restricted.model._n_segments > 1:
+    if not _is_spanned(blocks, span, fitted - held):
+        return (
+            "they differ in an offset, a fixed value or a constraint, by more than the larger one's free terms can "
+            "make up"
+        )
+    if len(restricted.problem.heterogeneity.places) > 1:
         traits, wanted = _membership(full), _membership(restricted)[places]
         traits = traits / np.abs(traits).max(axis=0)
         gaps = wanted - traits @ np.linalg.lstsq(traits, wanted, rcond=None)[0]
         if (np.abs(gaps).max(axis=0) > _RELATIVE_ROUNDING * np.abs(wanted).max(axis=0)).any():
             return "the restricted one's membership has a term that is no combination of the larger one's"
-    if _is_linear(full.model):
+    if reason := shapes.lacking_in_scale(full, restricted, places):
+        return reason
+    if _is_linear(full.problem):
         return ""
-    return reproduction.lacking(full, restricted, *coordinates.from_rows(full.model, restricted.model, places))
+    return reproduction.lacking(full, restricted, *coordinates.from_rows(full.problem, restricted.problem, places))
 
 
-def _check_designs(full: "ChoiceResults", restricted: "ChoiceResults") -> None:
+def _check_designs(full: Fit, restricted: Fit) -> None:
     reason, otherwise = "", ""
-    for places, guessed in matching.matchings(full.model, restricted.model):
+    for places, guessed in matching.matchings(full.data, restricted.data):
         if not (lacking := _lacking(full, restricted, places)):
             return
         if guessed:
@@ -273,17 +277,18 @@ def _check_designs(full: "ChoiceResults", restricted: "ChoiceResults") -> None:
     _refuse_other_cases(full, restricted, otherwise)
 
 
-def require_nested(full: "ChoiceResults", restricted: "ChoiceResults") -> bool:
+def require_nested(full: Fit, restricted: Fit) -> bool:
     """Refuse fits of other choices, or that are not nested. Says whether there were rows to check the designs on."""
-    has_rows = full.model._has_local_rows and restricted.model._has_local_rows
-    if not np.isclose(full.nobs, restricted.nobs, rtol=1e-12):
+    has_rows = full.data.has_local_rows and restricted.data.has_local_rows
+    if not np.isclose(full.data.census.n_cases, restricted.data.census.n_cases, rtol=1e-12):
         _refuse_other_cases(full, restricted)
     if has_rows:
         _check_designs(full, restricted)
-    elif matching.fingerprints_agree(full.model, restricted.model):
+    elif matching.fingerprints_agree(full.data, restricted.data):
         _check_formulas(full, restricted)
     else:
         _refuse_other_cases(full, restricted)
-    _check_nests(full, restricted)
+    if reason := shapes.lacking_in_rule(full, restricted) or shapes.lacking_in_constraints(full, restricted):
+        _refuse(reason)
     _check_heterogeneity(full, restricted)
     return has_rows

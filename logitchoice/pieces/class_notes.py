@@ -7,10 +7,11 @@ import numpy as np
 
 from logitchoice._typing import Array
 from logitchoice.data.design import Design
-from logitchoice.estimation.limit import Classes, Rule
+from logitchoice.estimation.limit import LimitSearch, StrictRule
+from logitchoice.estimation.pooled import Pooled
+from logitchoice.estimation.solution import Undetermined
 from logitchoice.exceptions import listing, shown
 from logitchoice.likelihoods.block import Block
-from logitchoice.models.pooled import Pooled
 from logitchoice.partitions import Blocks
 
 _ROUNDING = 1e-6
@@ -44,9 +45,9 @@ def column_numbers(design: Design, blocks: Blocks) -> Array:
     return np.where(_constants(design, blocks), -1, design.column_numbers)
 
 
-def _open_directions(rule: Rule, pooled: Pooled) -> Array:
+def _open_directions(rule: StrictRule, pooled: Pooled) -> Array:
     """(K, F) changes in the user's coefficients that fit just as well. The last doubles the rule's own."""
-    to_user = pooled.layout.user_matrix
+    to_user = pooled.space.user_matrix
     directions = to_user @ np.column_stack([rule.undetermined, rule.direction])
     units = np.abs(to_user) @ np.diag(pooled.metric) ** -0.5
     estimated = np.linalg.norm(directions[:, :-1], axis=1) < _ROUNDING * units
@@ -54,16 +55,16 @@ def _open_directions(rule: Rule, pooled: Pooled) -> Array:
     return directions
 
 
-def _in_all_params(rule: Rule, own: Array, n_params: int) -> Array:
+def _in_all_params(rule: StrictRule, own: Array, n_params: int) -> Array:
     before = rule.group * len(own)
     return np.pad(own, ((before, n_params - before - len(own)), (0, 0)))
 
 
-def left_open(rules: Sequence[Rule], classes: Classes, pooled: Pooled, n_params: int) -> dict[str, Array]:
+def left_open(rules: Sequence[StrictRule], classes: LimitSearch, pooled: Pooled, n_params: int) -> Undetermined:
     """What results need to know of the rules, as columns of changes in all the model's parameters."""
     directions = [_in_all_params(rule, _open_directions(rule, pooled), n_params) for rule in rules]
-    rivals = [_in_all_params(rule, pooled.layout.user_matrix @ classes.rivals(rule), n_params) for rule in rules]
-    return {"undetermined": np.hstack(directions), "rivals": np.hstack(rivals)}
+    rivals = [_in_all_params(rule, pooled.space.user_matrix @ classes.rivals(rule), n_params) for rule in rules]
+    return Undetermined(np.hstack(directions), np.hstack(rivals))
 
 
 def _by_terms(design: Design, moved: Array, direction: Array) -> str:
@@ -73,7 +74,7 @@ def _by_terms(design: Design, moved: Array, direction: Array) -> str:
     return f"follows a strict rule in {listing(design.coefficients[position].name for position in moved)}"
 
 
-def _behaviour(design: Design, rule: Rule, pooled: Pooled) -> str:
+def _behaviour(design: Design, rule: StrictRule, pooled: Pooled) -> str:
     if rule.by_constants and design.alternatives:
         if len(chosen := np.flatnonzero(rule.chosen)) == 1:
             return f"always chooses {shown(design.alternatives[chosen[0]])}"
@@ -81,11 +82,11 @@ def _behaviour(design: Design, rule: Rule, pooled: Pooled) -> str:
             return f"always chooses {listing(design.alternatives[alt] for alt in always)} where it is offered"
         if len(never := np.flatnonzero((rule.chosen == 0) & (rule.offered > 0))):
             return f"never chooses {listing(design.alternatives[alt] for alt in never)}"
-    ways = (_by_terms(design, cone.moved, pooled.layout.user_matrix @ cone.direction) for cone in rule.cones)
+    ways = (_by_terms(design, cone.moved, pooled.space.user_matrix @ cone.direction) for cone in rule.cones)
     return ", or just as well ".join(ways)
 
 
-def rule_note(design: Design, name: str, rule: Rule, pooled: Pooled) -> str:
+def rule_note(design: Design, name: str, rule: StrictRule, pooled: Pooled) -> str:
     """What the summary says about the class."""
     directions = _open_directions(rule, pooled)
     unknown = [design.coefficients[position].name for position in np.flatnonzero(directions.any(axis=1))]

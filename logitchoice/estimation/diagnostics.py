@@ -10,15 +10,17 @@ from logitchoice._typing import Array
 from logitchoice.data.design import Coefficient, Design
 from logitchoice.data.sample import Sample
 from logitchoice.data.specification import outside_advice
-from logitchoice.estimation.layout import Layout
-from logitchoice.estimation.newton import Optimum, Search, curvatures
+from logitchoice.estimation.newton import Optimum, Search, curvatures, inverse_root
 from logitchoice.estimation.separation import ruled_out
+from logitchoice.estimation.solution import Convergence, Solution
+from logitchoice.estimation.space import ParameterSpace
 from logitchoice.exceptions import IdentificationError, SeparationError, counted, listing, shown
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.null import chosen_totals
 from logitchoice.partitions import Blocks
 
 _SETS_SHOWN = 3
+ENOUGH_STEPS = 30  # for a flat direction to mean more than an unfinished search
 
 
 def _formula_moving(design: Design, term: str) -> str:
@@ -146,7 +148,7 @@ def separation_error(
     )
 
 
-def flat_parameters(optimum: Optimum, search: Search, layout: Layout) -> Array:
+def flat_parameters(optimum: Optimum, search: Search, space: ParameterSpace) -> Array:
     """The parameters in any direction where the likelihood is flat or not concave, the largest first."""
     if not np.isfinite(optimum.evaluation.information).all() or not len(optimum.params):
         return np.zeros(0, int)
@@ -155,21 +157,22 @@ def flat_parameters(optimum: Optimum, search: Search, layout: Layout) -> Array:
         return np.zeros(0, int)
     sizes = np.abs(vectors[:, 0]) * np.sqrt(np.diag(search.metric))
     order = np.argsort(-sizes)[: np.count_nonzero(sizes > 0.25 * sizes.max())]
-    return np.flatnonzero(layout.free)[order]
+    return np.flatnonzero(space.free)[order]
 
 
-def failure_message(optimum: Optimum, search: Search, layout: Layout, names: Sequence[str]) -> str:
+def _failure_message(optimum: Optimum, search: Search, space: ParameterSpace) -> str:
+    names = space.names
     if not np.isfinite(optimum.decrement):
         return "The likelihood cannot be evaluated at the starting values. Try others."
     if search.horizon and search.is_diverging(optimum.params):
         moves = np.abs(optimum.params - search.horizon[0]) * np.sqrt(np.diag(search.metric))
         return (
-            f"{listing(names[i] for i in np.flatnonzero(layout.free)[moves > moves.max() / 4])} is diverging: given "
+            f"{listing(names[i] for i in np.flatnonzero(space.free)[moves > moves.max() / 4])} is diverging: given "
             "their own tastes, people's choices are predicted all but perfectly. Use fewer random coefficients."
         )
-    if len(flat := flat_parameters(optimum, search, layout)) and (
-        optimum.iterations < search.maxiter or optimum.iterations > 30
-    ):
+    flat = flat_parameters(optimum, search, space)
+    is_cut_short = search.maxiter <= optimum.iterations <= ENOUGH_STEPS
+    if len(flat) and not is_cut_short:
         return (
             f"The likelihood has no clear maximum in {listing(names[position] for position in flat)}: the estimates "
             "are diverging, or the data cannot tell them apart. Simplify the model, or hold one with fixed=."
@@ -177,3 +180,14 @@ def failure_message(optimum: Optimum, search: Search, layout: Layout, names: Seq
     if optimum.iterations >= search.maxiter:
         return f"The search stopped at maxiter={search.maxiter}. Raise it."
     return "No step raised the likelihood any further, short of a maximum. Try other start_params, or n_starts."
+
+
+def solution_at(optimum: Optimum, search: Search, space: ParameterSpace) -> Solution:
+    """Where a search ended, in the user's units, with the reason if it failed."""
+    message = "" if optimum.converged else _failure_message(optimum, search, space)
+    return Solution(
+        params=space.user(optimum.params),
+        root=space.directions(inverse_root(optimum.evaluation.information)),
+        llf=optimum.evaluation.value,
+        convergence=Convergence(optimum.converged, optimum.iterations, optimum.decrement, message),
+    )

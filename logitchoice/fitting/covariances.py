@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from logitchoice._typing import Array
+from logitchoice.data.sources import CaseLabels
 from logitchoice.estimation import firth
 from logitchoice.estimation.covariance import (
     COV_TYPES,
@@ -21,14 +22,11 @@ from logitchoice.estimation.covariance import (
     robust_root,
     survey_products,
 )
-from logitchoice.estimation.layout import Solution
 from logitchoice.estimation.newton import inverse_root
 from logitchoice.estimation.search import Likelihood
+from logitchoice.estimation.solution import Estimator, Solution
 from logitchoice.exceptions import DataError, LogitChoiceError, counted, require_option, shown, unknown, warn
-from logitchoice.report import numbers
-
-if TYPE_CHECKING:
-    from logitchoice.models.base import ChoiceModel
+from logitchoice.fitting.problem import Problem
 
 SANDWICHES = ("HC0", "HC1", "cluster")
 COLUMN_OPTIONS = ("groups", "strata", "fpc")
@@ -49,17 +47,20 @@ class Request:
 
     type: str
     options: dict[str, Any]
-    model: "ChoiceModel"  # with the columns that the clusters need
+    problem: Problem  # with the columns that the clusters need
     clusters: Clusters | None = None
 
-    def _uncorrected(self, likelihood: Likelihood, scores: Scores, basis: Array) -> Meat:
+    def likelihood(self, solution: Solution) -> Likelihood:
+        return self.problem.heterogeneity.maximised(self.problem.data, solution)
+
+    def uncorrected(self, likelihood: Likelihood, scores: Scores, basis: Array) -> Meat:
         pieces = likelihood.blocks.pieces
         if self.clusters is not None:
             return cluster_products(pieces, scores, basis, self.clusters)
-        return Meat(outer_products(pieces, scores, basis, self.type != "opg"), self.model._census.n_cases)
+        return Meat(outer_products(pieces, scores, basis, self.type != "opg"), self.problem.data.census.n_cases)
 
     def _residual_df(self) -> float:
-        df = self.model._census.n_cases - self.model._free.sum()
+        df = self.problem.data.census.n_cases - self.problem.space.n_free
         if df <= 0:
             raise DataError(
                 "This covariance divides by the cases less the parameters, and there are no more cases than parameters."
@@ -78,7 +79,7 @@ class Request:
                     "PSUs. Widen the subpopulation; or, to describe that PSU alone, fit without cov_kwds."
                 )
             return meat
-        meat, n = self._uncorrected(likelihood, scores, basis), self.model._census.n_cases
+        meat, n = self.uncorrected(likelihood, scores, basis), self.problem.data.census.n_cases
         factor = n / self._residual_df() if self.type == "HC1" else 1.0
         if self.clusters is not None:
             if meat.clusters < 2:
@@ -99,12 +100,12 @@ class Request:
             sandwich, inverse = replace(self, type="HC0"), inverse_root(products)
             seen, bread = sandwich.meat(likelihood, scores, root).products, inverse @ inverse.T
             products = bread @ seen @ bread
-        meat_of = partial(sandwich._uncorrected, likelihood, basis=root)
+        meat_of = partial(sandwich.uncorrected, likelihood, basis=root)
         unseen = firth.unseen_products(likelihood.blocks, solution.params, root, seen, meat_of)
         return root @ matrix_root(products + unseen)
 
     def _root(self, solution: Solution, products: Array) -> Array:
-        if len(spreads := solution.extras.get("at_zero", ())):
+        if solution.simulation and (spreads := solution.simulation.at_zero):
             # Every score of a spread vanishes where the spread is zero, so its curvature has to speak for it.
             directions = np.linalg.qr(solution.root[list(spreads)].T)[0]
             products = products + directions @ directions.T
@@ -113,10 +114,10 @@ class Request:
     def _clustered(self, root: Array, meat: Meat) -> Covariance:
         groups = self.options.get("groups")
         by = f" by {groups}" if groups is not None and np.ndim(groups) == 0 else ""
-        df, description = np.inf, f"clustered{by} ({numbers.count(meat.clusters)} clusters)"
+        df, description = np.inf, f"clustered{by} ({counted(meat.clusters, 'cluster')})"
         if meat.strata:
             df = meat.sampled - meat.strata
-            strata = "1 stratum" if meat.strata == 1 else f"{numbers.count(meat.strata)} strata"
+            strata = "1 stratum" if meat.strata == 1 else f"{meat.strata:,} strata"
             fpc = ", fpc" if "fpc" in self.options else ""
             description = f"survey design{by} ({counted(meat.sampled, 'PSU')}, {strata}{fpc})"
         if meat.clusters <= root.shape[1]:
@@ -131,10 +132,10 @@ class Request:
     def covariance(self, solution: Solution) -> Covariance:
         if self.type == "nonrobust":
             return Covariance(self.type, solution.root, _DESCRIPTIONS[self.type], {})
-        likelihood = self.model._likelihood_of(solution)
+        likelihood = self.likelihood(solution)
         scores = partial(likelihood.kernel.scores, params=solution.params)
         meat = self.meat(likelihood, scores, solution.root)
-        if firth.is_penalised(solution) and solution.root.size:
+        if solution.estimator is Estimator.FIRTH and solution.root.size:
             root = self._penalised_root(solution, likelihood, scores, meat.products)
         else:
             root = self._root(solution, meat.products)
@@ -151,10 +152,10 @@ def is_survey(options: Mapping[str, Any]) -> bool:
     return "strata" in options or "fpc" in options
 
 
-def _read_type(model: "ChoiceModel", cov_type: str | None, options: Mapping[str, Any]) -> str:
-    roles = model._design.roles
+def _read_type(problem: Problem, cov_type: str | None, options: Mapping[str, Any]) -> str:
+    roles = problem.design.roles
     if cov_type is None:
-        if options or (roles.panel is not None and not model._has_heterogeneity):
+        if options or (roles.panel is not None and not problem.heterogeneity.varies):
             return "cluster"
         return "nonrobust" if roles.weights is None else "HC0"
     if str(cov_type).lower() in _SANDWICH_NAMES:
@@ -167,8 +168,8 @@ def _read_type(model: "ChoiceModel", cov_type: str | None, options: Mapping[str,
     return cov_type
 
 
-def _cluster_request(model: "ChoiceModel", options: dict[str, Any]) -> Request:
-    roles = model._design.roles
+def _cluster_request(problem: Problem, options: dict[str, Any]) -> Request:
+    roles = problem.design.roles
     if options.get("use_correction", True) not in (True, False, "stata"):
         raise LogitChoiceError(unknown("use_correction", options["use_correction"], (True, False, "stata")))
     if options.get("use_correction", "stata") != "stata":
@@ -182,36 +183,39 @@ def _cluster_request(model: "ChoiceModel", options: dict[str, Any]) -> Request:
         del columns["groups"]  # The units are the clusters.
     survey = None
     if is_survey(options):
-        samples = model._pieces
-        assert model._source is not None
-        survey = model._source.strata(roles, samples, columns)
+        samples = problem.data.pieces
+        assert problem.data.source is not None
+        survey = problem.data.source.strata(roles, samples, columns)
     wanted = {f"cov_kwds[{key!r}]": values for key, values in columns.items() if key != "fpc"}
-    model, labels = model._with_labels(wanted) if wanted else (model, {})
+    labels: dict[str, CaseLabels] = {}
+    if wanted:
+        data, labels = problem.data.with_labels(wanted)
+        problem = problem.on(data)
     clusters = Clusters(labels.get("cov_kwds['groups']"), labels.get("cov_kwds['strata']"), survey)
-    return Request("cluster", options, model, clusters)
+    return Request("cluster", options, problem, clusters)
 
 
-def request(model: "ChoiceModel", cov_type: str | None, cov_kwds: Mapping[str, Any] | None) -> Request:
+def request(problem: Problem, cov_type: str | None, cov_kwds: Mapping[str, Any] | None) -> Request:
     if not isinstance(cov_kwds, Mapping | None):
         raise LogitChoiceError("cov_kwds must be a dictionary, such as {'groups': 'firm'}.")
     options = dict(cov_kwds or {})
-    cov_type = _read_type(model, cov_type, options)
+    cov_type = _read_type(problem, cov_type, options)
     for key in options:
         if key not in _CLUSTER_OPTIONS or cov_type != "cluster":
             raise TypeError(
                 f"{unknown('key in cov_kwds', key, _CLUSTER_OPTIONS)} They apply to cov_type='cluster' only."
             )
     if cov_type != "cluster":
-        return Request(cov_type, options, model)
+        return Request(cov_type, options, problem)
     given = {key: value for key, value in options.items() if value is not None or key not in COLUMN_OPTIONS}
-    return _cluster_request(model, given)
+    return _cluster_request(problem, given)
 
 
-def repeated_request(model: "ChoiceModel", covariance: Covariance) -> Request:
+def repeated_request(problem: Problem, covariance: Covariance) -> Request:
     """The sandwich that goes with a covariance, for other scores."""
     if lost := [key for key in COLUMN_OPTIONS if key in covariance.options and covariance.options[key] is None]:
         raise LogitChoiceError(
             f"cov_kwds[{lost[0]!r}] was an array, which stored results do not hold. Give it again, through "
             "get_robustcov_results; or name a column, which a pickle keeps."
         )
-    return request(model, covariance.type if covariance.type in SANDWICHES else "HC0", covariance.options)
+    return request(problem, covariance.type if covariance.type in SANDWICHES else "HC0", covariance.options)

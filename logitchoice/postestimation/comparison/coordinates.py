@@ -1,17 +1,16 @@
 """Two models' utilities as short vectors, which are equal if the utilities are, however each model is written."""
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from logitchoice._typing import Array
 from logitchoice.data.design import Coefficient, Design
+from logitchoice.data.fingerprint import label_text
+from logitchoice.fitting.problem import Problem
 from logitchoice.likelihoods.block import Block
-from logitchoice.postestimation import matching
-
-if TYPE_CHECKING:
-    from logitchoice.models.base import ChoiceModel
+from logitchoice.postestimation.comparison import matching
 
 
 class Coordinates(NamedTuple):
@@ -35,11 +34,11 @@ def _centred_design(block: Block) -> Array:
     return (design - design.mean(axis=1, keepdims=True)).reshape(len(design), -1).T
 
 
-def from_rows(full: "ChoiceModel", restricted: "ChoiceModel", places: Array) -> tuple[Coordinates, Coordinates]:
+def from_rows(full: Problem, restricted: Problem, places: Array) -> tuple[Coordinates, Coordinates]:
     """Distance is the root mean square gap in utility, with the restricted model's slots taken at these places."""
-    ours, theirs = (np.concatenate(model._blocks.map(_centred_design)) for model in (full, restricted))
+    ours, theirs = (np.concatenate(problem.data.blocks.map(_centred_design)) for problem in (full, restricted))
     triangle = np.linalg.qr(np.hstack([ours, theirs[places]]), mode="r")
-    return _split(triangle / np.sqrt(len(ours)), full._design.structure.size)
+    return _split(triangle / np.sqrt(len(ours)), full.design.structure.size)
 
 
 def _column(coefficient: Coefficient) -> tuple[str, str]:
@@ -53,26 +52,28 @@ def columns_of(design: Design, coefficient: Coefficient) -> set[Any]:
     return {name for factor in factors for name in factor.columns}
 
 
-def _comparable_columns(full: "ChoiceModel", restricted: "ChoiceModel") -> set[tuple[str, str]]:
+def _comparable_columns(full: Problem, restricted: Problem) -> set[tuple[str, str]]:
     """The full model's design columns that can be compared by name: nothing written otherwise could stand for them."""
-    ours, theirs = full._design, restricted._design
+    ours, theirs = full.design, restricted.design
     named = set(map(_column, ours.coefficients))
     strangers = [each for each in theirs.coefficients if _column(each) not in named]
     rewritten = {name for each in strangers for name in columns_of(theirs, each)}
     if not rewritten <= {*ours.variables(), theirs.roles.alt}:
         return set()  # A column under another name might be any of them.
-    rewritten |= {name for name in theirs.variables() if str(name) not in matching.columns_in_common(full, restricted)}
+    rewritten |= {
+        name for name in theirs.variables() if str(name) not in matching.columns_in_common(full.data, restricted.data)
+    }
     if strangers:
         rewritten.add(ours.roles.alt)
     doubtful = [
         each for each in ours.coefficients if columns_of(ours, each) & rewritten or (strangers and each.constant)
     ]
-    if not matching.labels_agree(full, restricted):
+    if not matching.labels_agree(full.data, restricted.data):
         doubtful += [each for each in ours.coefficients if each.part != "generic"]
-    for model in (full, restricted) if ours.roles.offsets or theirs.roles.offsets else ():
+    for problem in (full, restricted) if ours.roles.offsets or theirs.roles.offsets else ():
         # An offset might stand for any fixed value.
-        is_fixed = ~class_table(model, model._free).all(axis=0)
-        doubtful += [model._design.coefficients[position] for position in np.flatnonzero(is_fixed)]
+        is_fixed = ~class_table(problem, problem.space.unconstrained).all(axis=0)
+        doubtful += [problem.design.coefficients[position] for position in np.flatnonzero(is_fixed)]
     return named - set(map(_column, doubtful))
 
 
@@ -80,7 +81,7 @@ def _entries(design: Design, coefficient: Coefficient) -> dict[Hashable, float]:
     """What a coefficient adds to the effect of its design column: on all alternatives at once, or on each."""
     if coefficient.alternative is None:
         return {(*_column(coefficient), None): 1.0}
-    labels = [matching.label_text(label) for label in design.alternatives]
+    labels = [label_text(label) for label in design.alternatives]
     if coefficient.part == "specific":
         return {(*_column(coefficient), labels[coefficient.alternative]): 1.0}
     # A trait's effects are measured from their mean, so that the base does not matter.
@@ -88,11 +89,11 @@ def _entries(design: Design, coefficient: Coefficient) -> dict[Hashable, float]:
     return {(*_column(coefficient), label): effect for label, effect in zip(labels, effects, strict=True)}
 
 
-def from_names(full: "ChoiceModel", restricted: "ChoiceModel", sizes: Array) -> tuple[Coordinates, Coordinates]:
+def from_names(full: Problem, restricted: Problem, sizes: Array) -> tuple[Coordinates, Coordinates]:
     """Without rows, by the design columns that both write alike, in units of the coefficients' typical ``sizes``."""
     comparable = _comparable_columns(full, restricted)
     entries: list[dict[Hashable, float]] = []
-    for design in full._design, restricted._design:
+    for design in full.design, restricted.design:
         entries += [_entries(design, each) if _column(each) in comparable else {} for each in design.coefficients]
     rows = {key: row for row, key in enumerate(dict.fromkeys(key for each in entries for key in each))}
     joint = np.zeros((len(rows), len(entries)))
@@ -100,10 +101,10 @@ def from_names(full: "ChoiceModel", restricted: "ChoiceModel", sizes: Array) -> 
         joint[[rows[key] for key in each], position] = list(each.values())
     units = np.abs(joint * sizes).max(axis=1, keepdims=True, initial=0)
     joint /= np.where(units > 0, units, 1)
-    size = full._design.structure.size
+    size = full.design.structure.size
     return _split(np.insert(joint, [size, len(entries)], 0, axis=1), size)
 
 
-def class_table(model: "ChoiceModel", values: Array) -> Array:
+def class_table(problem: Problem, values: Array) -> Array:
     """(classes, K): of values for all the parameters, those of the utility's coefficients or their means."""
-    return values[: model._n_segments * model._design.structure.size].reshape(model._n_segments, -1)
+    return values[problem.heterogeneity.places]

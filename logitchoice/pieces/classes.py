@@ -1,0 +1,98 @@
+"""Heterogeneity by latent classes."""
+
+from functools import partial
+
+import numpy as np
+
+from logitchoice import limits
+from logitchoice._typing import Array
+from logitchoice.data.dataset import Dataset
+from logitchoice.data.sample import Sample
+from logitchoice.estimation.parameters import Parameter, Role, column_parameters
+from logitchoice.estimation.search import FitOptions, Likelihood
+from logitchoice.estimation.solution import Solution
+from logitchoice.estimation.space import ParameterSpace
+from logitchoice.exceptions import FormulaError, IdentificationError, require_count
+from logitchoice.likelihoods.latent import LatentKernel
+from logitchoice.likelihoods.population import Population
+from logitchoice.pieces.chooser import Chooser
+from logitchoice.pieces.class_search import ClassSearch
+from logitchoice.pieces.heterogeneity import Heterogeneity, Level
+
+
+class LatentClasses(Heterogeneity):
+    """See `Heterogeneity`. The parameters are each class's coefficients, membership, and then the chooser's others."""
+
+    varies = True
+    segments: list[str]
+
+    def __init__(self, chooser: Chooser, n_classes: int, seed: int) -> None:
+        super().__init__(chooser)
+        if chooser.utility.price is not None:
+            raise FormulaError("Latent classes have no willingness-to-pay space. wtp() gives each class's values.")
+        n_classes = require_count("n_classes", n_classes)
+        limits.within(n_classes, limits.CLASSES, "Classes", "Use fewer.", FormulaError)
+        self.seed = require_count("seed", seed, 0)
+        self.segments = [f"class{number + 1}" for number in range(n_classes)]
+        n_traits = len(chooser.design.parts["membership"].columns)
+        self.kernel = LatentKernel(chooser.kernel, n_classes, chooser.n_coefs, n_traits, len(chooser.others))
+
+    @property
+    def settings(self) -> dict[str, object]:
+        return {"n_classes": len(self.segments), "seed": self.seed}
+
+    def parameters(self) -> list[Parameter]:
+        coefs = self.chooser.utility.coefficients()
+        traits = column_parameters(self.chooser.design.parts["membership"], Role.MEMBERSHIP)
+        heading = "Membership, against class1"
+        return [
+            *(each.prefixed(f"{name}.", name) for name in self.segments for each in coefs),
+            *(each.prefixed(f"membership.{name}.", heading) for name in self.segments[1:] for each in traits),
+            *self.chooser.others,
+        ]
+
+    @property
+    def places(self) -> Array:
+        return self.kernel.places[:, : self.kernel.n_coefs]
+
+    @property
+    def aliases(self) -> dict[str, list[str]]:
+        names = (coefficient.name for coefficient in self.chooser.design.coefficients)
+        return {name: [f"{segment}.{name}" for segment in self.segments] for name in names}
+
+    @property
+    def level(self) -> Level:
+        positions = np.arange(self.kernel.membership.stop + self.kernel.n_shared)
+        return Level(multiplied=positions < self.places.size, shifted=np.zeros(len(positions), bool))
+
+    def likelihood(self, data: Dataset, params: Array) -> Likelihood:
+        return Likelihood(self.kernel, data.panels)
+
+    def solve(self, data: Dataset, space: ParameterSpace, options: FitOptions) -> Solution:
+        if len(self.segments) > data.census.n_units:
+            raise IdentificationError(f"There are more classes ({len(self.segments)}) than people. Use fewer classes.")
+        return ClassSearch(self.chooser, self.kernel, self.segments, data, space, options).solve(self.seed)
+
+    def population(self, params: Array) -> Population:
+        places = self.kernel.places
+        jacobian = np.eye(len(params))[places]
+        return Population(self.chooser.kernel, params[places], jacobian, partial(self.kernel.priors_in, params))
+
+    def log_priors(self, params: Array, sample: Sample) -> Array:
+        """(units, classes), given their traits alone."""
+        traits, units = np.empty((sample.n_units, self.kernel.n_traits)), sample.case_units
+        for block in sample.blocks:
+            traits[units[block.cases]] = block.membership.T
+        return self.kernel.log_priors(traits, params)
+
+    def posteriors(self, params: Array, data: Dataset) -> Array:
+        """(units, classes), given their choices too."""
+        values = np.empty((data.sample.n_units, len(self.segments)))
+        for ranks, (_, own) in data.panels.map(lambda p: (p.ranks, self.kernel.class_probabilities(p, params))):
+            values[ranks] = own
+        return values
+
+    def drawn_vectors(self, params: Array, sample: Sample, rng: np.random.Generator) -> Array:
+        log_priors = self.log_priors(params, sample)
+        classes = (log_priors + rng.gumbel(size=log_priors.shape)).argmax(axis=1)
+        return params[self.kernel.places][classes]

@@ -1,0 +1,109 @@
+"""Choice rules: from the utilities of a case to its probabilities."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+
+import numpy as np
+
+from logitchoice._typing import Array
+from logitchoice.data.dataset import Dataset
+from logitchoice.estimation.parameters import Parameter, Role
+from logitchoice.estimation.space import ParameterSpace
+from logitchoice.exceptions import LogitChoiceError
+from logitchoice.likelihoods.differenced import DifferencedKernel
+from logitchoice.likelihoods.kernel import ChoiceKernel
+from logitchoice.likelihoods.logit import LogitKernel
+
+
+class ChoiceRule:
+    """From the utilities of a case to its probabilities. A subclass needs only `start` and `log_probabilities`.
+
+    Its derivatives are then found by differences, which suits utilities and parameters of about unit size. For exact
+    and faster ones, override `kernel`.
+
+    Attributes
+    ----------
+    start : dict
+        The rule's own parameters: each one's name, and the value that a search starts from.
+    """
+
+    start: Mapping[str, float] = MappingProxyType({})
+
+    # What it declares.
+    is_logit = False  # and so has closed forms for Firth's penalty, priors, the IIA test and sparse designs
+    takes_new_alternatives = False  # whether it can predict a label that the fit never saw
+    takes_heterogeneity = True  # whether its kernel has `ChoiceKernel.conditional`
+    first_step = 1.0  # the longest that a search can trust, in utility
+
+    def log_probabilities(self, utilities: Array, alternatives: Array, params: Array) -> Array:
+        """The log of each alternative's probability. Only differences between a case's utilities may matter.
+
+        Parameters
+        ----------
+        utilities : ndarray
+            (J, n), for n cases that each offer J alternatives.
+        alternatives : ndarray
+            (J, n): the position of each among the model's ``alternatives``.
+        params : ndarray
+            The rule's own parameters, in the order of `start`.
+
+        Returns
+        -------
+        ndarray
+            (J, n).
+        """
+        raise NotImplementedError
+
+    def logsum(self, utilities: Array, alternatives: Array, params: Array) -> Array:
+        """The expected maximum utility. Without it, the results refuse ``logsum`` and ``consumer_surplus``.
+
+        Parameters
+        ----------
+        utilities, alternatives, params : ndarray
+            As in `log_probabilities`.
+
+        Returns
+        -------
+        ndarray
+            (n,).
+        """
+        raise LogitChoiceError(f"{type(self).__name__} defines no expected maximum utility, so there is no surplus.")
+
+    def kernel(self) -> ChoiceKernel:
+        """The rule on a linear utility, with its derivatives."""
+        return DifferencedKernel(self.log_probabilities, self.logsum)
+
+    @property
+    def settings(self) -> dict[str, object]:
+        """The model's options that it was made from, as plain data."""
+        return {}
+
+    def parameters(self) -> list[Parameter]:
+        """What its own parameters are."""
+        return [Parameter(name, name, Role.RULE, section="Choice rule", group="Choice rule") for name in self.start]
+
+    def scattered(self, rng: np.random.Generator) -> tuple[Array, float]:
+        """Another start for its parameters, and what to multiply the coefficients by to go with it."""
+        start = np.array(list(self.start.values()), float)
+        return start + rng.standard_normal(len(start)), 1.0
+
+    def require_informative(self, data: Dataset, space: ParameterSpace) -> None:
+        """Refuse, before any search, data that plainly say nothing about one of its parameters."""
+
+    def why_unidentified(self, remedy: str) -> str:
+        """What to say if the rank test fails, given a ``fixed=`` that would pass it."""
+        return f"Add an attribute that varies over cases, or hold what is too much: {remedy}."
+
+    def cautions(self, estimates: Mapping[str, float]) -> list[str]:
+        """What to warn of, given the estimates of its parameters."""
+        return []
+
+
+class LogitRule(ChoiceRule):
+    """Independent Gumbel errors."""
+
+    is_logit = True
+    takes_new_alternatives = True
+
+    def kernel(self) -> ChoiceKernel:
+        return LogitKernel()

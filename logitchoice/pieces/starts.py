@@ -1,0 +1,95 @@
+"""From the plain logit fit to a start for a model with other parameters, or with random ones."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from logitchoice._typing import Array
+from logitchoice.data.dataset import Dataset
+from logitchoice.estimation.pooled import Pooled, fit_pooled
+from logitchoice.estimation.space import ParameterSpace
+from logitchoice.exceptions import shown, warn
+from logitchoice.likelihoods.mixing import Mixing
+from logitchoice.pieces.chooser import Chooser
+
+_STARTING_SPREAD = 0.7  # in utility, per standard deviation of the column; or in logs
+_STARTING_GROWTH = 1.3  # Coefficients grow once the mixing takes over part of the error.
+_OTHER_SIGN = {"lognormal": "neg_lognormal", "neg_lognormal": "lognormal"}
+
+
+def pooled_start(data: Dataset, space: ParameterSpace, mixing: Mixing) -> Pooled:
+    """The plain logit fit, under what the space says about the coefficients or their means."""
+    size = mixing.n_coefs
+    coefs = space.part(np.arange(size))
+    # Means become coefficients through their links. A tie between logs has no linear twin, so it keeps its direction.
+    means = np.zeros(len(space))
+    means[:size] = coefs.offset
+    tastes = mixing.central_tastes(means)
+    is_linked = tastes[:size] != coefs.offset
+    tastes[:size][coefs.free | (coefs.estimated & is_linked)] = 0
+    coefs = replace(coefs, offset=mixing.vectors(tastes)[:size])
+
+    # A column that has a spread, or is the unit of money, must stay as it is.
+    rotatable = space.unconstrained[:size].copy()
+    rotatable[list(mixing.random)] = False
+    if mixing.price is not None:
+        rotatable[mixing.price] = False
+    return fit_pooled(data, coefs, rotatable=rotatable)
+
+
+def _tastes_near(pooled: Pooled, mixing: Mixing) -> tuple[Array, Array, Array]:
+    """Tastes like the plain fit's, their z-values there, and the change in each that moves utility by about one."""
+    tastes = pooled.coefs * (_STARTING_GROWTH if mixing.dimensions else 1)
+    errors = pooled.errors
+    z = pooled.coefs / np.where(errors > 0, errors, np.inf)
+    units = np.diag(pooled.metric) ** -0.5
+    if (price := mixing.price) is None:
+        return tastes, z, units
+    scale = -tastes[price] or 0.1 * units[price]
+    tastes /= scale
+    tastes[price] = scale
+    z *= np.sign(scale)
+    z[price] = abs(z[price]) * np.sign(scale)
+    units[np.arange(len(units)) != price] /= abs(scale)
+    return tastes, z, units
+
+
+def _warn_of_sign(name: str, family: str, z: float) -> None:
+    warn(
+        f"{shown(name)} is {family}, which cannot be {'negative' if z < 0 else 'positive'}, but its estimate with "
+        f"fixed coefficients clearly is (z = {z:.1f}). Did you mean {_OTHER_SIGN.get(family, 'normal')!r}?"
+    )
+
+
+def starting_point(chooser: Chooser, mixing: Mixing, pooled: Pooled, space: ParameterSpace) -> tuple[Array, Array]:
+    """Free parameters near the plain fit, and a metric for them in which a unit step changes utility by about one."""
+    tastes, z, units = _tastes_near(pooled, mixing)
+    params = np.zeros(len(space))
+    params[: mixing.size] = np.r_[tastes, chooser.others_start]
+    others_metric = chooser.others_metric(pooled)
+    least = np.r_[units**-2.0, np.diag(others_metric)]  # of the metric's diagonal
+
+    for dimension, (position, distribution) in enumerate(zip(mixing.random, mixing.distributions, strict=True)):
+        sign = distribution.sign or int(distribution.kinked)
+        if sign * z[position] < -2:
+            _warn_of_sign(space.names[position], mixing.families[dimension], z[position])
+        size = max(sign * tastes[position], 0.1 * units[position])
+        spread = _STARTING_SPREAD * units[position]
+        if distribution.sign:
+            params[position] = np.log(size)
+            spread = _STARTING_SPREAD
+            least[position] = 1  # A log is never measured more coarsely than in its own units.
+        elif distribution.kinked:
+            params[position] = size
+        elif position == mixing.price:
+            spread = 0.3 * abs(tastes[position])
+        params[mixing.diagonal(dimension)] = 2 * spread if distribution.shock else spread
+
+    start = params[space.free]
+    (jacobian,) = mixing.vector_jacobian(space.full(start), np.zeros((mixing.dimensions, 1)))[1]
+    metric = jacobian.T @ block_diag(pooled.metric, others_metric) @ jacobian
+    # A spread is measured as its mean is.
+    diagonal = np.maximum(np.diag(metric)[: mixing.size], least)
+    np.fill_diagonal(metric, diagonal[mixing.cells[0]] * (1 + 1e-9))
+    return start, space.restrict_matrix(metric)

@@ -1,0 +1,71 @@
+"""The cases that an average is over, and their weights, which a correction for priors changes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from logitchoice._typing import Array, Data
+from logitchoice.data.cases import MISSING
+from logitchoice.data.dataset import Dataset
+from logitchoice.data.sample import Sample
+from logitchoice.exceptions import DataError, counted, warn
+from logitchoice.likelihoods.block import Block
+
+
+@dataclass(frozen=True)
+class Priors:
+    """For each alternative, its share of the population, and that over its share of the sample."""
+
+    shares: Sequence[float]
+    factors: Sequence[float]
+
+    def case_factors(self, sample: Sample) -> Array:
+        """Each case's weight, by what it chose."""
+
+        def of_block(block: Block) -> Array:
+            shares = block.outcome / block.outcome.sum(axis=0)
+            return (np.array(self.factors)[block.slot_alts] * shares).sum(axis=0)
+
+        return sample.by_case(map(of_block, sample.blocks))
+
+
+def _scenario_factors(dataset: Dataset, priors: Priors, sample: Sample, frame: pd.DataFrame) -> Array | None:
+    """The same for a sample that was read without its outcome. Data that lack one are the population's: None."""
+    if not all(name in frame.columns for factor in dataset.design.outcome for name in factor.columns):
+        return None
+    # A scenario may have withdrawn what was chosen, so the estimation data are asked first.
+    if sample.roles.long and dataset.has_local_rows:
+        known = dataset.sample.case_index().get_indexer(sample.case_index())
+        if (known >= 0).all() and sample.index.isin(dataset.sample.index).all():
+            return priors.case_factors(dataset.sample)[known]
+    observed = dataset.new_sample(frame, outcome=True)
+    if len(observed.first) != len(sample.first):
+        raise DataError(
+            "With priors, averages weight each case by what it chose, and some cases have no outcome. Drop them."
+        )
+    return priors.case_factors(observed)
+
+
+def _warn_of_incomplete(sample: Sample) -> None:
+    if not sample.blocks:
+        raise DataError("The data have no complete case to average over.")
+    if count := sample.dropped.get(MISSING):
+        warn(f"Left out {counted(count, 'case')} with missing values.")
+
+
+def averaging_sample(
+    dataset: Dataset, priors: Priors | None, data: Data | None, outcome: bool
+) -> tuple[Sample, pd.DataFrame]:
+    """The user's data, or else the estimation's, with their weights; and the frame behind them."""
+    sample, frame = dataset.weighted_sample(data, outcome)
+    if data is not None:
+        _warn_of_incomplete(sample)
+    if priors is None:
+        return sample, frame
+    has_outcome = data is None or outcome
+    factors = priors.case_factors(sample) if has_outcome else _scenario_factors(dataset, priors, sample, frame)
+    if factors is None:
+        return sample, frame
+    return sample.with_blocks([block.reweighted(factors) for block in sample.blocks]), frame

@@ -1,0 +1,280 @@
+"""The quantities that results derive, each with its standard errors."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import pandas as pd
+
+from logitchoice._typing import At, ColumnOrValues, Data, Label, Labels
+from logitchoice.docstrings import RESULT_OPTIONS, documented
+from logitchoice.exceptions import LogitChoiceError
+from logitchoice.postestimation import effects, functions, markets, odds, welfare, willingness
+from logitchoice.postestimation.derived import Derived
+from logitchoice.public import public
+from logitchoice.results.predictions import Predictions
+
+By = ColumnOrValues | Labels | None
+
+_OPTIONS = RESULT_OPTIONS | {
+    "variable": """str
+        A numeric column of the data.""",
+    "variables": """str or list, optional
+        The columns to report on. The default is all that the model uses.""",
+    "price": """str
+        The column that is in money.""",
+}
+
+
+class Quantities(Predictions):
+    """`Predictions`, and their averages and ratios. See `ChoiceResults`."""
+
+    @documented(
+        _OPTIONS,
+        baseline="""DataFrame, optional
+            Data from whose shares to measure the change.""",
+    )
+    @public
+    def shares(
+        self, data: Data | None = None, baseline: Data | None = None, *, by: By = None, at: At | None = None
+    ) -> Derived:
+        """The mean probability of each alternative, or its change.
+
+        {parameters}
+
+        Returns
+        -------
+        Derived
+
+        Examples
+        --------
+        >>> results = lc.Logit.from_formula("GRADE ~ GPA + PSI", sm.datasets.spector.load_pandas().data).fit()
+        >>> results.shares(at={"PSI": [0, 1]}).estimate[1].round(2).tolist()
+        [0.18, 0.54]
+        """
+        return effects.shares(self.frozen_fit, data, baseline, by, at)
+
+    @documented(
+        _OPTIONS,
+        at="""{"overall", "mean", "median", "zero", "all"} or dict
+            Average over cases; evaluate at one typical case; give every case's, without errors; or set columns.""",
+        method="""{"dydx", "eyex", "dyex", "eydx"}
+            An ``e`` takes that side in logs.""",
+        dummy="""bool
+            Treat numeric 0/1 columns as factors, which always give changes from their base level.""",
+    )
+    @public
+    def get_margeff(
+        self,
+        at: Literal["overall", "mean", "median", "zero", "all"] | At = "overall",
+        method: Literal["dydx", "eyex", "dyex", "eydx"] = "dydx",
+        variables: Labels | None = None,
+        *,
+        dummy: bool = False,
+        data: Data | None = None,
+        by: By = None,
+    ) -> Derived:
+        """The effect of each data column on the probabilities, through every term that uses it, the scale's too.
+
+        {parameters}
+
+        Returns
+        -------
+        Derived
+            Logit: by variable. Traits of the chooser: variables by alternatives. An attribute: as `elasticities`.
+
+        Examples
+        --------
+        >>> results = lc.Logit.from_formula("GRADE ~ GPA + PSI", sm.datasets.spector.load_pandas().data).fit()
+        >>> results.get_margeff(dummy=True).estimate.round(2).to_dict()
+        {'GPA': 0.4, 'PSI': 0.36}
+        """
+        return effects.marginal_effects(self.frozen_fit, at, method, variables, dummy, data, by)
+
+    @documented(
+        _OPTIONS,
+        average="""{"probability", "simple"}
+            The elasticity of the aggregate share, or the mean over the cases that offer both alternatives.""",
+    )
+    @public
+    def elasticities(
+        self,
+        variable: Label,
+        average: Literal["probability", "simple"] = "probability",
+        *,
+        data: Data | None = None,
+        by: By = None,
+        at: At | None = None,
+    ) -> Derived:
+        """The percentage change in each share, for one percent more of a column.
+
+        {parameters}
+
+        Returns
+        -------
+        Derived
+            Rows are the alternative whose share responds; columns, the one whose attribute changes.
+
+        Examples
+        --------
+        >>> travel = sm.datasets.modechoice.load_pandas().data
+        >>> model = lc.ConditionalLogit.from_formula("choice ~ gc + ttme | 1", travel, case="individual", alt="mode")
+        >>> model.fit().elasticities("gc").estimate[1].round(2).tolist()
+        [-0.77, 0.28, 0.22, 0.42]
+        """
+        return effects.elasticities(self.frozen_fit, variable, average, data, by, at)
+
+    @documented(_OPTIONS)
+    @public
+    def diversion_ratios(
+        self, variable: Label, *, data: Data | None = None, by: By = None, at: At | None = None
+    ) -> Derived:
+        """Where the share that an alternative loses goes, as its attribute changes.
+
+        {parameters}
+
+        Returns
+        -------
+        Derived
+            A column for each alternative that loses, which adds up to one.
+        """
+        return effects.diversion_ratios(self.frozen_fit, variable, data, by, at)
+
+    @documented(
+        _OPTIONS,
+        ci="""{"delta", "fieller", "krinsky-robb"}
+            The kind of interval.""",
+        at="""dict, optional
+            Where to evaluate slopes that vary, as with ``np.log(cost)`` or an interaction.""",
+        data="""DataFrame, optional
+            Used only to learn whether slopes vary.""",
+        seed="""int
+            For Krinsky and Robb's draws.""",
+    )
+    @public
+    def wtp(
+        self,
+        price: Label,
+        ci: Literal["delta", "fieller", "krinsky-robb"] = "delta",
+        *,
+        at: At | None = None,
+        variables: Labels | None = None,
+        data: Data | None = None,
+        seed: int = 0,
+    ) -> willingness.WillingnessToPay:
+        """Willingness to pay, ``-(dV/dx) / (dV/dprice)``, for each attribute. The value of time is its negative.
+
+        A scale multiplies both slopes, and so cancels.
+
+        {parameters}
+
+        Returns
+        -------
+        WillingnessToPay
+            With random coefficients, the population's median; with classes, a column for each.
+
+        Examples
+        --------
+        >>> travel = sm.datasets.modechoice.load_pandas().data
+        >>> model = lc.ConditionalLogit.from_formula("choice ~ gc + ttme | 1", travel, case="individual", alt="mode")
+        >>> model.fit().wtp("gc").estimate.round(2).to_dict()
+        {'ttme': -6.15}
+        """
+        return willingness.willingness_to_pay(self.frozen_fit, price, ci, at, variables, data, seed)
+
+    @documented(
+        _OPTIONS,
+        data="""DataFrame
+            The scenario.""",
+        baseline="""DataFrame, optional
+            The same cases before it. The default is the estimation data.""",
+    )
+    @public
+    def consumer_surplus(
+        self, data: Data, price: Label, baseline: Data | None = None, *, by: By = None, at: At | None = None
+    ) -> Derived:
+        """The mean change per case, in money, from ``baseline`` to ``data``.
+
+        {parameters}
+
+        Returns
+        -------
+        Derived
+            Positive is better off.
+
+        Examples
+        --------
+        >>> travel = sm.datasets.modechoice.load_pandas().data
+        >>> model = lc.ConditionalLogit.from_formula("choice ~ gc + ttme | 1", travel, case="individual", alt="mode")
+        >>> model.fit().consumer_surplus(travel.assign(gc=travel.gc + 5), "gc").estimate.round(2).tolist()
+        [-5.0]
+        """
+        return welfare.consumer_surplus(self.frozen_fit, data, price, baseline, by, at)
+
+    @documented(
+        {},
+        products="""DataFrame
+            A row for each product, with its attributes.""",
+        label="""str
+            The column, or index, that names them.""",
+        data="""DataFrame, optional
+            Long data from which to take the people.""",
+        no_choice="""bool
+            Add the model's outside option, if it has one.""",
+    )
+    @public
+    def market(
+        self, products: Data, label: Label = "product", *, data: Data | None = None, no_choice: bool = True
+    ) -> pd.DataFrame:
+        """Offer a table of products to each person in the sample.
+
+        Where a trait changes between a person's tasks, it is offered in each of those.
+
+        {parameters}
+
+        Returns
+        -------
+        DataFrame
+            Long data, for `shares` and the rest.
+        """
+        fit = self.frozen_fit
+        if fit.priors and data is None:
+            raise LogitChoiceError("This sample is not the population. Pass people from the population as data=.")
+        sample, _ = fit.averaging_sample(data)
+        return markets.market(fit.design, sample, products, label, no_choice)
+
+    @public
+    def odds_ratios(self) -> Derived:
+        """``exp(b)`` for the utility coefficients.
+
+        Returns
+        -------
+        Derived
+            Intervals come from the log scale, and tests are against one. After Firth's penalty both are the profile's.
+
+        Examples
+        --------
+        >>> results = lc.Logit.from_formula("GRADE ~ GPA + PSI", sm.datasets.spector.load_pandas().data).fit()
+        >>> results.odds_ratios().estimate.round(1).to_dict()
+        {'Intercept': 0.0, 'GPA': 21.4, 'PSI': 10.4}
+        """
+        return odds.odds_ratios(self.frozen_fit)
+
+    def delta_method(self, func: Callable[[pd.Series], object]) -> Derived:
+        """Any function of the parameters, with its standard errors.
+
+        Parameters
+        ----------
+        func : callable
+            From the labelled parameters to a number, an array, a dict, a Series or a DataFrame.
+
+        Returns
+        -------
+        Derived
+
+        Examples
+        --------
+        >>> results = lc.Logit.from_formula("GRADE ~ GPA", sm.datasets.spector.load_pandas().data).fit()
+        >>> results.delta_method(lambda b: {"even odds": -b["Intercept"] / b["GPA"]}).estimate.round(2).to_dict()
+        {'even odds': 3.42}
+        """
+        return functions.delta_method(self.frozen_fit, func)

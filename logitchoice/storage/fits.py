@@ -1,0 +1,78 @@
+"""A fit as a plain dictionary, key by key, so that no class's layout is part of the format."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from logitchoice.estimation.covariance import Covariance
+from logitchoice.estimation.solution import (
+    Convergence,
+    Estimator,
+    Profile,
+    Segmentation,
+    Simulation,
+    Solution,
+    Undetermined,
+)
+from logitchoice.postestimation.weighting import Priors
+from logitchoice.storage.values import is_data
+
+# The keys of each record, which are those of its constructor too.
+_KEYS: dict[type, tuple[str, ...]] = {
+    Convergence: ("converged", "iterations", "decrement", "message"),
+    Simulation: ("draws", "noise", "at_zero", "llf_draws", "llf_error"),
+    Segmentation: ("shares", "n_starts", "n_best"),
+    Undetermined: ("directions", "rivals"),
+    Profile: ("centre", "curves", "at_zero"),
+    Covariance: ("type", "root", "description", "options", "df"),
+    Priors: ("shares", "factors"),
+}
+_PLAIN = ("params", "root", "llf", "notes", "scale_centre")
+_RECORDS = {
+    "convergence": Convergence,
+    "simulation": Simulation,
+    "segmentation": Segmentation,
+    "undetermined": Undetermined,
+    "profile": Profile,
+}
+
+
+class Estimated(NamedTuple):
+    """All of a `Fit` but its problem."""
+
+    solution: Solution
+    covariance: Covariance
+    priors: Priors | None
+
+
+def _dump(record: object) -> dict[str, Any] | None:
+    return None if record is None else {key: getattr(record, key) for key in _KEYS[type(record)]}
+
+
+def _load(kind: type, record: Mapping[str, Any] | None) -> Any:
+    return None if record is None else kind(**{key: record[key] for key in _KEYS[kind]})
+
+
+def _is_single_value(value: object) -> bool:
+    return isinstance(value, str) or (is_data(value) and not hasattr(value, "__len__"))
+
+
+def dump_fit(estimated: Estimated) -> dict[str, Any]:
+    solution, covariance, priors = estimated
+    # Clusters given as an array are a column of the user's rows.
+    options = {key: value if _is_single_value(value) else None for key, value in covariance.options.items()}
+    return {
+        **{key: getattr(solution, key) for key in _PLAIN},
+        **{key: _dump(getattr(solution, key)) for key in _RECORDS},
+        "estimator": solution.estimator.name.lower(),
+        "covariance": {**(_dump(covariance) or {}), "options": options},
+        "priors": _dump(priors),
+    }
+
+
+def load_fit(record: Mapping[str, Any]) -> Estimated:
+    solution = Solution(
+        **{key: record[key] for key in _PLAIN},
+        **{key: _load(kind, record[key]) for key, kind in _RECORDS.items()},
+        estimator=Estimator[record["estimator"].upper()],
+    )
+    return Estimated(solution, _load(Covariance, record["covariance"]), _load(Priors, record["priors"]))

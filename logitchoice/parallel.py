@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import TimeoutError as WaitEnded
 from contextlib import ExitStack, closing, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, lru_cache, reduce, wraps
@@ -19,6 +20,7 @@ from logitchoice.progress import tracked
 
 T = TypeVar("T")
 
+_LONGEST_WAIT = 0.2  # seconds
 _SCRATCH_BYTES = 30 * 2**20  # just under the largest block from which glibc learns
 
 _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
@@ -93,6 +95,16 @@ def worth_threads(blocks: Sequence[Any]) -> bool:
     return sum(getattr(block, "fullness", 1) for block in blocks) >= len(blocks) / 5
 
 
+def _result(future: Future[T]) -> T:
+    """Wait in short spells. Where a library such as polars handles Ctrl-C too, a long wait sleeps through it."""
+    while True:
+        # A task's own error of this type is returned here, and not raised.
+        with suppress(WaitEnded):
+            future.exception(_LONGEST_WAIT)
+            break
+    return future.result()
+
+
 def _on_pool(function: Callable[[Any], T], items: Sequence[Any], threads: int) -> Generator[T, None, None]:
     abandoned = threading.Event()
 
@@ -110,7 +122,7 @@ def _on_pool(function: Callable[[Any], T], items: Sequence[Any], threads: int) -
                 futures.append(_pool(os.getpid(), threads).submit(task, item))
         refused = items[len(futures) :]
         while futures:
-            yield futures.popleft().result()
+            yield _result(futures.popleft())
         yield from (_quietly(function, item) for item in refused)
     finally:
         abandoned.set()

@@ -47,10 +47,11 @@ class Progress:
         # A program without a console has no sys.stderr.
         if elapsed < SECONDS_BEFORE_PROGRESS or not config.current().progress or sys.stderr is None:
             return
+        description = f"{self.stage}, pass {self.passes}, {elapsed:.0f} s"
         if self.bar is None:
-            self.bar = _bar_class()(total=total, leave=False, miniters=0, bar_format=_BAR_FORMAT)
+            self.bar = _bar_class()(total=total, desc=description, leave=False, miniters=0, bar_format=_BAR_FORMAT)
         self.bar.total = total
-        self.bar.set_description_str(f"{self.stage}, pass {self.passes}, {elapsed:.0f} s", refresh=False)
+        self.bar.set_description_str(description, refresh=False)
         self.bar.update(done - self.bar.n)
 
     def close(self) -> None:

@@ -117,6 +117,12 @@ MODELS = {
         lambda: segments(120, 6),
         {**PANEL, "membership": "income"},
     ),
+    "scaled": (
+        lc.ConditionalLogit,
+        "chosen ~ cost + time | income",
+        lambda: choices(ragged=True),
+        {**IDS, "scale": "income + region", "constraints": "income:b = income:c, Intercept:b + Intercept:c = 0.1"},
+    ),
 }
 
 
@@ -127,9 +133,40 @@ def nested(people=200, seed=0, ragged=False):
     return data.assign(chosen=model.simulate([-1, 0.6, 0.4, 0.6], seed=seed))
 
 
+def _with(kind, **options):
+    model, formula, frame, usual = MODELS[kind]
+    return model, formula, lambda: with_mood(frame()), {**usual, **options}
+
+
+def with_mood(frame):
+    """A column that is constant within a case, and changes between a person's cases."""
+    cases = frame.case if "case" in frame else frame.index.to_series()
+    return frame.assign(mood=np.random.default_rng(5).uniform(0, 2, cases.max() + 1)[cases])
+
+
+# The same kinds with a scale, and with constraints, for the tests of those options.
+SCALED = {
+    f"{kind}, scaled": _with(kind, scale="mood + x" if kind in ("logit", "mnl") else "mood + income")
+    for kind in MODELS
+    if kind != "scaled"
+}
+CONSTRAINTS = {
+    "logit": "g[T.q] + g[T.r] = 0.5, x = -2 * np.log(z)",
+    "mnl": "g[T.q]:car = g[T.r]:rail, x:car + x:rail = 0.25",
+    "conditional": "time:a = time:b = time:c, cost + brand[T.y] = -1",
+    "aggregate": "cost + time = -0.4, income:b = income:c",
+    "wtp": "income:b = income:c, time + scale = 1.5",
+    "mixed": "sd.time = 2 * time, income:b = income:c",
+    "nested": "lambda.ab + lambda.cd = 1, time = -0.5 * cost",
+    "latent": "class1.cost + class2.cost = -2.3, membership.class2.income = 1",
+}
+CONSTRAINED = {f"{kind}, constrained": _with(kind, constraints=text) for kind, text in CONSTRAINTS.items()}
+_ALL = MODELS | SCALED | CONSTRAINED
+
+
 @cache
 def _frame(kind):
-    return MODELS[kind][2]()
+    return _ALL[kind][2]()
 
 
 def frame(kind):
@@ -137,7 +174,7 @@ def frame(kind):
 
 
 def build(kind, data=None, **options):
-    model, formula, _, usual = MODELS[kind]
+    model, formula, _, usual = _ALL[kind]
     return model.from_formula(formula, frame(kind) if data is None else data, **{**usual, **options})
 
 

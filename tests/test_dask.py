@@ -27,7 +27,9 @@ def scattered(frame, partitions, by=None):
 
 @pytest.mark.parametrize("kind, partitions, by", [
     ("logit", 4, "y"), ("mnl", 5, ["g", "pick"]), ("conditional", 3, None), ("conditional", 4, "alt"),
-    ("aggregate", 2, None), ("mixed", 3, None), ("nested", 2, None),
+    ("aggregate", 2, None), ("mixed", 3, None), ("nested", 2, None), ("scaled", 3, None),
+    ("logit, scaled", 2, None), ("mixed, scaled", 2, None), ("latent, scaled", 2, None),
+    ("mixed, constrained", 2, None),
 ])  # fmt: skip
 def test_the_fit_does_not_depend_on_the_partitions(client, kind, partitions, by):
     frame, expected = data.frame(kind), data.fitted(kind)

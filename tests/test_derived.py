@@ -14,6 +14,7 @@ from tests.data import IDS, PANEL
 from tests.helpers import close, delta_errors, derivative, utility_by_name
 
 LONG = ["conditional", "wtp", "mixed", "nested", "latent"]
+WITH_OPTIONS = [f"{kind}, {option}" for kind in LONG for option in ("scaled", "constrained")]
 
 
 def mean_shares(results, frame, params=None):
@@ -139,7 +140,7 @@ def test_contrasts_of_a_trait_in_long_data(model, options):
     close(effects.bse.loc["f[3]"].to_numpy(), delta_errors(contrast, results), 1e-5)
 
 
-@pytest.mark.parametrize("kind", LONG)
+@pytest.mark.parametrize("kind", LONG + WITH_OPTIONS)
 def test_long_models_get_every_quantity_from_their_probabilities(kind):
     frame, results = data.frame(kind), data.fitted(kind)
     close(results.shares().estimate.to_numpy(), mean_shares(results, frame))
@@ -230,7 +231,7 @@ def test_effects_of_an_attribute_in_every_role():
     close(effects.estimate["d"], 0)
 
 
-@pytest.mark.parametrize("kind", LONG)
+@pytest.mark.parametrize("kind", LONG + WITH_OPTIONS)
 def test_consumer_surplus_is_the_area_under_demand(kind):
     frame, results = data.frame(kind), data.fitted(kind)
 

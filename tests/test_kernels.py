@@ -15,7 +15,7 @@ TWO_RANDOM = "chosen ~ cost + time + quality | 1"
 
 
 def long_model(model, formula, ragged=True, **options):
-    frame = data.choices(25, 3, ragged=ragged)
+    frame = data.with_mood(data.choices(25, 3, ragged=ragged))
     return lambda: model.from_formula(formula, frame, **PANEL, weights="w", offset="shift", **options)
 
 
@@ -43,6 +43,14 @@ BATTERY = {
     "fixed scale": mixed({"time": "lognormal"}, wtp_space="cost"),
     "adaptive": mixed({"time": "normal", "cost": "neg_lognormal"}, correlated=True, draw_type="adaptive"),
     "adaptive, bounded": mixed({"time": "triangular", "scale": "lognormal"}, wtp_space="cost", draw_type="adaptive"),
+    "scaled logit": lambda: lc.Logit.from_formula("k + f ~ x + g", data.people(60), offset="z", scale="d + w"),
+    "scaled mnl": lambda: lc.MNL.from_formula("pick ~ x", data.people(60), offset={"bus": "z"}, scale="g"),
+    "scaled conditional": long_model(lc.ConditionalLogit, THREE_PARTS, scale="mood + region"),
+    "scaled wtp space": long_model(lc.MixedLogit, THREE_PARTS, wtp_space="cost", scale="mood"),
+    "scaled nested": long_model(lc.NestedLogit, THREE_PARTS, nests=NESTS, scale="mood + region"),
+    "scaled latent": long_model(lc.LatentClassLogit, "chosen ~ cost | 1", membership="income", scale="mood + region"),
+    "scaled mixed": mixed({"time": "normal", "cost": "neg_lognormal"}, scale="region", draw_type="adaptive"),
+    "scaled random scale": mixed({"scale": "lognormal", "time": "normal"}, wtp_space="cost", scale="mood + region"),
 }
 
 

@@ -64,6 +64,7 @@ def make_panel(offset=True, padding=True, changing_scale=False):
     return Panel(
         design=design,
         offset=offsets if offset or padding else None,
+        alts=np.where(np.isinf(np.insert(offsets, 0, 0, axis=1)), -1, np.arange(design.shape[1] + 1)[:, None]),
         membership=rng.normal(size=(3, 2)),
         scale=rng.normal(0, 0.5, (3, 3 if changing_scale else 1, N_SCALE)),
         weights=rng.uniform(0.5, 2, 3),

@@ -151,6 +151,7 @@ def test_remove_data_leaves_other_results_alone():
     assert len(pickle.dumps(first)) < len(pickle.dumps(second)) / 3
 
 
+@pytest.mark.parametrize("kind", json.loads((FIXTURES / "v1" / "expected.json").read_text()))
 def test_files_of_the_first_format_open_whole(kind):
     loaded, expected = (
         lc.load(FIXTURES / "v1" / f"{kind}.json"),

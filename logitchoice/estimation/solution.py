@@ -88,8 +88,9 @@ class Solution:
     def converged(self) -> bool:
         return self.convergence.converged
 
-    def with_message(self, message: str) -> "Solution":
-        return replace(self, convergence=replace(self.convergence, message=message))
+    def failed(self, message: str) -> "Solution":
+        """The same estimates, as those of a search that did not converge, for this reason."""
+        return replace(self, convergence=replace(self.convergence, converged=False, message=message))
 
     def reparametrised(self, params: Array, jacobian: Array) -> "Solution":
         """The same maximum in other parameters, given their (P, P) derivatives in these."""

@@ -184,6 +184,13 @@ class ParameterSpace:
             values = np.linalg.solve(self.to_user, values)
         return values[self.free]
 
+    def nearest(self, params: Array, weights: Array) -> Array:
+        """The optimiser's parameters, (..., F), of the point nearest to (..., P) others, by weighted least squares."""
+        if not self.has_ties:
+            return params[..., self.free]
+        normal = self.restrict_matrix(np.diag(weights))
+        return np.linalg.solve(normal, self.contract(((params - self.offset) * weights).T)).T
+
     def contract(self, slopes: Array) -> Array:
         """``basis' @ slopes``, the chain rule: (P, ...) to (F, ...)."""
         if self.has_ties:

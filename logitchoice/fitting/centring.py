@@ -92,12 +92,23 @@ class CentredScale:
     def from_user(self, params: Array) -> Array:
         return np.linalg.solve(self.rotation, self.recentring(params))
 
+    def _foremost(self, sizes: Array) -> list[str]:
+        """The columns with the largest of some sizes."""
+        return [name for name, size in zip(self.names, sizes, strict=True) if size > sizes.max() / 4]
+
+    def why_diverging(self, direction: Array) -> str:
+        moves = np.abs(self.rotation @ direction)[self.recentring.of_scale] * self.data.column_sizes["scale"]
+        return (
+            f"{listing(f'scale.{name}' for name in self._foremost(moves))} is diverging: the utility predicts the "
+            "choices of some cases without fail, or no better than chance. Drop that term from the scale, or merge its "
+            "levels."
+        )
+
     def to_user(self, solution: Solution) -> Solution:
         params, back = self.rotation @ solution.params, self.recentring.inverse
         if abs(back.log_factor(params)) <= _LARGEST_LOG_SCALE:
             return solution.reparametrised(back(params), back.jacobian(params) @ self.rotation)
-        shares = np.abs(back.origin * params[back.of_scale])
-        far = [name for name, share in zip(self.names, shares, strict=True) if share > shares.max() / 4]
+        far = self._foremost(np.abs(back.origin * params[back.of_scale]))
         raise DataError(
             f"The coefficients are those of a case in which {listing(far)} (scale) is zero, and there they are too "
             f"far from one to be held as numbers. Measure it from a value in its range, as center({far[0]}) does. "

@@ -14,9 +14,10 @@ from logitchoice.estimation.parameters import Role
 from logitchoice.estimation.search import FitOptions, Likelihood
 from logitchoice.estimation.solution import Estimator, Solution
 from logitchoice.estimation.space import ParameterSpace
-from logitchoice.exceptions import FormulaError, LogitChoiceError, warn
+from logitchoice.exceptions import LogitChoiceError, warn
 from logitchoice.fitting.centring import CentredScale
 from logitchoice.fitting.restrictions import Restrictions, as_vector
+from logitchoice.fitting.runaway import runaway_direction
 from logitchoice.pieces.chooser import Chooser
 from logitchoice.pieces.heterogeneity import Heterogeneity
 
@@ -42,9 +43,6 @@ class Problem:
         fixed: Mapping[str, float] | None,
         constraints: Hypothesis | None,
     ) -> "Problem":
-        rule = heterogeneity.chooser.rule
-        if heterogeneity.varies and not rule.takes_heterogeneity:
-            raise FormulaError(f"{type(rule).__name__} cannot be combined with random coefficients or latent classes.")
         restrictions = Restrictions.read(heterogeneity.parameters(), heterogeneity.aliases, fixed, constraints)
         heterogeneity.require_valid(restrictions.space)
         return cls(data, heterogeneity, restrictions)
@@ -116,10 +114,15 @@ class Problem:
             raise LogitChoiceError("Berkson's method inverts the plain logit's shares, so it is for that rule alone.")
 
     def _search(self, options: FitOptions) -> Solution:
-        if not len(self.space.positions(Role.SCALE)):
+        of_scale = self.space.positions(Role.SCALE)
+        if not len(of_scale):
             return self.heterogeneity.solve(self.data, self.space, options)
         centred = CentredScale.of(self.data, self.space, self.heterogeneity.level)
         if options.start_params is not None:
             options = replace(options, start_params=centred.from_user(options.start_params))
-        solution = centred.to_user(self.heterogeneity.solve(centred.data, self.space, options))
-        return replace(solution, scale_centre=self.data.scale_centre)
+        solution = replace(self.heterogeneity.solve(centred.data, self.space, options), estimator=options.estimator)
+        if solution.converged and self.space.estimated[of_scale].any():
+            direction = runaway_direction(self.heterogeneity, centred.data, solution, of_scale)
+            if direction is not None:
+                solution = solution.failed(centred.why_diverging(direction))
+        return replace(centred.to_user(solution), scale_centre=self.data.scale_centre)

@@ -8,6 +8,7 @@ import numpy as np
 from logitchoice._typing import Array
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.panel import Conditional, Panel
+from logitchoice.likelihoods.tasks import conditional_by_tasks
 
 
 class Evaluation(NamedTuple):
@@ -98,8 +99,11 @@ class ChoiceKernel(ABC):
         """The probabilities at (R, K) vectors, which differ in their coefficients alone."""
 
     def conditional(self, panel: Panel, vectors: Array, order: int) -> Conditional:
-        """Each person's likelihood at (K, n, R) vectors, with derivatives up to ``order``. Only mixtures need it."""
-        raise NotImplementedError
+        """Each person's likelihood at (K, n, R) vectors, with derivatives up to ``order``.
+
+        Only mixtures need it. A kernel that writes its own, as the logit's does, makes them many times faster.
+        """
+        return conditional_by_tasks(self.loglikes, self.scores, panel, vectors, order)
 
     def utilities(self, block: Block, vectors: Array) -> Array:
         """The systematic utilities, (..., J, n), at (..., K) vectors."""

@@ -19,6 +19,7 @@ class Panel:
 
     design: Array  # (n, J, T, K): each rejected alternative less the chosen one
     offset: Array | None  # (n, J, T): minus infinity in padding
+    alts: Array  # (n, 1 + J, T): the chosen alternative, and then the rejected; -1 in padding
     membership: Array  # (n, traits)
     scale: Array  # (n, T, S); or (n, 1, S) where no unit's scale changes between its tasks
     weights: Array  # (n,)
@@ -97,8 +98,8 @@ def posterior(log_terms: Array) -> tuple[Array, Array]:
     return (largest + np.log(total))[..., 0], shares
 
 
-def _rejected_rows(blocks: Sequence[Block], sizes: Array) -> tuple[Array, Array, Array]:
-    """The design and offset of every rejected slot, less the chosen one's, and where each case's start.
+def _rejected_rows(blocks: Sequence[Block], sizes: Array) -> tuple[Array, Array, Array, Array]:
+    """Every rejected slot's design and offset, less the chosen one's; its alternative; and where each case's start.
 
     One more row, of padding, comes last.
     """
@@ -106,6 +107,7 @@ def _rejected_rows(blocks: Sequence[Block], sizes: Array) -> tuple[Array, Array,
     design = np.zeros((sizes.sum() + 1, blocks[0].structure.size))
     offset = np.zeros(len(design))
     offset[-1] = -np.inf
+    alts = np.full(len(design), -1)
     for block in blocks:
         slots, n = block.shape
         chosen = block.outcome.argmax(axis=0)
@@ -115,9 +117,10 @@ def _rejected_rows(blocks: Sequence[Block], sizes: Array) -> tuple[Array, Array,
         target = starts[block.cases] + places
         expanded = block.expanded().transpose(1, 2, 0)
         design[target] = expanded[rejected, case] - expanded[chosen, case]
+        alts[target] = block.slot_alts[rejected, case]
         if block.offset is not None:
             offset[target] = block.offset[rejected, case] - block.offset[chosen, case]
-    return design, offset, starts
+    return design, offset, alts, starts
 
 
 def _like_shaped(tasks: Array, widths: Array, rows_per_panel: int) -> Iterator[Array]:
@@ -140,15 +143,17 @@ def gather_panels(blocks: Sequence[Block], units: Array, first_rank: int, rows_p
     # Put what is known of each case back in the sample's order.
     n_cases = len(units)
     sizes = np.empty(n_cases, int)  # rejected slots
+    chosen = np.empty(n_cases, int)
     weights = np.empty(n_cases)
     membership = np.empty((n_cases, len(blocks[0].membership)))
     scale = np.empty((n_cases, len(blocks[0].scale)))
     for block in blocks:
         sizes[block.cases] = block.shape[0] - 1
+        chosen[block.cases] = (block.slot_alts * block.outcome).sum(axis=0)
         weights[block.cases] = block.weights
         membership[block.cases] = block.membership.T
         scale[block.cases] = block.scale.T
-    design, offset, starts = _rejected_rows(blocks, sizes)
+    design, offset, alts, starts = _rejected_rows(blocks, sizes)
 
     tasks = np.bincount(units)
     first_case = np.cumsum(tasks) - tasks
@@ -170,5 +175,6 @@ def gather_panels(blocks: Sequence[Block], units: Array, first_rank: int, rows_p
         if (scales == scales[:, :1]).all():
             scales = scales[:, :1]
         ranks = group + first_rank
-        panels.append(Panel(design[rows], offsets, membership[first], scales, weights[first], first, ranks))
+        labels = np.concatenate([np.where(real[:, :1], chosen[case], -1), alts[rows]], axis=1)
+        panels.append(Panel(design[rows], offsets, labels, membership[first], scales, weights[first], first, ranks))
     return panels

@@ -131,24 +131,26 @@ class ScaledKernel(ChoiceKernel):
 
 def _runs_of_one_scale(panel: Panel) -> tuple[Panel, int]:
     """The panel with each such run of tasks as a unit; and how many first columns now hold its offset, 0 or 1."""
-    n, slots, tasks, _ = panel.design.shape
+    n, _, tasks, _ = panel.design.shape
     n_runs = panel.scale.shape[1]
 
     def split(values: Array) -> Array:
+        slots = values.shape[1]
         by_run = values.reshape(n, slots, n_runs, tasks // n_runs, -1).swapaxes(1, 2)
         return by_run.reshape(n * n_runs, slots, tasks // n_runs, -1)
 
     design = split(panel.design)
+    alts = split(panel.alts)[..., 0]
     if panel.offset is None:
-        return replace(panel, design=design), 0
+        return replace(panel, alts=alts, design=design), 0
 
     # Padding stays an offset, since no scale changes minus infinity. The true offset is scaled, as a column.
     offset = split(panel.offset)
     padding = np.where(np.isinf(offset), offset, 0)
     offset = np.where(np.isinf(offset), 0, offset)
     if not offset.any():
-        return replace(panel, design=design, offset=padding[..., 0]), 0
-    return replace(panel, design=np.concatenate([offset, design], axis=-1), offset=padding[..., 0]), 1
+        return replace(panel, alts=alts, design=design, offset=padding[..., 0]), 0
+    return replace(panel, alts=alts, design=np.concatenate([offset, design], axis=-1), offset=padding[..., 0]), 1
 
 
 class ScaledResponse:

@@ -72,6 +72,7 @@ class ClassSearch:
         count = kernel.n_classes
         self.space = pooled.conditioning(space, count, *[self.rotation] * (count - 1))
         metric = block_diag(*[pooled.metric] * count, *[traits_metric] * (count - 1), chooser.others_metric(pooled))
+        self.weights = np.diag(metric)
         self.search = replace(pooled.search, metric=space.restrict_matrix(metric), radius=2.0, maxiter=options.maxiter)
 
     def _conditioned_traits(self, space: ParameterSpace) -> tuple[Array, Array]:
@@ -106,7 +107,7 @@ class ClassSearch:
         solution = replace(solution, convergence=replace(solution.convergence, iterations=iterations))
         classes = Segmentation(self._shares(limit.params), len(screened), count_best(screened, solution.llf))
         if not solution.converged:
-            solution = solution.with_message(self._failure(limit, classes.shares) or solution.convergence.message)
+            solution = solution.failed(self._failure(limit, classes.shares) or solution.convergence.message)
         elif classes.n_best == 1 < classes.n_starts:
             warn(
                 f"Only one of {classes.n_starts} starts reached the best optimum, so a better one may exist. Raise "
@@ -119,7 +120,7 @@ class ClassSearch:
     def _starts(self, count: int, rng: np.random.Generator) -> Array:
         pooled = self.pooled
         starts = scattered_starts(self.kernel, pooled.coefs, pooled.metric, self.chooser.others_start, count, rng)
-        return starts[:, self.space.free]
+        return self.space.nearest(starts, self.weights)
 
     def _screened(self, seed: int) -> list[Optimum]:
         """Where each start leads, the best first. Left to itself, it tries more until two of them agree on the best."""

@@ -47,7 +47,6 @@ def _informative_cases(kernel: NestedKernel, block: Block) -> Array:
 class NestedRule(ChoiceRule):
     """Errors that are correlated within each nest."""
 
-    takes_heterogeneity = False
     first_step = 0.4
 
     def __init__(self, alternatives: Sequence[Label], nests: Mapping[str, Labels] | None, shared_lambda: bool) -> None:

@@ -205,7 +205,7 @@ class RandomCoefficients(Heterogeneity):
         solution = replace(solution, simulation=found.simulation, notes=self._notes(space, found))
         if not found.noise_for_curvature:
             return solution
-        return solution.with_message(
+        return solution.failed(
             f"Even on {found.simulation.draws:,} draws the curvature is mostly simulation noise: the data say next to "
             "nothing about some spread. Use fewer random coefficients."
         )

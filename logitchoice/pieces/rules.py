@@ -32,7 +32,6 @@ class ChoiceRule:
     # What it declares.
     is_logit = False  # and so has closed forms for Firth's penalty, priors, the IIA test and sparse designs
     takes_new_alternatives = False  # whether it can predict a label that the fit never saw
-    takes_heterogeneity = True  # whether its kernel has `ChoiceKernel.conditional`
     first_step = 1.0  # the longest that a search can trust, in utility
 
     def log_probabilities(self, utilities: Array, alternatives: Array, params: Array) -> Array:

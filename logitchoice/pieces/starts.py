@@ -86,7 +86,7 @@ def starting_point(chooser: Chooser, mixing: Mixing, pooled: Pooled, space: Para
             spread = 0.3 * abs(tastes[position])
         params[mixing.diagonal(dimension)] = 2 * spread if distribution.shock else spread
 
-    start = params[space.free]
+    start = space.nearest(params, least[mixing.cells[0]])
     (jacobian,) = mixing.vector_jacobian(space.full(start), np.zeros((mixing.dimensions, 1)))[1]
     metric = jacobian.T @ block_diag(pooled.metric, others_metric) @ jacobian
     # A spread is measured as its mean is.

@@ -215,6 +215,18 @@ def second_format_data():
     return frame.assign(grade=grade, gpa=(2.9 + frame.k * 0.2).astype("float32"), x=frame.x.where(frame.firm > 5))
 
 
+def third_format_fit():
+    options = {"scale": "mood", "constraints": "class1.time + class2.time = 1.7", "fixed": {"class2.cost": -0.3}}
+    return data.build("latent, scaled", **options).fit(cov_type="HC0")
+
+
+def test_a_file_of_the_third_format_opens_whole():
+    loaded, fresh, frame = lc.load(FIXTURES / "v3" / "options.json"), third_format_fit(), data.frame("latent, scaled")
+    close(loaded.summary_frame(), fresh.summary_frame(), 1e-5)
+    close(loaded.get_margeff(data=frame).bse, fresh.get_margeff().bse, 1e-5)
+    assert loaded.summary().document.notes == fresh.summary().document.notes and loaded.n_best == fresh.n_best
+
+
 def test_a_file_of_the_second_format_opens_whole():
     loaded, frame = lc.load(FIXTURES / "v2" / "terms.json"), second_format_data()
     formula = "y ~ I(gpa > 3.3) + z:I(grade >= 'fair') + x.fillna(0)"

@@ -184,6 +184,13 @@ def test_fits_pickled_by_the_first_release_open_whole(pickled_by_the_first_relea
     close(rule.classification_margins, margins)
 
 
+def test_an_old_pickle_that_lacks_its_clusters_can_be_pickled_again():
+    results = data.build("logit").fit(cov_kwds={"groups": "firm"})
+    restore, (text, frame, objects) = results.__reduce__()
+    old = restore(text, frame.drop(columns="firm"), objects)
+    assert pickle.loads(pickle.dumps(old)).bse.equals(results.bse)
+
+
 def test_derived_results_pickled_by_the_first_release_open_whole(pickled_by_the_first_release):
     for derived, table, distribution in pickled_by_the_first_release["derived"].values():
         close(derived.summary_frame(), table)

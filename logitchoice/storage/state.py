@@ -75,7 +75,9 @@ def _rows_to_pickle(data: Dataset, cov_kwds: Mapping[str, Any]) -> tuple[pd.Data
     if not data.has_local_rows or not isinstance(source, LocalSource):
         return None, {}
     used = data.sample.table.frame
-    names = [cov_kwds[key] for key in covariances.COLUMN_OPTIONS if cov_kwds.get(key) is not None]
+    named = (cov_kwds.get(key) for key in covariances.COLUMN_OPTIONS)
+    # A pickle of version 0.1 did not keep them.
+    names = [name for name in named if name is not None and name in source.frame.columns]
     partial = {} if source.rows is None and source.is_whole else {_PARTIAL: True}
     if not names:
         return used, partial

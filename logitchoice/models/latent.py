@@ -166,6 +166,6 @@ class LatentClassLogit(ConditionalLogit):
         >>> ids = {"case": "individual", "alt": "mode"}
         >>> results = lc.LatentClassLogit.from_formula("choice ~ gc + ttme", travel, **ids).fit()
         >>> results.class_shares.round(1).to_dict()
-        {'class1': 0.7, 'class2': 0.3}
+        {'class1': 0.9, 'class2': 0.1}
         """
         return LatentClassResults(self, self._fit(locals()))

@@ -70,7 +70,12 @@ class ChoiceRule:
         raise LogitChoiceError(f"{type(self).__name__} defines no expected maximum utility, so there is no surplus.")
 
     def kernel(self) -> ChoiceKernel:
-        """The rule on a linear utility, with its derivatives."""
+        """The rule on a linear utility, with its derivatives.
+
+        Returns
+        -------
+        ChoiceKernel
+        """
         return DifferencedKernel(self.log_probabilities, self.logsum)
 
     @property
@@ -79,23 +84,72 @@ class ChoiceRule:
         return {}
 
     def parameters(self) -> list[Parameter]:
-        """What its own parameters are."""
+        """What its own parameters are.
+
+        Returns
+        -------
+        list of Parameter
+            In the order of `start`.
+        """
         return [Parameter(name, name, Role.RULE, section="Choice rule", group="Choice rule") for name in self.start]
 
     def scattered(self, rng: np.random.Generator) -> tuple[Array, float]:
-        """Another start for its parameters, and what to multiply the coefficients by to go with it."""
+        """Another start for its parameters, and what to multiply the coefficients by to go with it.
+
+        Parameters
+        ----------
+        rng : numpy.random.Generator
+            The search's own, which is seeded.
+
+        Returns
+        -------
+        start : ndarray
+            In the order of `start`.
+        factor : float
+            For the coefficients.
+        """
         start = np.array(list(self.start.values()), float)
         return start + rng.standard_normal(len(start)), 1.0
 
     def require_informative(self, data: Dataset, space: ParameterSpace) -> None:
-        """Refuse, before any search, data that plainly say nothing about one of its parameters."""
+        """Refuse, before any search, data that plainly say nothing about one of its parameters.
+
+        Parameters
+        ----------
+        data : Dataset
+            The estimation data.
+        space : ParameterSpace
+            The model's parameters, and which of them are free.
+        """
 
     def why_unidentified(self, remedy: str) -> str:
-        """What to say if the rank test fails, given a ``fixed=`` that would pass it."""
+        """What to say if the rank test fails, given a ``fixed=`` that would pass it.
+
+        Parameters
+        ----------
+        remedy : str
+            That option, as the user would type it.
+
+        Returns
+        -------
+        str
+            The advice in the error's message.
+        """
         return f"Add an attribute that varies over cases, or hold what is too much: {remedy}."
 
     def cautions(self, estimates: Mapping[str, float]) -> list[str]:
-        """What to warn of, given the estimates of its parameters."""
+        """What to warn of, given the estimates of its parameters.
+
+        Parameters
+        ----------
+        estimates : dict
+            By name.
+
+        Returns
+        -------
+        list of str
+            A message for each warning.
+        """
         return []
 
 

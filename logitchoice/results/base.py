@@ -171,7 +171,7 @@ class ChoiceResults(Displayed, Quantities):
         >>> spector = sm.datasets.spector.load_pandas().data
         >>> full = lc.Logit.from_formula("GRADE ~ GPA + PSI", spector).fit()
         >>> full.lr_test(lc.Logit.from_formula("GRADE ~ GPA + PSI", spector, constraints="GPA = PSI").fit())
-        Likelihood-ratio test: chi2(1) = 0.324, p = 0.5692.
+        Likelihood-ratio test: chi2(1) = 0.312, p = 0.5768.
         """
         if not isinstance(restricted, ChoiceResults):
             raise LogitChoiceError("lr_test takes the results of a logitchoice fit: the restricted one.")

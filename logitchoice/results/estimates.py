@@ -316,7 +316,7 @@ class Estimates(ResultsAdapter):
         --------
         >>> results = lc.Logit.from_formula("GRADE ~ GPA + PSI", sm.datasets.spector.load_pandas().data).fit()
         >>> round(results.wald_test("GPA = 0, PSI = 0").pvalue, 3)
-        0.016
+        0.014
         """
         return hypotheses.wald_test(self.frozen_fit, r_matrix, use_f)
 

@@ -28,6 +28,13 @@ class HeterogeneousResults(ChoiceResults):
         -------
         DataFrame
             People by the coefficients that vary.
+
+        Examples
+        --------
+        >>> travel = sm.datasets.modechoice.load_pandas().data
+        >>> results = lc.LatentClassLogit.from_formula("choice ~ gc + ttme", travel, case="individual").fit()
+        >>> results.individual_params().columns.tolist()
+        ['gc', 'ttme']
         """
         return posteriors.individual_params(self.frozen_fit, statistic)
 

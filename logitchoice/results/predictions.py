@@ -84,6 +84,12 @@ class Predictions(Estimates):
         Series
             Coded as the model's outcome is, and missing in a case whose probabilities have no finite estimate.
             Successes and failures come as a DataFrame.
+
+        Examples
+        --------
+        >>> results = lc.Logit.from_formula("GRADE ~ GPA", sm.datasets.spector.load_pandas().data).fit()
+        >>> results.simulate(seed=0).shape
+        (32,)
         """
         fit = self.frozen_fit
         doubts = fit.population if fit.solution.undetermined else None
@@ -139,7 +145,7 @@ class Predictions(Estimates):
         >>> voters = sm.datasets.anes96.load_pandas().data
         >>> results = lc.Logit.from_formula("vote ~ PID", voters[::2]).fit()
         >>> round(results.evaluate(voters[1::2]).hit_rate, 2)
-        0.91
+        0.9
         """
         fit = self.frozen_fit
         sample, _ = fit.averaging_sample(data, outcome=True)

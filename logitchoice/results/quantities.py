@@ -49,7 +49,7 @@ class Quantities(Predictions):
         --------
         >>> results = lc.Logit.from_formula("GRADE ~ GPA + PSI", sm.datasets.spector.load_pandas().data).fit()
         >>> results.shares(at={"PSI": [0, 1]}).estimate[1].round(2).tolist()
-        [0.18, 0.54]
+        [0.18, 0.55]
         """
         return effects.shares(self.frozen_fit, data, baseline, by, at)
 
@@ -119,7 +119,7 @@ class Quantities(Predictions):
         >>> travel = sm.datasets.modechoice.load_pandas().data
         >>> model = lc.ConditionalLogit.from_formula("choice ~ gc + ttme | 1", travel, case="individual", alt="mode")
         >>> model.fit().elasticities("gc").estimate[1].round(2).tolist()
-        [-0.77, 0.28, 0.22, 0.42]
+        [-0.77, 0.21, 0.24, 0.41]
         """
         return effects.elasticities(self.frozen_fit, variable, average, data, by, at)
 

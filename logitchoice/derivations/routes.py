@@ -1,17 +1,25 @@
 """The logit's estimates by four routes. None uses the likelihood kernel or the Newton search of the main models."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import optimize, stats
 
-from logitchoice._typing import Array
-from logitchoice.derivations.classes import Classes, classes_of, in_model_order, logit_or_mnl, require_finite_maximum
+from logitchoice._typing import Array, ColumnOrValues, Data, Label, Values
+from logitchoice.derivations.classes import (
+    CLASS_OPTIONS,
+    Classes,
+    classes_of,
+    in_model_order,
+    model_of_formula,
+    require_finite_maximum,
+)
 from logitchoice.derivations.discriminant import gaussian_plugin
 from logitchoice.derivations.margin import class_gram, minimise_risk
+from logitchoice.docstrings import documented
 from logitchoice.exceptions import LogitChoiceError
+from logitchoice.models.base import EvalEnv, Missing
 from logitchoice.models.reading import caller_environment
 from logitchoice.public import public
 
@@ -26,8 +34,10 @@ def by_irls(classes: Classes) -> Array:
     """The GLM: weighted least squares on the working response ``eta + V^-1 (y - mu)``, again and again."""
     design, rotation = classes.whitened()
     observed = classes.indicators[:, classes.others]
+    # Start halfway between the outcomes and equal shares, where the link is finite.
     means = (observed + 1 / classes.count) / 2
-    linear, coefs = np.log(means / (1 - means.sum(axis=1, keepdims=True))), np.array(np.inf)
+    linear = np.log(means / (1 - means.sum(axis=1, keepdims=True)))
+    coefs = np.array(np.inf)  # so that the first round is never the last
     for _ in range(200):
         variance = means[:, :, None] * (np.eye(means.shape[1]) - means[:, None, :])
         weighted_response = (np.einsum("nab,nb->na", variance, linear) + observed - means) * classes.weights[:, None]
@@ -51,6 +61,7 @@ def _maximum(classes: Classes, likelihood: CaseLikelihood) -> Array:
 
     start = np.zeros(design.shape[1] * (classes.count - 1))
     point = optimize.minimize(objective, start, jac=True, method="BFGS", options={"gtol": 1e-7}).x
+    # BFGS stops where the value is flat to rounding; the gradient can still be driven to zero.
     point = optimize.root(lambda point: objective(point)[1], point, tol=1e-11).x
     return (rotation @ point.reshape(len(rotation), -1)).reshape(-1)
 
@@ -67,9 +78,14 @@ def _best_of_several(classes: Classes, utilities: Array) -> tuple[Array, Array]:
     """``P(v_y + e_y > v_j + e_j for all j)`` for Gumbel errors, integrated numerically over ``e_y``."""
     chosen = classes.indicators
     leads = np.where(chosen, np.inf, utilities[chosen][:, None] - utilities)
-    errors = np.arange(-5, 35 + min(max(-leads.min(), 0), 200), _ERROR_STEP)
-    values, slopes, log_density = np.empty(len(leads)), np.empty(leads.shape), stats.gumbel_r.logpdf(errors)
-    for rows in (slice(start, start + _ROWS_PER_INTEGRAL) for start in range(0, len(leads), _ROWS_PER_INTEGRAL)):
+    # A choice that trails its best rival needs an error that much larger.
+    worst_deficit = min(max(-leads.min(), 0), 200)
+    errors = np.arange(-5, 35 + worst_deficit, _ERROR_STEP)
+    log_density = stats.gumbel_r.logpdf(errors)
+    values = np.empty(len(leads))
+    slopes = np.empty(leads.shape)
+    for start in range(0, len(leads), _ROWS_PER_INTEGRAL):
+        rows = slice(start, start + _ROWS_PER_INTEGRAL)
         # The Gumbel's log-CDF is -exp(-x), whose slope is its own negative.
         log_cdfs = -np.exp(-np.maximum(leads[rows, :, None], -200) - errors)
         integrand = np.exp(log_density + log_cdfs.sum(axis=1)) * _ERROR_STEP
@@ -98,29 +114,40 @@ def by_bayes_rule(classes: Classes) -> Array:
     return _maximum(classes, log_posterior) + np.outer(classes.constant, prior_odds).reshape(-1)
 
 
+@documented(
+    CLASS_OPTIONS,
+    formula="""str
+        A patsy formula with an intercept, whose outcome is each row's class.""",
+)
 @public
-def representations(formula: str, data: Any, subset: Any = None, *, eval_env: Any = 0, **options: Any) -> pd.DataFrame:
+def representations(
+    formula: str,
+    data: Data,
+    subset: Values | None = None,
+    *,
+    event: Label | None = None,
+    base: Label | None = None,
+    freq_weights: ColumnOrValues | None = None,
+    missing: Missing = "drop",
+    eval_env: EvalEnv = 0,
+) -> pd.DataFrame:
     """Estimate one logit in four ways, for a binary or a multi-class outcome.
 
-    Parameters
-    ----------
-    formula : str
-        With an intercept.
-    data, subset, eval_env
-        As in `Logit.from_formula`.
-    **options
-        ``event``, ``base``, ``freq_weights`` or ``missing``.
+    {parameters}
 
     Returns
     -------
     DataFrame
         Parameters by route: ``glm``, ``latent``, ``margin`` and ``posterior``, which agree; and ``gaussian_plugin``,
         a different estimator, which need not.
+
+    Examples
+    --------
+    >>> spector = sm.datasets.spector.load_pandas().data
+    >>> lc.representations("GRADE ~ GPA", spector).loc["GPA"].round(2).to_dict()
+    {'glm': 2.84, 'latent': 2.84, 'margin': 2.84, 'posterior': 2.84, 'gaussian_plugin': 3.03}
     """
-    environment = caller_environment(eval_env)
-    logit = logit_or_mnl(
-        lambda kind, **rest: kind.from_formula(formula, data, subset, eval_env=environment, **rest), options
-    )
+    logit = model_of_formula(locals(), caller_environment(eval_env))
     classes = classes_of(logit, needs_constant="Bayes' rule")
     require_finite_maximum(logit)
     columns = {
@@ -131,6 +158,5 @@ def representations(formula: str, data: Any, subset: Any = None, *, eval_env: An
     }
     columns = {route: in_model_order(logit, coefs) for route, coefs in columns.items()}
     columns["gaussian_plugin"] = gaussian_plugin(logit).params.to_numpy()
-    return pd.DataFrame(columns, logit.exog_names).rename_axis(
-        columns="route (gaussian_plugin is a different estimator)"
-    )
+    table = pd.DataFrame(columns, logit.exog_names)
+    return table.rename_axis(columns="route (gaussian_plugin is a different estimator)")

@@ -1,34 +1,35 @@
 """Several fits side by side, as journals print them."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from logitchoice.docstrings import documented
 from logitchoice.exceptions import LogitChoiceError, require_count, require_known, require_option
+from logitchoice.public import public
 from logitchoice.report import numbers, render
-from logitchoice.report.entries import Entry, Line, entries_of, kept_lines
+from logitchoice.report.entries import Entry, Line, Results, entries_of, kept_lines
+from logitchoice.report.statistics import Stats, footer, statistic_rows
 from logitchoice.report.summary import Displayed
 from logitchoice.report.tables import Cell, Document, Grid, Row, words
 
-STATISTICS: dict[str, tuple[str, Callable[[float], str]]] = {
-    "nobs": ("Cases", numbers.count),
-    "n_units": ("People", numbers.count),
-    "llf": ("Log-likelihood", numbers.statistic),
-    "llnull": ("Log-likelihood, constants only", numbers.statistic),
-    "llzero": ("Log-likelihood, equal shares", numbers.statistic),
-    "prsquared": ("Pseudo R-squared", lambda value: numbers.statistic(value, 3)),
-    "prsquared_zero": ("Pseudo R-squared, equal shares", lambda value: numbers.statistic(value, 3)),
-    "rsquared": ("R-squared", lambda value: numbers.statistic(value, 3)),
-    "aic": ("AIC", lambda value: numbers.statistic(value, 1)),
-    "bic": ("BIC", lambda value: numbers.statistic(value, 1)),
-    "df_model": ("Model degrees of freedom", numbers.count),
+FilePath: TypeAlias = str | os.PathLike[str]
+
+_EXPORT_OPTIONS = {
+    "path": """str or path, optional
+        A file to write it to as well.""",
+    "caption": """str, optional
+        Plain text, which is escaped.""",
+    "label": """str, optional
+        The key by which to refer to the table.""",
 }
-_DEFAULT_STATISTICS = ("nobs", "n_units", "llf", "prsquared", "aic", "bic")
+
 _DEFAULT_STARS = (0.1, 0.05, 0.01)
 _BELOW = {
     "se": "Standard errors in parentheses.",
@@ -38,7 +39,7 @@ _BELOW = {
 }
 
 
-def _written(text: str, path: str | os.PathLike[str] | None) -> str:
+def _written(text: str, path: FilePath | None) -> str:
     if path is not None:
         Path(path).write_text(text, encoding="utf-8")
     return text
@@ -53,49 +54,88 @@ class ComparisonTable(Displayed):
     def _document(self) -> Document:
         return self.document
 
-    def to_text(self, path: str | os.PathLike[str] | None = None) -> str:
-        """Plain text, also written to ``path`` if one is given."""
+    @documented(_EXPORT_OPTIONS)
+    def to_text(self, path: FilePath | None = None) -> str:
+        """Plain text.
+
+        {parameters}
+
+        Returns
+        -------
+        str
+        """
         return _written(render.as_text(self.document), path)
 
-    def to_latex(
-        self, path: str | os.PathLike[str] | None = None, caption: str | None = None, label: str | None = None
-    ) -> str:
-        """A LaTeX table that needs no package but booktabs. The caption is plain text."""
+    @documented(_EXPORT_OPTIONS)
+    def to_latex(self, path: FilePath | None = None, caption: str | None = None, label: str | None = None) -> str:
+        """A LaTeX table that needs no package but booktabs.
+
+        {parameters}
+
+        Returns
+        -------
+        str
+        """
         return _written(render.as_latex(self.document, caption, label), path)
 
-    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
-        """HTML, in the colours of the page around it."""
+    @documented(_EXPORT_OPTIONS)
+    def to_html(self, path: FilePath | None = None) -> str:
+        """HTML, in the colours of the page around it.
+
+        {parameters}
+
+        Returns
+        -------
+        str
+        """
         return _written(render.as_html(self.document), path)
 
-    def to_markdown(self, path: str | os.PathLike[str] | None = None) -> str:
-        """A Markdown table, and its notes."""
+    @documented(_EXPORT_OPTIONS)
+    def to_markdown(self, path: FilePath | None = None) -> str:
+        """A Markdown table, and its notes.
+
+        {parameters}
+
+        Returns
+        -------
+        str
+        """
         return _written(render.as_markdown(self.document), path)
 
     def to_frame(self) -> pd.DataFrame:
-        """The cells as they are printed, as strings."""
+        """The cells as they are printed.
+
+        Returns
+        -------
+        DataFrame
+            Of strings.
+        """
         (grid,) = self.document.grids
         header = [[cell.text for cell in cells[1:] for _ in range(cell.span)] for cells in grid.header]
         rows = [row.cells for row in grid.rows if not row.heading]
         body = [[cell.text + cell.stars for cell in cells[1:]] for cells in rows]
-        return pd.DataFrame(
-            body,
-            [cells[0].text for cells in rows],
-            header[0] if len(header) == 1 else pd.MultiIndex.from_arrays(header),
-        )
+        labels = [cells[0].text for cells in rows]
+        if len(header) == 1:
+            return pd.DataFrame(body, labels, header[0])
+        return pd.DataFrame(body, labels, pd.MultiIndex.from_arrays(header))
 
 
 @dataclass(frozen=True)
 class _Style:
+    """How an estimate, and what goes beneath it, are written."""
+
     thresholds: Sequence[float]
     digits: int
     below: str | None
 
+    def _rounded(self, value: float) -> str:
+        return numbers.decimals(value, self.digits)
+
     def estimate(self, line: Line | None) -> Cell:
         if line is None:
             return Cell()
-        return Cell(
-            numbers.decimals(line.estimate, self.digits), True, "*" * sum(line.p < level for level in self.thresholds)
-        )
+        stars = "*" * sum(line.p < level for level in self.thresholds)
+        return Cell(self._rounded(line.estimate), number=True, stars=stars)
 
     def beneath(self, line: Line | None) -> Cell:
         if line is None or np.isnan(line.error):
@@ -103,113 +143,129 @@ class _Style:
         if line.error == 0:
             return Cell("(fixed)")
         if self.below == "ci":
-            return Cell(
-                f"[{numbers.decimals(line.lower, self.digits)}, {numbers.decimals(line.upper, self.digits)}]", True
-            )
-        return Cell(
-            f"({numbers.statistic(line.z) if self.below == 'z' else numbers.decimals(line.error, self.digits)})", True
-        )
+            return Cell(f"[{self._rounded(line.lower)}, {self._rounded(line.upper)}]", number=True)
+        if self.below == "z":
+            return Cell(f"({numbers.statistic(line.z)})", number=True)
+        return Cell(f"({self._rounded(line.error)})", number=True)
 
     @property
     def notes(self) -> list[str]:
-        stars = ", ".join(f"{'*' * count} p<{level:g}" for count, level in enumerate(self.thresholds, 1))
-        return [note for note in (_BELOW[self.below], stars and f"{stars}.") if note]
+        notes = []
+        if self.below:
+            notes.append(_BELOW[self.below])
+        if self.thresholds:
+            keys = [f"{'*' * count} p<{level:g}" for count, level in enumerate(self.thresholds, 1)]
+            notes.append(f"{', '.join(keys)}.")
+        return notes
 
 
-def _thresholds(stars: Any) -> Sequence[float]:
-    if stars is None or isinstance(stars, bool):
-        return _DEFAULT_STARS if stars else ()
+def _thresholds(stars: bool | Sequence[float] | None) -> Sequence[float]:
+    if stars is True:
+        return _DEFAULT_STARS
+    if stars is False or stars is None:
+        return ()
     if np.ndim(stars) != 1 or not all(isinstance(level, float) and 0 < level < 1 for level in stars):
         raise LogitChoiceError("stars must be True, False, or significance levels such as (0.05, 0.01, 0.001).")
     return sorted(stars, reverse=True)
 
 
-def _columns(entries: Mapping[str, Entry], lines: Mapping[str, list[Line]], wide: bool) -> list[tuple[str, str | None]]:
-    """The model, and the alternative, of each column. What belongs to no alternative comes first."""
-    columns: list[tuple[str, str | None]] = []
-    for name in entries:
-        found = list(dict.fromkeys(line.alternative if wide else None for line in lines[name])) or [None]
-        order = [None, *entries[name].alternatives, *found]
-        columns += [(name, alternative) for alternative in sorted(found, key=order.index)]
+def _new_names(entries: Mapping[str, Entry], rename: Mapping[str, str] | None) -> dict[str, str]:
+    """``rename`` as text, once each old name is found in some entry."""
+    names = {str(old): str(new) for old, new in (rename or {}).items()}
+    lines = [line for entry in entries.values() for line in entry.lines]
+    known = dict.fromkeys(name for line in lines for name in (*line.names, line.alternative) if name)
+    require_known("name in rename", names, known)
+    return names
+
+
+class _Column(NamedTuple):
+    model: str
+    alternative: str | None = None
+
+    @classmethod
+    def of(cls, model: str, line: Line, wide: bool) -> "_Column":
+        if wide:
+            return cls(model, line.alternative)
+        return cls(model)
+
+
+def _columns(entries: Mapping[str, Entry], lines: Mapping[str, list[Line]], wide: bool) -> list[_Column]:
+    """Model after model. What belongs to no alternative comes first."""
+    columns = []
+    for model, entry in entries.items():
+        found = list(dict.fromkeys(_Column.of(model, line, wide).alternative for line in lines[model]))
+        if not found:
+            found = [None]  # A model with nothing kept still shows its statistics.
+        order = [None, *entry.alternatives, *found]
+        columns += [_Column(model, alternative) for alternative in sorted(found, key=order.index)]
     return columns
 
 
-def _estimate_rows(
-    lines: Mapping[str, list[Line]],
-    columns: list[tuple[str, str | None]],
-    wide: bool,
-    rename: Mapping[str, str],
-    style: _Style,
-    ranks: Mapping[Line, int],
-) -> list[Row]:
-    cells: dict[tuple[str, str], dict[tuple[str, str | None], Line]] = {}
-    for name, line in sorted(
-        ((name, line) for name, own in lines.items() for line in own), key=lambda pair: ranks[pair[1]]
-    ):
-        row = cells.setdefault((line.group, line.label(rename, wide)), {})
-        if (column := (name, line.alternative if wide else None)) in row:
-            raise LogitChoiceError(f"rename gives two estimates of {name!r} the one name {line.label(rename, wide)!r}.")
-        row[column] = line
-    of_spreads = {line.group for own in lines.values() for line in own if line.is_spread}
-    groups = sorted(dict.fromkeys(group for group, _ in cells), key=lambda group: (bool(group), group in of_spreads))
-    rows: list[Row] = []
-    for group in groups:
-        if group or len(groups) > 1:
-            heading = group or ("Coefficients and means" if of_spreads else "Coefficients")
-            rows.append(Row([Cell(heading, span=len(columns) + 1)], ruled=bool(rows), heading=True))
-        for (_, label), found in (item for item in cells.items() if item[0][0] == group):
-            rows.append(Row([Cell(label), *(style.estimate(found.get(column)) for column in columns)]))
-            if style.below:
-                rows.append(Row([Cell(), *(style.beneath(found.get(column)) for column in columns)]))
-    return rows
-
-
-def _statistic_rows(entries: Mapping[str, Entry], columns: list[tuple[str, str | None]], stats: Any) -> list[Row]:
-    wanted = _DEFAULT_STATISTICS if stats is None else [stats] if isinstance(stats, str) else stats or ()
-    first = [index for index, (name, _) in enumerate(columns) if index == 0 or columns[index - 1][0] != name]
-    rows: list[Row] = []
-    for key in wanted:
-        if isinstance(wanted, Mapping):
-            given = wanted[key]
-            values = [given(entry.source) for entry in entries.values()] if callable(given) else list(given)
-            if len(values) != len(entries):
-                raise LogitChoiceError(f"stats[{key!r}] must be a function of a result, or a value for each model.")
-            label, texts = key, [numbers.significant(v) if isinstance(v, float) else str(v) for v in values]
+def _header(columns: Sequence[_Column], rename: Mapping[str, str]) -> list[list[Cell]]:
+    """The models; and under them the alternatives, if any has its own column."""
+    spans = Counter(column.model for column in columns)
+    models = [Cell(), *(Cell(model, span=span) for model, span in spans.items())]
+    by_alternative = {column.model for column in columns if column.alternative}
+    if not by_alternative:
+        return [models]
+    headings = []
+    for model, alternative in columns:
+        if alternative:
+            headings.append(rename.get(alternative, alternative))
+        elif model in by_alternative:
+            headings.append("all")
         else:
-            require_option("statistic", key, STATISTICS)
-            label, text = STATISTICS[key]
-            values = [getattr(entry.source, key, None) if entry.is_fit else None for entry in entries.values()]
-            texts = ["" if value is None or np.isnan(value) else text(float(value)) for value in values]
-        if any(texts):
-            placed = dict(zip(first, texts, strict=True))
-            rows.append(
-                Row([Cell(str(label)), *(Cell(placed.get(i, ""), True) for i in range(len(columns)))], ruled=not rows)
-            )
+            headings.append("")
+    return [models, words("", *headings)]
+
+
+def _grouped(
+    lines: Mapping[str, list[Line]], ranks: Mapping[Line, int], wide: bool, rename: Mapping[str, str]
+) -> dict[str, dict[str, dict[_Column, Line]]]:
+    """The lines by group, then by the label of their row, and then by column."""
+    groups: dict[str, dict[str, dict[_Column, Line]]] = {}
+    pairs = [(model, line) for model, own in lines.items() for line in own]
+    for model, line in sorted(pairs, key=lambda pair: ranks[pair[1]]):
+        label = line.label(rename, wide)
+        row = groups.setdefault(line.group, {}).setdefault(label, {})
+        column = _Column.of(model, line, wide)
+        if column in row:
+            raise LogitChoiceError(f"rename gives two estimates of {model!r} the one name {label!r}.")
+        row[column] = line
+    return groups
+
+
+def _estimate_rows(
+    groups: Mapping[str, Mapping[str, Mapping[_Column, Line]]],
+    of_spreads: Collection[str],
+    columns: Sequence[_Column],
+    style: _Style,
+) -> list[Row]:
+    default_heading = "Coefficients and means" if of_spreads else "Coefficients"
+    rows: list[Row] = []
+    # The plain coefficients come first, and the spreads last.
+    for group in sorted(groups, key=lambda group: (bool(group), group in of_spreads)):
+        if group or len(groups) > 1:
+            heading = Cell(group or default_heading, span=len(columns) + 1)
+            rows.append(Row([heading], ruled=bool(rows), heading=True))
+        for label, by_column in groups[group].items():
+            lines = [by_column.get(column) for column in columns]
+            rows.append(Row([Cell(label), *map(style.estimate, lines)]))
+            if style.below:
+                rows.append(Row([Cell(), *map(style.beneath, lines)]))
     return rows
 
 
-def _footer(entries: Mapping[str, Entry]) -> list[str]:
-    notes = []
-    for title in dict.fromkeys(title for entry in entries.values() for title in entry.facts):
-        by_fact: dict[str, list[str]] = {}
-        for name, entry in entries.items():
-            if title in entry.facts:
-                by_fact.setdefault(entry.facts[title], []).append(name)
-        shared = [len(names) for names in by_fact.values()] == [len(entries)]
-        facts = (fact if shared else f"{fact} in {', '.join(names)}" for fact, names in by_fact.items())
-        notes.append(f"{title}: {'; '.join(facts)}.")
-    return notes
-
-
+@public
 def compare(
-    results: Any,
+    results: Results,
     *,
     stars: bool | Sequence[float] = True,
     digits: int = 3,
-    below: str | None = "se",
+    below: Literal["se", "z", "ci"] | None = "se",
     rename: Mapping[str, str] | None = None,
-    keep: Sequence[str] | None = None,
-    stats: Sequence[str] | Mapping[str, Any] | None = None,
+    keep: str | Sequence[str] | None = None,
+    stats: Stats | None = None,
     wide: bool = False,
 ) -> ComparisonTable:
     """Set fits, or derived quantities, side by side.
@@ -236,30 +292,28 @@ def compare(
     Returns
     -------
     ComparisonTable
+        To print, display or export.
+
+    Examples
+    --------
+    >>> spector = sm.datasets.spector.load_pandas().data
+    >>> short = lc.Logit.from_formula("GRADE ~ GPA", spector).fit()
+    >>> full = lc.Logit.from_formula("GRADE ~ GPA + PSI", spector).fit()
+    >>> lc.compare({"short": short, "full": full}).to_frame().loc["GPA"].to_dict()
+    {'short': '2.840**', 'full': '3.063**'}
     """
     require_option("below", below, _BELOW)
-    entries, names = entries_of(results), {str(old): str(new) for old, new in (rename or {}).items()}
+    entries = entries_of(results)
     style = _Style(_thresholds(stars), require_count("digits", digits, 0), below)
-    known = {
-        name: None
-        for entry in entries.values()
-        for line in entry.lines
-        for name in (*line.names, line.alternative)
-        if name
-    }
-    require_known("name in rename", names, known)
+    names = _new_names(entries, rename)
     lines, ranks = kept_lines(entries, keep)
+
     columns = _columns(entries, lines, wide)
-    header = [[Cell(), *(Cell(name, span=sum(name == model for model, _ in columns)) for name in entries)]]
-    if any(alternative for _, alternative in columns):
-        several = {model for model, alternative in columns if alternative}
-        header.append(
-            words("", *(names.get(alt, alt) if alt else "all" if model in several else "" for model, alt in columns))
-        )
-    rows = _estimate_rows(lines, columns, wide, names, style, ranks) + _statistic_rows(entries, columns, stats)
-    alerts = [
-        f"{name} did not converge: its estimates are not valid."
-        for name, entry in entries.items()
-        if not entry.converged
-    ]
-    return ComparisonTable(Document("", [Grid(header, rows, centred=True)], [*style.notes, *_footer(entries)], alerts))
+    of_spreads = {line.group for own in lines.values() for line in own if line.is_spread}
+    rows = _estimate_rows(_grouped(lines, ranks, wide, names), of_spreads, columns, style)
+    rows += statistic_rows(entries, [column.model for column in columns], stats)
+    grid = Grid(_header(columns, names), rows, centred=True)
+
+    failed = [name for name, entry in entries.items() if not entry.converged]
+    alerts = [f"{name} did not converge: its estimates are not valid." for name in failed]
+    return ComparisonTable(Document("", [grid], [*style.notes, *footer(entries)], alerts))

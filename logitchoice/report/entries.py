@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
+from logitchoice._typing import Values
 from logitchoice.exceptions import LogitChoiceError, one_or_many, require_known
 
 
@@ -44,7 +45,9 @@ class Line:
 
     def label(self, rename: Mapping[str, str], wide: bool = False) -> str:
         name = self._renamed(rename, wide)
-        return f"{name} ({self.change})" if self.change else name
+        if self.change:
+            return f"{name} ({self.change})"
+        return name
 
     def _renamed(self, rename: Mapping[str, str], wide: bool) -> str:
         if self.name in rename and not (wide and self.alternative):
@@ -52,11 +55,15 @@ class Line:
         if self.column is None:
             return self.name
         stem = self.prefix + rename.get(self.column, self.column)
-        return stem if wide or self.alternative is None else f"{stem}:{rename.get(self.alternative, self.alternative)}"
+        if wide or self.alternative is None:
+            return stem
+        return f"{stem}:{rename.get(self.alternative, self.alternative)}"
 
 
 @dataclass(frozen=True)
 class Entry:
+    """One result: a column of a table, or a series of a plot."""
+
     source: Any
     lines: Sequence[Line]
     facts: Mapping[str, str] = field(default_factory=dict)  # for the footer
@@ -66,18 +73,49 @@ class Entry:
     null: float = 0.0  # the value that means no effect
 
 
+class OwnResult(Protocol):
+    """A fit or a derived quantity of this package."""
+
+    def table_entry(self, alpha: float) -> Entry: ...
+
+
+class StatsmodelsResult(Protocol):
+    """A fit of statsmodels."""
+
+    params: Values
+    bse: Values
+    pvalues: Values
+    model: object
+
+
+Result: TypeAlias = OwnResult | StatsmodelsResult
+Results: TypeAlias = Result | Sequence[Result] | Mapping[Any, Result]
+
+
+def _statsmodels_covariance(results: Any) -> str:
+    kind = getattr(results, "cov_type", "nonrobust")
+    is_maximum_likelihood = hasattr(results, "mle_retvals")
+    if kind == "nonrobust" and is_maximum_likelihood:
+        return "inverse Hessian"
+    return kind
+
+
 def _statsmodels_entry(results: Any, alpha: float) -> Entry:
-    params, model = np.asarray(results.params), results.model
-    names = [str(name) for name in (results.params.index if hasattr(results.params, "index") else model.exog_names)]
+    params = np.asarray(results.params)
+    model = results.model
+    # A fit on arrays has no labels of its own.
+    index = results.params.index if hasattr(results.params, "index") else model.exog_names
+    names = [str(name) for name in index]
     figures = [np.asarray(getattr(results, name)) for name in ("params", "bse", "tvalues", "pvalues")]
-    limits, kind = np.asarray(results.conf_int(alpha)), getattr(results, "cov_type", "nonrobust")
-    facts = {"Covariance": "inverse Hessian" if kind == "nonrobust" and hasattr(results, "mle_retvals") else kind}
-    converged = bool((getattr(results, "mle_retvals", None) or {}).get("converged", True))
+    limits = np.asarray(results.conf_int(alpha))
+    facts = {"Covariance": _statsmodels_covariance(results)}
+    retvals = getattr(results, "mle_retvals", None) or {}
+    converged = bool(retvals.get("converged", True))
     if params.ndim == 1:
-        lines = [
-            Line(name, *row) for name, row in zip(names, np.column_stack([*figures, limits]).tolist(), strict=True)
-        ]
+        table = np.column_stack([*figures, limits]).tolist()
+        lines = [Line(name, *row) for name, row in zip(names, table, strict=True)]
         return Entry(results, lines, facts, converged=converged)
+
     # MNLogit: a column of parameters for each outcome but the first, and limits outcome after outcome.
     labels = [str(label).removeprefix(f"{model.endog_names}=") for label in model._ynames_map.values()]  # noqa: SLF001
     labels = [label.removesuffix(".0") for label in labels]
@@ -102,26 +140,36 @@ def _entry(name: str, results: Any, alpha: float) -> Entry:
     )
 
 
-def entries_of(results: Any, alpha: float = 0.05) -> dict[str, Entry]:
+def entries_of(results: object, alpha: float = 0.05) -> dict[str, Entry]:
     """From a dictionary of results, a list of them, or one."""
     if not isinstance(results, Mapping):
-        listed = results if isinstance(results, list | tuple) else [results]
-        results = {f"({number})": each for number, each in enumerate(listed, 1)}
+        if not isinstance(results, list | tuple):
+            results = [results]
+        results = {f"({number})": each for number, each in enumerate(results, 1)}
     if not results:
         raise LogitChoiceError("There is nothing to show: the list of results is empty.")
     return {str(name): _entry(str(name), each, alpha) for name, each in results.items()}
 
 
-def kept_lines(entries: Mapping[str, Entry], keep: Any) -> tuple[dict[str, list[Line]], dict[Line, int]]:
+def kept_lines(
+    entries: Mapping[str, Entry], keep: str | Sequence[str] | None
+) -> tuple[dict[str, list[Line]], dict[Line, int]]:
     """Each entry's lines that ``keep`` names, and the rank of each in it."""
     lines = [line for entry in entries.values() for line in entry.lines]
-    wanted = None if keep is None else [str(name) for name in one_or_many(keep)]
-    if wanted == []:
+    ranks = dict.fromkeys(lines, 0) if keep is None else _ranks(lines, keep)
+    kept = {name: [line for line in entry.lines if line in ranks] for name, entry in entries.items()}
+    return kept, ranks
+
+
+def _ranks(lines: Sequence[Line], keep: str | Sequence[str]) -> dict[Line, int]:
+    """For each line that is named at all, the first place at which it is."""
+    wanted = [str(name) for name in one_or_many(keep)]
+    if not wanted:
         raise LogitChoiceError("keep is empty, so there is nothing to show.")
-    known = {name: None for line in lines for name in line.names}
-    require_known("name in keep", wanted or (), known)
-    ranks = {
-        line: 0 if wanted is None else min((wanted.index(n) for n in line.names if n in wanted), default=-1)
-        for line in lines
-    }
-    return {name: [line for line in entry.lines if ranks[line] >= 0] for name, entry in entries.items()}, ranks
+    require_known("name in keep", wanted, dict.fromkeys(name for line in lines for name in line.names))
+    ranks = {}
+    for line in lines:
+        places = [wanted.index(name) for name in line.names if name in wanted]
+        if places:
+            ranks[line] = min(places)
+    return ranks

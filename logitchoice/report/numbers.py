@@ -5,23 +5,29 @@ import math
 
 def significant(value: float, digits: int = 4) -> str:
     """With this many significant digits, and all of those before the point."""
-    if not math.isfinite(value):
-        return "" if math.isnan(value) else f"{value}"
+    if math.isnan(value):
+        return ""
+    if math.isinf(value):
+        return f"{value}"
     if value == 0:
         return "0"
-    exponent = int(f"{value:.{digits - 1}e}".partition("e")[2])
-    return f"{value:.{max(digits - 1 - exponent, 0)}f}" if -5 < exponent < 9 else f"{value:.{digits - 1}e}"
+    # The exponent is read after rounding, which may carry 9.9999 up to 10.
+    scientific = f"{value:.{digits - 1}e}"
+    exponent = int(scientific.partition("e")[2])
+    if not -5 < exponent < 9:
+        return scientific
+    places = max(digits - 1 - exponent, 0)
+    return f"{value:.{places}f}"
 
 
 def decimals(value: float, places: int) -> str:
     """To this many places, or to more where it would otherwise keep fewer than two significant digits."""
-    if (
-        not math.isfinite(value)
-        or 0 < abs(value) < 10.0 ** (1 - places) * 0.995
-        and abs(value) < 1
-        or abs(value) >= 1e9
-    ):
-        return significant(value, 2 if abs(value) < 1 else places + 1)
+    size = abs(value)
+    least_with_two_digits = 10.0 ** (1 - places) * 0.995
+    if 0 < size < min(least_with_two_digits, 1):
+        return significant(value, 2)
+    if not math.isfinite(value) or size >= 1e9:
+        return significant(value, places + 1)
     return f"{value:.{places}f}"
 
 
@@ -31,12 +37,18 @@ def statistic_name(df: float) -> str:
 
 
 def count(value: float) -> str:
-    return f"{value:,.0f}" if float(value).is_integer() else f"{value:,.2f}"
+    if float(value).is_integer():
+        return f"{value:,.0f}"
+    return f"{value:,.2f}"  # a sum of weights
 
 
 def p_value(value: float) -> str:
-    return "" if math.isnan(value) else "<0.001" if value < 0.001 else f"{value:.3f}"
+    if value < 0.001:
+        return "<0.001"
+    return statistic(value, 3)
 
 
 def statistic(value: float, places: int = 2) -> str:
-    return "" if math.isnan(value) else f"{value:.{places}f}"
+    if math.isnan(value):
+        return ""
+    return f"{value:.{places}f}"

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import pandas as pd
 
@@ -42,27 +41,57 @@ class SummaryTable(Displayed):
         return [[cell.text for cell in line] for line in self._lines]
 
     def as_text(self) -> str:
-        """Plain text."""
+        """Plain text.
+
+        Returns
+        -------
+        str
+        """
         return render.as_text(self.document)
 
     def as_html(self) -> str:
-        """HTML, in the colours of the page around it."""
+        """HTML, in the colours of the page around it.
+
+        Returns
+        -------
+        str
+        """
         return render.as_html(self.document)
 
     def as_latex(self) -> str:
-        """A LaTeX table that needs only booktabs."""
+        """A LaTeX table that needs only booktabs.
+
+        Returns
+        -------
+        str
+        """
         return render.as_latex(self.document)
 
     def as_latex_tabular(self) -> str:
-        """The LaTeX ``tabular`` alone."""
+        """The LaTeX ``tabular`` alone.
+
+        Returns
+        -------
+        str
+        """
         return "\n".join(map(render.latex_tabular, self.document.grids))
 
     def as_markdown(self) -> str:
-        """Markdown."""
+        """Markdown.
+
+        Returns
+        -------
+        str
+        """
         return render.as_markdown(self.document)
 
     def as_csv(self) -> str:
-        """Comma-separated values. Text that a spreadsheet would run as a formula is led by an apostrophe."""
+        """Comma-separated values. Text that a spreadsheet would run as a formula is led by an apostrophe.
+
+        Returns
+        -------
+        str
+        """
         return render.as_csv(self._lines)
 
 
@@ -75,7 +104,7 @@ class Summary(SummaryTable):
         Its tables, one by one.
     """
 
-    def __init__(self, document: Document, tables: list[Any] | None = None) -> None:
+    def __init__(self, document: Document, tables: list[pd.DataFrame] | None = None) -> None:
         super().__init__(document)
         self.tables = tables or [SummaryTable(Document("", [grid])) for grid in document.grids]
 
@@ -90,37 +119,32 @@ def estimates_grid(
 ) -> Grid:
     """A frame of estimate, error, z, p and limits. Rows may be led by a heading, or have a remark for an error."""
     levels = frame.index.nlevels
-    names = [name or "" for name in frame.index.names] if levels > 1 else [""]
+    names = [""]
+    if levels > 1:
+        names = [name or "" for name in frame.index.names]
     statistic = numbers.statistic_name(df)
     header = words(*names, first, "std err", statistic, f"P>|{statistic}|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]")
     rows = []
-    for number, (label, (estimate, error, z, p, *limits)) in enumerate(
-        zip(frame.index, frame.to_numpy().tolist(), strict=True)
-    ):
+    for number, (label, values) in enumerate(zip(frame.index, frame.to_numpy().tolist(), strict=True)):
         if headings and number in headings:
             rows.append(Row([Cell(headings[number], span=len(header))], ruled=bool(number), heading=True))
+        estimate, error, z, p, lower, upper = values
+        cells = words(*label) if levels > 1 else words(label)
+        cells += figures([numbers.significant(estimate)])
         if remarks and number in remarks:
-            rest: Sequence[Cell] = words(remarks[number], "", "", "", "")
+            cells += words(remarks[number], "", "", "", "")
         else:
-            rest = figures(
-                [
-                    numbers.significant(error),
-                    numbers.statistic(z),
-                    numbers.p_value(p),
-                    *map(numbers.significant, limits),
-                ]
-            )
-        rows.append(
-            Row([*words(*(label if levels > 1 else [label])), *figures([numbers.significant(estimate)]), *rest])
-        )
+            cells += figures([numbers.significant(error), numbers.statistic(z), numbers.p_value(p)])
+            cells += figures([numbers.significant(lower), numbers.significant(upper)])
+        rows.append(Row(cells))
     return Grid([header], rows, labels=range(levels))
 
 
 def frame_grid(frame: pd.DataFrame) -> Grid:
     """Any frame of numbers."""
-    labels = (", ".join(map(str, label)) if isinstance(label, tuple) else label for label in frame.index)
-    rows = [
-        Row([*words(label), *figures(map(numbers.significant, values))])
-        for label, values in zip(labels, frame.to_numpy(float), strict=True)
-    ]
+    rows = []
+    for label, values in zip(frame.index, frame.to_numpy(float), strict=True):
+        if isinstance(label, tuple):
+            label = ", ".join(map(str, label))
+        rows.append(Row([*words(label), *figures(map(numbers.significant, values))]))
     return Grid([words("", *frame.columns)], rows)

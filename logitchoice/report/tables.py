@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 
 
 @dataclass(frozen=True)
@@ -38,13 +39,7 @@ class Grid:
         for row in self.rows:
             for column, cell in enumerate(row.cells):
                 longest[column] = max(longest[column], _tail(cell), key=len)
-        return [
-            [
-                longest[column][len(_tail(cell)) :] if cell.number and cell.text else ""
-                for column, cell in enumerate(row.cells)
-            ]
-            for row in self.rows
-        ]
+        return [list(map(_pad, row.cells, longest)) for row in self.rows]
 
 
 def _tail(cell: Cell) -> str:
@@ -52,6 +47,12 @@ def _tail(cell: Cell) -> str:
     if not cell.number or cell.text.startswith("["):
         return ""
     return cell.text.lstrip("(<-").lstrip("0123456789,") + cell.stars
+
+
+def _pad(cell: Cell, longest_tail: str) -> str:
+    if not (cell.number and cell.text):
+        return ""
+    return longest_tail[len(_tail(cell)) :]
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,5 @@ def figures(texts: Iterable[str]) -> list[Cell]:
 
 def facts_grid(left: Sequence[tuple[str, str]], right: Sequence[tuple[str, str]]) -> Grid:
     """Two lists of labelled facts, side by side."""
-    length = max(len(left), len(right))
-    left, right = ([*facts, *[("", "")] * (length - len(facts))] for facts in (left, right))
-    return Grid((), [Row(words(*first, *second)) for first, second in zip(left, right, strict=True)], labels=(0, 1, 2))
+    pairs = zip_longest(left, right, fillvalue=("", ""))
+    return Grid((), [Row(words(*first, *second)) for first, second in pairs], labels=(0, 1, 2))

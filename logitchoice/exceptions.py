@@ -48,41 +48,51 @@ class LogitChoiceWarning(UserWarning):
 
 def warn(message: str, category: type[Warning] = LogitChoiceWarning) -> None:
     """Warn at the user's line, however deep in the package the cause was found."""
-    frame, level = inspect.currentframe(), 1
+    frame = inspect.currentframe()
+    level = 1
     while frame is not None and frame.f_globals.get("__name__", "").startswith("logitchoice."):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level += 1
     warnings.warn(message, category, stacklevel=level)
 
 
-def shown(value: Any) -> str:
+def shown(value: object) -> str:
     """A value as the user would type it."""
     if isinstance(value, tuple):
         return f"({', '.join(map(shown, value))})"
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
         return str(int(value))
-    return repr(str(value)) if isinstance(value, str) else str(value)
+    if isinstance(value, str):
+        return repr(str(value))  # NumPy's strings would show their type.
+    return str(value)
 
 
 def listing(values: Iterable[Any], most: int = 5) -> str:
     """The first few values, and how many more there are."""
     values = list(values)
-    more = f" and {len(values) - most:,} more" if len(values) > most else ""
-    return ", ".join(map(shown, values[:most])) + more
+    text = ", ".join(map(shown, values[:most]))
+    if len(values) > most:
+        text += f" and {len(values) - most:,} more"
+    return text
 
 
 def counted(number: float, noun: str) -> str:
     """``1 case``, ``2 cases``."""
-    return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"
+    if number != 1:
+        noun += "s"
+    return f"{number:,.0f} {noun}"
 
 
-def unknown(what: str, name: Any, known: Iterable[Any]) -> str:
+def unknown(what: str, name: object, known: Iterable[Any]) -> str:
     """A message about a name that does not exist, with the closest one that does."""
     known = list(known)
     folded = {str(option).casefold(): option for option in known}
     close = difflib.get_close_matches(str(name).casefold(), folded, n=1)
     # A number that looks like another is no slip for it.
     is_word = any(character.isalpha() for character in str(name)) or str(name).strip() in folded
-    hint = f" Did you mean {shown(folded[close[0]])}?" if close and is_word else ""
+    hint = ""
+    if close and is_word:
+        hint = f" Did you mean {shown(folded[close[0]])}?"
     return f"Unknown {what} {shown(name)}.{hint} Choose from: {listing(known, 12) or 'nothing'}."
 
 
@@ -97,10 +107,12 @@ def require_known(
 
 def one_or_many(value: Any) -> list[Any]:
     """An argument that takes a label or several, as a list."""
-    return list(value) if is_list_like(value) else [value]
+    if is_list_like(value):
+        return list(value)
+    return [value]
 
 
-def require_option(option: str, value: Any, allowed: Collection[Any]) -> None:
+def require_option(option: str, value: object, allowed: Collection[Any]) -> None:
     """Refuse an option value that is not one of those allowed."""
     if not (isinstance(value, str | None) and value in allowed):
         raise LogitChoiceError(unknown(option, value, allowed))

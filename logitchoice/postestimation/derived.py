@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from logitchoice._typing import Array
+from logitchoice._typing import Array, Hypothesis
 from logitchoice.adapter import ContrastResults
+from logitchoice.docstrings import RESULT_OPTIONS, documented
 from logitchoice.estimation.equations import read_equations
 from logitchoice.postestimation import inference, ratios
 from logitchoice.postestimation.inference import Hypotheses
@@ -25,10 +26,20 @@ def stacked_index(outer: pd.Index, inner: pd.Index) -> pd.MultiIndex:
     return pd.MultiIndex.from_arrays([part.get_level_values(i) for part in parts for i in range(part.nlevels)])
 
 
-def _constraint_name(label: Any) -> str:
-    name = ":".join(map(str, label)) if isinstance(label, tuple) else str(label)
+def _parts(label: object) -> list[str]:
+    """A label of an index as text, level by level."""
+    if isinstance(label, tuple):
+        return [str(part) for part in label]
+    return [str(label)]
+
+
+def _constraint_name(label: object) -> str:
+    name = ":".join(_parts(label))
     # A bare number in a hypothesis has to stay a number.
-    return f"[{name}]" if name.lstrip("-").replace(".", "", 1).isdigit() else name
+    is_number = name.lstrip("-").replace(".", "", 1).isdigit()
+    if is_number:
+        return f"[{name}]"
+    return name
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -67,11 +78,14 @@ class Derived(Displayed):
 
     @property
     def _defined(self) -> Array:
+        """Which values get a row. A table's empty cells do not; a Series keeps all."""
         return ~np.isnan(self.values) | (self.columns is None)
 
     @property
     def _labels(self) -> pd.Index:
-        return (self.rows if self.columns is None else stacked_index(self.rows, self.columns))[self._defined]
+        if self.columns is None:
+            return self.rows[self._defined]
+        return stacked_index(self.rows, self.columns)[self._defined]
 
     @property
     def errors(self) -> Array:
@@ -80,44 +94,69 @@ class Derived(Displayed):
 
     @property
     def _z(self) -> Array:
-        return inference.z_values(self.values, self.errors) if self.z is None else self.z
+        if self.z is not None:
+            return self.z
+        return inference.z_values(self.values, self.errors)
 
     @property
     def estimate(self) -> pd.Series | pd.DataFrame:
+        """The estimates."""
         return self._shaped(self.values)
 
     @property
     def bse(self) -> pd.Series | pd.DataFrame:
+        """Their standard errors."""
         return self._shaped(self.errors)
 
     margeff, margeff_se = estimate, bse
 
     @property
     def tvalues(self) -> pd.Series | pd.DataFrame:
+        """Their test statistics."""
         return self._shaped(self._z)
 
     @property
     def pvalues(self) -> pd.Series | pd.DataFrame:
+        """Two-sided p-values, against no effect."""
         return self._shaped(inference.p_values(self._z, self.df))
 
+    @documented(RESULT_OPTIONS)
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Confidence limits in columns 0 and 1, with a row for each estimate."""
+        """Confidence limits.
+
+        {parameters}
+
+        Returns
+        -------
+        DataFrame
+            A row for each estimate, with its lower limit in column 0 and its upper in column 1.
+        """
         reach = inference.critical_value(alpha, self.df) * self.errors
-        limits = self.interval(alpha) if self.interval else (self.values - reach, self.values + reach)
+        limits = (self.values - reach, self.values + reach)
+        if self.interval:
+            limits = self.interval(alpha)
         return pd.DataFrame(np.column_stack(limits)[self._defined], self._labels)
 
     def cov_params(self) -> pd.DataFrame:
-        """The covariance of the estimates, in the order of `summary_frame`."""
+        """The covariance of the estimates.
+
+        Returns
+        -------
+        DataFrame
+            In the order of `summary_frame`.
+        """
         root = self.root[self._defined]
         return pd.DataFrame(root @ root.T, self._labels, self._labels)
 
-    def _hypotheses(self, r_matrix: Any) -> tuple[Hypotheses, Hypotheses]:
+    def _hypotheses(self, r_matrix: Hypothesis) -> tuple[Hypotheses, Hypotheses]:
         """As they were stated, and as they are tested."""
         defined, values = read_equations(r_matrix, list(map(_constraint_name, self._labels)))
         matrix = np.zeros((len(defined), len(self.values)))
         matrix[:, self._defined] = defined
         stated = Hypotheses.of(matrix, values, self.values, self.root)
-        return stated, self.restate(stated) if self.restate else stated
+        if self.restate:
+            return stated, self.restate(stated)
+        return stated, stated
 
     def _limits_of(self, stated: Hypotheses, alpha: float = 0.05) -> Array:
         """The interval of each hypothesis' left side. An estimate on its own has the one that `conf_int` gives."""
@@ -126,49 +165,103 @@ class Derived(Displayed):
         own = self.conf_int(alpha).to_numpy()
         for number, weights in enumerate(stated.matrix[:, self._defined]):
             if np.count_nonzero(weights) == 1:
+                # A negative weight swaps the limits.
                 limits[number] = np.sort(weights.sum() * own[weights != 0][0])
         return limits
 
-    def t_test(self, r_matrix: Any) -> ContrastResults:
+    @documented(RESULT_OPTIONS)
+    def t_test(self, r_matrix: Hypothesis) -> ContrastResults:
         """Test linear hypotheses one by one, as in ``"bus = train"``.
 
         A cell of a table is named ``row:column``, and a label that is a number goes in brackets: ``"[1] = 0.5"``.
         A ratio is tested on the scale of its interval: an odds ratio in logs, for one.
+
+        {parameters}
+
+        Returns
+        -------
+        statsmodels.stats.contrast.ContrastResults
         """
         stated, tested = self._hypotheses(r_matrix)
+        # After Firth's penalty, the signed root of the likelihood ratio stands in for z.
         z = self.restate.signed_roots(tested) if isinstance(self.restate, InProfile) else tested.z
         test = inference.t_test(stated, self.df, z)
         test.conf_int = partial(self._limits_of, stated)
         return test
 
-    def wald_test(self, r_matrix: Any) -> inference.ChiSquaredTest:
-        """Test linear hypotheses jointly. Names are as in `t_test`."""
-        tested = self._hypotheses(r_matrix)[1]
+    @documented(RESULT_OPTIONS)
+    def wald_test(self, r_matrix: Hypothesis) -> inference.ChiSquaredTest:
+        """Test linear hypotheses jointly. Names are as in `t_test`.
+
+        {parameters}
+
+        Returns
+        -------
+        ChiSquaredTest
+        """
+        _, tested = self._hypotheses(r_matrix)
         statistic, rank = inference.wald_test(tested)
         if isinstance(self.restate, InProfile):
             return inference.joint_test(f"{ratios.NAME} test", self.restate.joint(tested, statistic), rank, self.df)
         return inference.joint_test("Wald test", statistic, rank, self.df)
 
+    @documented(RESULT_OPTIONS)
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """A tidy table, with a row for each estimate."""
-        columns = np.column_stack([self.values, self.errors, self._z, inference.p_values(self._z, self.df)])[
-            self._defined
-        ]
-        return pd.DataFrame(np.hstack([columns, self.conf_int(alpha)]), self._labels, inference.FRAME_COLUMNS)
+        """A tidy table, with a row for each estimate.
+
+        {parameters}
+
+        Returns
+        -------
+        DataFrame
+            ``estimate``, ``std_err``, ``z``, ``p_value``, ``ci_lower`` and ``ci_upper``.
+        """
+        p = inference.p_values(self._z, self.df)
+        tests = np.column_stack([self.values, self.errors, self._z, p])[self._defined]
+        return pd.DataFrame(np.hstack([tests, self.conf_int(alpha)]), self._labels, inference.FRAME_COLUMNS)
 
     def with_changes(self, changes: Sequence[str], cells: int) -> "Derived":
-        """Say of each estimate what was changed. They run cell after cell, and in each cell change after change."""
+        """Say of each estimate what was changed. They run cell after cell, and in each cell change after change.
+
+        Parameters
+        ----------
+        changes : list of str
+            Such as ``"male vs female"``; empty for a slope.
+        cells : int
+            How many subgroups and settings there are.
+
+        Returns
+        -------
+        Derived
+        """
         each = len(self.values) // (cells * len(changes))
-        listed = [change for change in changes for _ in range(each)] * cells
-        return replace(self, changes=listed) if any(changes) else self
+        if not any(changes):
+            return self
+        in_one_cell = [change for change in changes for _ in range(each)]
+        return replace(self, changes=in_one_cell * cells)
 
     @property
     def _changes(self) -> list[str]:
         """`changes`, for each row of `summary_frame`."""
         return np.array(self.changes or [""] * len(self.values), object)[self._defined].tolist()
 
+    @documented(RESULT_OPTIONS)
     def summary(self, alpha: float = 0.05) -> Summary:
-        """The table to print."""
+        """The estimates, with their tests and intervals.
+
+        {parameters}
+
+        Returns
+        -------
+        Summary
+            To print, display or export.
+
+        Examples
+        --------
+        >>> results = lc.Logit.from_formula("GRADE ~ GPA", sm.datasets.spector.load_pandas().data).fit()
+        >>> results.get_margeff().summary().data[1][:3]
+        ['GPA', '0.4743', '0.1070']
+        """
         frame = self.summary_frame(alpha)
         if any(self.changes):
             frame = frame.set_index(pd.Index(self._changes, name="change"), append=True)
@@ -178,16 +271,27 @@ class Derived(Displayed):
     def _document(self) -> Document:
         return self.summary().document
 
+    @documented(RESULT_OPTIONS)
     def table_entry(self, alpha: float) -> Entry:
+        """What `compare` and the plots show of these estimates.
+
+        {parameters}
+
+        Returns
+        -------
+        Entry
+        """
         lines = []
         rows = self.summary_frame(alpha).itertuples(name=None)
         for (label, *figures), change in zip(rows, self._changes, strict=True):
-            parts = [str(part) for part in (label if isinstance(label, tuple) else [label])]
-            column, alternative = (None, None) if self.columns is None else (":".join(parts[:-1]), parts[-1])
-            lines.append(Line(":".join(parts), *figures, column=column, alternative=alternative, change=change))
-        return Entry(
-            self, lines, {"Shown": self.title[0].lower() + self.title[1:], **self.facts}, is_fit=False, null=self.null
-        )
+            parts = _parts(label)
+            line = Line(":".join(parts), *figures, change=change)
+            if self.columns is not None:
+                # The columns of a table are alternatives, which a wide comparison sets side by side.
+                line = replace(line, column=":".join(parts[:-1]), alternative=parts[-1])
+            lines.append(line)
+        facts = {"Shown": self.title[0].lower() + self.title[1:], **self.facts}
+        return Entry(self, lines, facts, is_fit=False, null=self.null)
 
 
 class DerivedFrame(pd.DataFrame):

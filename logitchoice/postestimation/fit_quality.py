@@ -30,12 +30,15 @@ def _saturated(block: Block) -> Array:
 
 
 def saturated_loglike(block: Block) -> float:
-    return 0.0 if block.trials is None else float(block.weights @ (_saturated(block) + log_combinations(block)))
+    if block.trials is None:
+        return 0.0  # A single choice can be predicted with certainty.
+    return float(block.weights @ (_saturated(block) + log_combinations(block)))
 
 
 def _pearson(population: Population, block: Block) -> Array:
     probabilities = population.probabilities(block)
-    return residuals(block, probabilities) / np.sqrt(np.maximum(probabilities * _trials(block), np.finfo(float).tiny))
+    expected = np.maximum(probabilities * _trials(block), np.finfo(float).tiny)
+    return residuals(block, probabilities) / np.sqrt(expected)
 
 
 def pearson_statistic(population: Population, block: Block) -> float:
@@ -43,12 +46,16 @@ def pearson_statistic(population: Population, block: Block) -> float:
 
 
 def response_residuals(sample: Sample, population: Population) -> pd.Series | pd.DataFrame:
-    return labelled(sample, row_values(sample, lambda b: residuals(b, population.probabilities(b)) / _trials(b)))
+    def of_block(block: Block) -> Array:
+        return residuals(block, population.probabilities(block)) / _trials(block)
+
+    return labelled(sample, row_values(sample, of_block))
 
 
 def pearson_residuals(sample: Sample, population: Population) -> pd.Series | pd.DataFrame:
     values = row_values(sample, lambda block: _pearson(population, block))
     if sample.roles.outcome.is_binary:
+        # The one residual that is shown carries both outcomes' shares of the statistic.
         values[1] = np.copysign(np.hypot(*values), values[1] - values[0])
     return labelled(sample, values)
 
@@ -57,7 +64,9 @@ def deviance_residuals(sample: Sample, population: Population) -> pd.Series:
     def of_block(block: Block) -> Array:
         logs = population.log_probabilities(block)
         size = np.sqrt(2 * np.maximum(_saturated(block) - (block.outcome * logs).sum(axis=0), 0))
-        return np.copysign(size, residuals(block, np.exp(logs))[1]) if sample.roles.outcome.is_binary else size
+        if sample.roles.outcome.is_binary:
+            return np.copysign(size, residuals(block, np.exp(logs))[1])
+        return size
 
     return case_values(sample, of_block, "resid_dev")
 
@@ -83,15 +92,18 @@ def pred_table(sample: Sample, population: Population, threshold: float | None) 
     def of_block(block: Block) -> Array:
         probabilities = population.probabilities(block)
         if threshold is not None:
-            probabilities[0] = threshold
+            probabilities[0] = threshold  # which the event must now beat
         observed = block.by_alternative(block.outcome * block.weights)
         predicted = block.by_alternative(best(probabilities)).T
-        if not (unknown := np.isnan(predicted)).any():
+        unknown = np.isnan(predicted)
+        if not unknown.any():
             return observed @ predicted
+        # A case without a prediction spoils only the row of what was chosen in it.
         return np.where(observed @ unknown > 0, np.nan, observed @ np.nan_to_num(predicted))
 
     counts = total(thread_map(of_block, sample.blocks))
-    counts = counts.astype(int) if (counts == np.rint(counts)).all() else counts
+    if (counts == np.rint(counts)).all():
+        counts = counts.astype(int)
     return pd.DataFrame(counts, index, index.rename("predicted"), copy=False)
 
 
@@ -108,6 +120,7 @@ class Performance(Displayed):
     hit_rate : float
         The share of choices that went to the most probable alternative. Ties share the credit.
     nobs : float
+        The number of cases.
     shares : DataFrame or None
         Observed and predicted shares, where alternatives have labels.
     """
@@ -119,32 +132,45 @@ class Performance(Displayed):
     shares: pd.DataFrame | None
 
     def keys(self) -> list[str]:
+        """The names of the measures, so that ``dict(performance)`` works.
+
+        Returns
+        -------
+        list of str
+        """
         return [field.name for field in fields(self)]
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> float | pd.DataFrame | None:
         return vars(self)[name]
 
     def _document(self) -> Document:
         left = [("Cases:", numbers.count(self.nobs)), ("Hit rate:", numbers.significant(self.hit_rate))]
         right = [("Log-likelihood:", numbers.statistic(self.llf, 3)), ("Log loss:", numbers.significant(self.log_loss))]
-        return Document(
-            "Predictive performance",
-            [facts_grid(left, right), *([] if self.shares is None else [frame_grid(self.shares)])],
-        )
+        grids = [facts_grid(left, right)]
+        if self.shares is not None:
+            grids.append(frame_grid(self.shares))
+        return Document("Predictive performance", grids)
 
 
 def performance(sample: Sample, population: Population, llf: float, with_shares: bool) -> Performance:
     def of_block(block: Block) -> tuple[Any, ...]:
-        probabilities, observed = population.probabilities(block), block.outcome * block.weights
+        probabilities = population.probabilities(block)
+        observed = block.outcome * block.weights
         largest = probabilities.max(axis=0)
         top = np.where(np.isnan(largest), np.nan, probabilities == largest)
-        shares = (
-            [block.alternative_totals(part) for part in (observed, probabilities * block.mass)] if with_shares else 0
-        )
+        hits = np.vdot(observed, top / top.sum(axis=0))  # Ties share the credit.
         combinations = np.sum(block.weights * log_combinations(block))
-        return np.vdot(observed, top / top.sum(axis=0)), block.mass.sum(), combinations, np.transpose(shares)
+        totals = np.zeros(())
+        if with_shares:
+            expected = probabilities * block.mass
+            totals = np.transpose([block.alternative_totals(observed), block.alternative_totals(expected)])
+        return hits, block.mass.sum(), combinations, totals
 
-    hits, mass, combinations, shares = total(thread_map(of_block, sample.blocks))
-    table = pd.DataFrame(shares / mass, alternative_index(sample), ["observed", "predicted"]) if with_shares else None
+    hits, n_choices, combinations, totals = total(thread_map(of_block, sample.blocks))
+    shares = None
+    if with_shares:
+        shares = pd.DataFrame(totals / n_choices, alternative_index(sample), ["observed", "predicted"])
     nobs = len(sample.first) if sample.repeats is None else sample.repeats.sum()
-    return Performance(llf, float((combinations - llf) / mass), float(hits / mass), nobs, table)
+    # Without the combinations, counts have the log loss of the single choices that they sum.
+    log_loss = (combinations - llf) / n_choices
+    return Performance(llf, float(log_loss), float(hits / n_choices), nobs, shares)

@@ -25,11 +25,15 @@ class ChiSquaredTest:
     Attributes
     ----------
     name : str
+        Which test it is.
     statistic : float
         Chi-squared; or F, where `df_denom` is finite.
     pvalue : float
+        The chance of a larger statistic under the hypothesis.
     df : int
+        The number of independent constraints.
     note : str
+        Anything to bear in mind.
     df_denom : float
         The covariance's degrees of freedom, as in a survey design. Infinite otherwise.
     """
@@ -44,7 +48,9 @@ class ChiSquaredTest:
     @property
     def distribution(self) -> str:
         """What the statistic is referred to, as in ``chi2(3)`` or ``F(3, 12)``."""
-        return f"chi2({self.df})" if np.isinf(self.df_denom) else f"F({self.df}, {self.df_denom:g})"
+        if np.isinf(self.df_denom):
+            return f"chi2({self.df})"
+        return f"F({self.df}, {self.df_denom:g})"
 
     def __repr__(self) -> str:
         return f"{self.name}: {self.distribution} = {self.statistic:.3f}, p = {self.pvalue:.4g}. {self.note}".rstrip()
@@ -55,12 +61,16 @@ def z_values(estimates: Array, errors: Array) -> Array:
 
 
 def p_values(z: Array, df: float = np.inf) -> Array:
-    return 2 * (ndtr(-np.abs(z)) if np.isinf(df) else stdtr(df, -np.abs(z)))
+    if np.isinf(df):
+        return 2 * ndtr(-np.abs(z))
+    return 2 * stdtr(df, -np.abs(z))
 
 
 def critical_value(alpha: float, df: float = np.inf) -> float:
     require_alpha(alpha)
-    return float(-(ndtri(alpha / 2) if np.isinf(df) else stdtrit(df, alpha / 2)))
+    if np.isinf(df):
+        return float(-ndtri(alpha / 2))
+    return float(-stdtrit(df, alpha / 2))
 
 
 def exponentiated_interval(logs: Array, errors: Array, alpha: float, df: float = np.inf) -> tuple[Array, Array]:
@@ -78,7 +88,9 @@ def proportion_interval(shares: Array, errors: Array, alpha: float, df: float = 
 
 
 def chi2_tail(statistic: float, df: float) -> float:
-    return float(chdtrc(df, max(statistic, 0))) if df > 0 else np.nan
+    if df > 0:
+        return float(chdtrc(df, max(statistic, 0)))
+    return np.nan
 
 
 def joint_test(name: str, wald: float, rank: int, df: float, note: str = "") -> ChiSquaredTest:
@@ -133,14 +145,19 @@ def wald_statistic(gaps: Array, root: Array) -> tuple[float, int]:
     errors = np.linalg.norm(root, axis=1)
     if not (np.isfinite(errors) & (errors > 0)).all():
         return np.nan, len(gaps)
+    # In units of their errors, so that the rank does not depend on the gaps' scales.
     left, singular, _ = np.linalg.svd(root / errors[:, None], full_matrices=False)
     kept = singular > 1e-11 * singular[0]
-    return float(np.sum(((gaps / errors) @ left[:, kept] / singular[kept]) ** 2)), int(kept.sum())
+    whitened = (gaps / errors) @ left[:, kept] / singular[kept]
+    return float(np.sum(whitened**2)), int(kept.sum())
 
 
 def wald_test(hypotheses: Hypotheses) -> tuple[float, int]:
     """The chi-squared statistic, and how many independent constraints it is on."""
-    matrix, root, gaps, errors = hypotheses.matrix, hypotheses.root, hypotheses.gaps, hypotheses.errors
+    matrix = hypotheses.matrix
+    root = hypotheses.root
+    gaps = hypotheses.gaps
+    errors = hypotheses.errors
     if (errors == 0).any():
         raise LogitChoiceError(
             "The hypothesis is about values that are fixed or decided by the constraints, not estimated, so it cannot "
@@ -149,6 +166,7 @@ def wald_test(hypotheses: Hypotheses) -> tuple[float, int]:
     statistic, rank = wald_statistic(gaps, matrix @ root)
     if rank == len(matrix) or not np.isfinite(statistic):
         return statistic, rank
+    # Constraints that only repeat each other are harmless. Those have no more rank than their covariance has.
     scaled = np.column_stack([matrix * np.linalg.norm(root, axis=1), gaps]) / errors[:, None]
     if rank < np.linalg.matrix_rank(scaled / np.abs(scaled).max(axis=0).clip(1e-300), 1e-9):
         warn(

@@ -12,6 +12,7 @@ from scipy.special import expit
 from logitchoice._typing import Array
 from logitchoice.data.design import Design
 from logitchoice.data.sample import Sample
+from logitchoice.docstrings import RESULT_OPTIONS, documented
 from logitchoice.exceptions import DataError, listing, require_option
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.population import Population
@@ -36,16 +37,27 @@ def row_values(
     sample: Sample, function: Callable[[Block], Array], unavailable: float = np.nan, threaded: bool = True
 ) -> Array:
     """(..., J, n) values of each block, as (..., input rows); with one row per case, as (..., J, input rows)."""
-    size, long = len(sample.index), sample.roles.long
-    values, whole = None, len(sample.rows) == size
+    size = len(sample.index)
+    long = sample.roles.long
+    uses_every_row = len(sample.rows) == size
+    values = None
     for block, found in zip(sample.blocks, thread_map(function, sample.blocks, threaded), strict=True):
         if values is None:
-            shape = (*found.shape[: -2 if long else -1], size)
-            values = np.empty(shape) if whole else np.full(shape, np.nan)
-        rows = block.rows if long else slice(block.rows[0, 0], block.rows[0, -1] + 1) if whole else block.rows[0]
-        values[..., rows] = found
-    if values is None:
-        values = np.full(size if long else (len(sample.alternatives), size), np.nan)
+            # The first block tells what the leading axes are. In long data its slots are rows of the input too.
+            leading = found.shape[:-2] if long else found.shape[:-1]
+            values = np.empty((*leading, size))
+            if not uses_every_row:
+                values.fill(np.nan)
+        if long:
+            values[..., block.rows] = found
+        elif uses_every_row:
+            # The rows are then consecutive, and a slice is faster.
+            values[..., block.rows[0, 0] : block.rows[0, -1] + 1] = found
+        else:
+            values[..., block.rows[0]] = found
+    if values is None:  # No case is complete.
+        shape = (size,) if long else (len(sample.alternatives), size)
+        values = np.full(shape, np.nan)
     if long:
         values[..., sample.unavailable] = unavailable
     return values
@@ -55,7 +67,9 @@ def labelled(sample: Sample, values: Array, name: str | None = None) -> pd.Serie
     """What `row_values` gives, as users see it: for a binary outcome the event's, and for an MNL a column each."""
     if sample.roles.outcome.is_multinomial:
         return pd.DataFrame(values.T, sample.index, sample.alternative_labels.view(), copy=False)
-    return pd.Series(values[-1] if sample.roles.outcome.is_binary else values, sample.index, name=name, copy=False)
+    if sample.roles.outcome.is_binary:
+        values = values[-1]
+    return pd.Series(values, sample.index, name=name, copy=False)
 
 
 def case_values(sample: Sample, function: Callable[[Block], Array], name: str) -> pd.Series:
@@ -69,19 +83,28 @@ def case_values(sample: Sample, function: Callable[[Block], Array], name: str) -
 def best(values: Array) -> Array:
     """(J, n) flags of the largest value in each case; of equal ones, the first. NaN in a case that has a NaN."""
     largest = values.max(axis=0)
-    flags, unknown = values == largest, np.isnan(largest)
-    if unknown.any() or np.count_nonzero(flags) != values.shape[1]:
-        flags = np.arange(len(values))[:, None] == flags.argmax(axis=0)
-    return np.where(unknown, np.nan, flags) if unknown.any() else flags
+    flags = values == largest
+    unknown = np.isnan(largest)
+    has_one_in_each = not unknown.any() and np.count_nonzero(flags) == values.shape[1]
+    if has_one_in_each:
+        return flags
+    first = np.arange(len(values))[:, None] == flags.argmax(axis=0)
+    if unknown.any():
+        return np.where(unknown, np.nan, first)
+    return first
 
 
 def _as_labels(sample: Sample, flags: Array, labels: tuple[Any, ...], name: str) -> pd.Series:
     """Chosen flags from `row_values`, as the values of an outcome column. Rows without one are missing."""
-    codes = flags if sample.roles.long else np.arange(len(flags)) @ flags
+    codes = flags
+    if not sample.roles.long:
+        codes = np.arange(len(flags)) @ flags  # the position of each case's flag
     unknown = np.isnan(codes)
     picked = pd.Index(labels, tupleize_cols=False).take(np.where(unknown, 0, codes).astype(np.intp))
     series = pd.Series(picked, sample.index, name=name)
-    return series.mask(unknown) if unknown.any() else series
+    if unknown.any():
+        return series.mask(unknown)
+    return series
 
 
 def meaning(which: str) -> str:
@@ -89,18 +112,29 @@ def meaning(which: str) -> str:
     return _WHICH[which]
 
 
+def reported_slots(sample: Sample) -> slice:
+    """Of a binary outcome, users see only the event's."""
+    if sample.roles.outcome.is_binary:
+        return slice(1, None)
+    return slice(None)
+
+
 def predict(sample: Sample, population: Population, which: str) -> pd.Series | pd.DataFrame:
     if meaning(which) == "choice":
         return choices(sample, row_values(sample, lambda block: best(population.probabilities(block)), 0.0))
-    reported = slice(1, None) if sample.roles.outcome.is_binary else slice(None)
-    function, unavailable = (
-        (population.utilities, np.nan) if meaning(which) == "utility" else (population.probabilities, 0.0)
-    )
-    return labelled(sample, row_values(sample, lambda block: function(block)[reported], unavailable))
+    reported = reported_slots(sample)
+    if meaning(which) == "utility":
+        values = row_values(sample, lambda block: population.utilities(block)[reported])
+    else:
+        values = row_values(sample, lambda block: population.probabilities(block)[reported], unavailable=0.0)
+    return labelled(sample, values)
 
 
 def choices(sample: Sample, flags: Array) -> pd.Series:
-    return _as_labels(sample, flags, (0, 1) if sample.roles.long else sample.alternatives, "choice")
+    """In long data a flag for each row, and otherwise each case's label."""
+    if sample.roles.long:
+        return _as_labels(sample, flags, (0, 1), "choice")
+    return _as_labels(sample, flags, sample.alternatives, "choice")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -119,32 +153,60 @@ class Prediction(Displayed):
 
     @property
     def predicted(self) -> pd.Series | pd.DataFrame:
+        """The probabilities."""
         return expit(self._log_odds)
 
     @property
     def se(self) -> pd.Series | pd.DataFrame:
+        """Their standard errors."""
         return self._error * (expit(self._log_odds) * expit(-self._log_odds)).to_numpy()
 
     estimate, bse = predicted, se
 
+    @documented(RESULT_OPTIONS)
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Confidence limits in columns 0 and 1."""
+        """Confidence limits.
+
+        {parameters}
+
+        Returns
+        -------
+        DataFrame
+            The lower limits in column 0, and the upper in column 1.
+        """
         return self.summary_frame(alpha).iloc[:, 2:].set_axis([0, 1], axis=1)
 
+    @documented(RESULT_OPTIONS)
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """``predicted``, ``se``, ``ci_lower`` and ``ci_upper``; for an MNL, a row for each case and outcome."""
-        odds, error = self._log_odds.to_numpy().reshape(-1), self._error.to_numpy().reshape(-1)
-        predicted, reach = expit(odds), critical_value(alpha, self._df) * error
-        columns = {"predicted": predicted, "se": error * predicted * expit(-odds)}
-        columns |= {"ci_lower": expit(odds - reach), "ci_upper": expit(odds + reach)}
+        """The probabilities, with their errors and limits.
+
+        {parameters}
+
+        Returns
+        -------
+        DataFrame
+            ``predicted``, ``se``, ``ci_lower`` and ``ci_upper``; for an MNL, a row for each case and outcome.
+        """
+        odds = self._log_odds.to_numpy().reshape(-1)
+        error = self._error.to_numpy().reshape(-1)
+        predicted = expit(odds)
+        reach = critical_value(alpha, self._df) * error
+        columns = {
+            "predicted": predicted,
+            "se": error * predicted * expit(-odds),
+            "ci_lower": expit(odds - reach),
+            "ci_upper": expit(odds + reach),
+        }
         index = self._log_odds.index
-        return pd.DataFrame(
-            columns, index if self._log_odds.ndim == 1 else stacked_index(index, self._log_odds.columns), copy=False
-        )
+        if self._log_odds.ndim == 2:
+            index = stacked_index(index, self._log_odds.columns)
+        return pd.DataFrame(columns, index, copy=False)
 
     def _document(self) -> Document:
         head = Prediction(self._log_odds.iloc[:_ROWS_DISPLAYED], self._error.iloc[:_ROWS_DISPLAYED], self._df)
-        notes = ["The first rows; summary_frame() has them all."] if len(self._error) > _ROWS_DISPLAYED else []
+        notes = []
+        if len(self._error) > _ROWS_DISPLAYED:
+            notes.append("The first rows; summary_frame() has them all.")
         return Document("Predicted probabilities", [frame_grid(head.summary_frame())], notes)
 
 
@@ -158,6 +220,7 @@ def get_prediction(sample: Sample, population: Population, root: Array, df: floa
     if not sample.blocks:
         nothing = labelled(sample, row_values(sample, population.probabilities))
         return Prediction(nothing, nothing)
+    # Each value has a derivative for each column of the root, so blocks are cut to keep their size.
     pieces = sample.with_blocks([piece for block in sample.blocks for piece in block.pieces(root.shape[1])])
     log_odds: Callable[[Block, Array], tuple[Array, Array]] = population.log_odds
     is_linear = population.kernel.is_linear_logit and population.jacobian is None
@@ -174,21 +237,29 @@ def simulate(
 ) -> pd.Series | pd.DataFrame:
     """A new outcome: in each case the largest log-probability plus a standard Gumbel error; in each group, counts."""
     name = design.outcome_name
-    if not design.grouped:
-        flags = row_values(sample, lambda b: best(log_probabilities(b) + rng.gumbel(size=b.shape)), 0.0, threaded=False)
-        return _as_labels(sample, flags, design.outcome_levels or design.alternatives, name)
+
+    def chosen(block: Block) -> Array:
+        return best(log_probabilities(block) + rng.gumbel(size=block.shape))
 
     def counts(block: Block) -> Array:
         assert block.trials is not None
         trials = np.rint(block.trials)
-        if (uneven := np.abs(trials - block.trials) > 1e-6).any():
+        uneven = np.abs(trials - block.trials) > 1e-6
+        if uneven.any():
             raise DataError(
                 f"Groups must have whole sizes to be simulated; see {listing(sample.ids(block.cases[uneven]))}."
             )
-        drawn = rng.multinomial(trials.astype(np.int64), Softmax(log_probabilities(block)).probabilities.T).T
-        return drawn if design.roles.trials is None else drawn / trials
+        probabilities = Softmax(log_probabilities(block)).probabilities
+        drawn = rng.multinomial(trials.astype(np.int64), probabilities.T).T
+        if design.roles.trials is None:
+            return drawn
+        return drawn / trials  # With ``trials``, the outcome is a share.
 
+    # On one thread, so that the blocks take their draws in order.
+    if not design.grouped:
+        flags = row_values(sample, chosen, 0.0, threaded=False)
+        return _as_labels(sample, flags, design.outcome_levels or design.alternatives, name)
     values = row_values(sample, counts, 0.0, threaded=False)
-    if len(design.outcome) == 2:
+    if len(design.outcome) == 2:  # successes, and then failures
         return pd.DataFrame(values[::-1].T, sample.index, [factor.code for factor in design.outcome])
     return labelled(sample, values, name)

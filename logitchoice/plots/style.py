@@ -1,15 +1,36 @@
 """What all plots share. Series differ in colour and also in marker or dash, so they survive printing in grey."""
 
-from typing import Any
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+from logitchoice._typing import Array
+from logitchoice.docstrings import RESULT_OPTIONS
 from logitchoice.exceptions import LogitChoiceError
 from logitchoice.results.base import ChoiceResults
+
+if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+Panels: TypeAlias = "Axes | Sequence[Axes] | Array"
+Dash: TypeAlias = str | tuple[int, tuple[int, ...]]
+
+PLOT_OPTIONS = RESULT_OPTIONS | {
+    "results": """ChoiceResults
+        A fitted model.""",
+    "ax": """matplotlib Axes, optional
+        Where to draw. The default is a new figure.""",
+}
 
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 MARKERS = "os^Dv<>PX"
-DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
-GUIDE = {"color": "0.55", "linewidth": 0.8, "zorder": 0}
+DASHES: tuple[Dash, ...] = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
+GUIDE: dict[str, Any] = {"color": "0.55", "linewidth": 0.8, "zorder": 0}
+
+_PANELS_IN_A_ROW = 3
 
 
 def colour(number: int) -> str:
@@ -20,38 +41,48 @@ def marker(number: int) -> str:
     return MARKERS[number % len(MARKERS)]
 
 
-def dash(number: int) -> Any:
+def dash(number: int) -> Dash:
     return DASHES[number % len(DASHES)]
 
 
-def literal(text: Any) -> str:
+def literal(text: object) -> str:
     """Users' text, kept from being read as mathematics."""
     return str(text).replace("$", r"\$")
 
 
-def require_fit(results: Any) -> None:
-    if not isinstance(results, ChoiceResults):
-        advice = " Pass what its fit() returns." if hasattr(results, "fit") else ""
-        raise LogitChoiceError(
-            f"This plot needs the results of a fitted logitchoice model, not a {type(results).__name__}.{advice}"
-        )
+def require_fit(results: object) -> None:
+    if isinstance(results, ChoiceResults):
+        return
+    message = f"This plot needs the results of a fitted logitchoice model, not a {type(results).__name__}."
+    if hasattr(results, "fit"):
+        message += " Pass what its fit() returns."
+    raise LogitChoiceError(message)
 
 
-def canvas(ax: Any, size: tuple[float, float], panels: int = 1) -> tuple[Any, list[Any]]:
+def _given_axes(ax: Any) -> list[Any]:
+    """From the array that ``subplots`` returns, a list, or one."""
+    if hasattr(ax, "flat"):
+        return list(ax.flat)
+    if isinstance(ax, list | tuple):
+        return list(ax)
+    return [ax]
+
+
+def canvas(ax: "Panels | None", size: tuple[float, float], panels: int = 1) -> "tuple[Figure, list[Axes]]":
     """The figure and its axes: those given, or new ones with ``size`` for each panel."""
     try:
         from matplotlib import pyplot
     except ImportError:
         raise ImportError("Plots need matplotlib. Install the 'plot' extra: pip install 'logitchoice[plot]'.") from None
     if ax is not None:
-        axes = list(getattr(ax, "flat", ax if isinstance(ax, list | tuple) else [ax]))
+        axes = _given_axes(ax)
         if len(axes) < panels:
             raise LogitChoiceError(
                 f"This plot has {panels} panels. Pass that many axes as ax, or ask for one at a time."
             )
         return axes[0].figure, axes[:panels]
-    columns = min(panels, 3)
-    rows = -(-panels // columns)
+    columns = min(panels, _PANELS_IN_A_ROW)
+    rows = math.ceil(panels / columns)
     figure = pyplot.figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
     axes = [figure.add_subplot(rows, columns, number + 1) for number in range(panels)]
     for each in axes:
@@ -61,8 +92,13 @@ def canvas(ax: Any, size: tuple[float, float], panels: int = 1) -> tuple[Any, li
     return figure, axes
 
 
-def legend(ax: Any, handles: list[Any], labels: list[Any], title: Any = None, **options: Any) -> None:
-    shown = ax.legend(handles, ["label"] * len(handles), title=title and literal(title), frameon=False, **options)
+def dodge(number: int, count: int, width: float) -> float:
+    """How far to shift one of several series, so that together they fill this width around a tick."""
+    return (number - (count - 1) / 2) * width / count
+
+
+def legend(ax: "Axes", handles: "Sequence[Artist]", labels: Sequence[object], **options: Any) -> None:
+    shown = ax.legend(handles, ["label"] * len(handles), frameon=False, **options)
     # Set afterwards, since matplotlib drops a label that starts with an underscore.
     for text, label in zip(shown.get_texts(), labels, strict=True):
         text.set_text(literal(label))

@@ -40,7 +40,8 @@ class Cone:
             self.program.best(sign * gain + tilt * gains.sum(axis=0), ~self.allowed)
             for gain, sign, tilt in product(gains, (1, -1), (_TILT, -_TILT))
         ]
-        distinct = np.unique(np.round(found / self.program.scale, 9), axis=0, return_index=True)[1]
+        rounded = np.round(found / self.program.scale, 9)
+        _, distinct = np.unique(rounded, axis=0, return_index=True)
         return [found[index] for index in distinct if found[index].any()]
 
 
@@ -48,9 +49,11 @@ def _by_simplicity(columns: Array) -> Iterator[list[Array]]:
     """Sets of coefficients that are equally simple: the constants; any one column; any one with the constants."""
     constants = columns < 0
     singles = [columns == column for column in np.unique(columns[~constants])]
-    yield [constants] if constants.any() else []
+    if constants.any():
+        yield [constants]
     yield singles
-    yield [single | constants for single in singles if constants.any()]
+    if constants.any():
+        yield [single | constants for single in singles]
 
 
 def simplest_cones(blocks: Blocks, space: ParameterSpace, metric: Array, columns: Array) -> list[Cone]:
@@ -59,11 +62,20 @@ def simplest_cones(blocks: Blocks, space: ParameterSpace, metric: Array, columns
     ``columns`` numbers each coefficient's design column, with -1 for constants.
     """
     program = Program.of(blocks, space, metric)
-    if not (count := program.separation()[1]):
+    _, n_strict = program.separation()
+    if not n_strict:
         return []
     for sets in _by_simplicity(columns):
-        trials = ((allowed, program.using(allowed, count)) for allowed in sets)
-        if cones := [Cone(program, allowed, direction) for allowed, direction in trials if direction is not None]:
+        cones = []
+        for allowed in sets:
+            direction = program.using(allowed, n_strict)
+            if direction is not None:
+                cones.append(Cone(program, allowed, direction))
+        if cones:
             return sorted(cones, key=lambda cone: len(cone.moved))
+
+    # No simple set is enough. Numbered from zero, the constants are pruned like any other column.
     pruned = find_separation(blocks, space, metric, columns + 1)
-    return [] if pruned is None else [Cone(program, np.ones(len(columns), bool), pruned[0])]
+    if pruned is None:
+        return []
+    return [Cone(program, np.ones(len(columns), bool), pruned.direction)]

@@ -19,6 +19,8 @@ from logitchoice.data.sample import Sample
 from logitchoice.data.sources import CaseLabels
 from logitchoice.estimation.newton import inverse_root
 from logitchoice.exceptions import DataError, listing
+from logitchoice.likelihoods.block import Block
+from logitchoice.likelihoods.panel import Panel
 from logitchoice.likelihoods.sparse import expandable, written_out
 from logitchoice.parallel import thread_map, total
 from logitchoice.partitions import Partitions
@@ -27,11 +29,13 @@ COV_TYPES = ("nonrobust", "opg", "HC0", "HC1", "cluster")
 
 _MOST_CANCELLATION = 1e7
 
-Scores = Callable[[Any], Array]  # a block to its terms' unweighted scores, (M, n)
+Scores = Callable[[Any], Array]  # from a kernel's own kind of block to its terms' unweighted scores, (M, n)
 
 
 @dataclass(frozen=True)
 class Covariance:
+    """The estimates' covariance, and how it was asked for."""
+
     type: str
     root: Array  # (P, D)
     description: str
@@ -67,11 +71,19 @@ def matrix_root(matrix: Array) -> Array:
     return root
 
 
-def _products(scores: Scores, projection: Array | None, sandwich: bool, sample: Sample) -> Any:
-    def of_block(block: Any) -> Any:
-        repeats = 1 if sample.repeats is None else sample.repeats[block.cases]
-        rooted = scores(block) * (block.weights / np.sqrt(repeats) if sandwich else np.sqrt(block.weights))
-        rooted = rooted if projection is None else projection.T @ rooted
+def _products(scores: Scores, projection: Array | None, sandwich: bool, sample: Sample) -> Array | sparse.sparray:
+    """One partition's part of `outer_products`."""
+
+    def of_block(block: Block | Panel) -> Array | sparse.sparray:
+        if not sandwich:
+            factors = np.sqrt(block.weights)
+        elif sample.repeats is None:
+            factors = block.weights
+        else:
+            factors = block.weights / np.sqrt(sample.repeats[block.cases])
+        rooted = scores(block) * factors
+        if projection is not None:
+            rooted = projection.T @ rooted
         return rooted.dot(rooted.T)
 
     return total(thread_map(of_block, expandable(sample.blocks)))
@@ -88,14 +100,17 @@ def outer_products(pieces: Partitions, scores: Scores, basis: Array, sandwich: b
 
     # Projecting each score costs more than all the rest. Projecting their sum does as well, unless it cancels.
     plain = products(None)
-    projected, bound = basis.T @ plain @ basis, np.diag(plain) @ basis**2
-    return projected if (bound <= _MOST_CANCELLATION * np.diag(projected)).all() else products(basis)
+    projected = basis.T @ plain @ basis
+    uncancelled = np.diag(plain) @ basis**2
+    if (uncancelled <= _MOST_CANCELLATION * np.diag(projected)).all():
+        return projected
+    return products(basis)
 
 
 def _group_sums(sample: Sample, scores: Scores, basis: Array, codes: Array, count: int) -> Array:
     """(count, D): the scores along the basis, summed by each case's code."""
 
-    def of_block(block: Any) -> tuple[Array, Array]:
+    def of_block(block: Block | Panel) -> tuple[Array, Array]:
         rows, present = pd.factorize(codes[block.cases])
         members = sparse.csc_array((block.weights, rows, np.arange(len(rows) + 1)), (len(present), len(rows)))
         return present, written_out(members @ scores(block).T)
@@ -108,13 +123,15 @@ def _group_sums(sample: Sample, scores: Scores, basis: Array, codes: Array, coun
 
 def _unit_sums(scores: Scores, basis: Array, sample: Sample) -> tuple[Array, Array]:
     """Scores summed by unit, with all its repeats; and how many those are."""
-    units, repeats = sample.case_units, np.ones(sample.n_units)
+    units = sample.case_units
+    repeats = np.ones(sample.n_units)
     if sample.repeats is not None:
         repeats[units] = sample.repeats
     return _group_sums(sample, scores, basis, units, len(repeats)), repeats
 
 
 def _unit_products(scores: Scores, basis: Array, sample: Sample) -> tuple[Array, float]:
+    """One partition's ``sum s s'`` over units, and how many clusters those make."""
     sums, repeats = _unit_sums(scores, basis, sample)
     sums /= np.sqrt(repeats)[:, None]
     return sums.T @ sums, repeats.sum()
@@ -161,12 +178,15 @@ def cluster_products(pieces: Partitions, scores: Scores, basis: Array, clusters:
 
 
 class _Moments(NamedTuple):
+    """Sums over PSUs, which add up over partitions."""
+
     products: Array  # (D, D): over PSUs, each times its stratum's factor
     totals: Array  # (strata, D)
     present: Array  # (strata,): the PSUs with a case in use
 
 
 def _moments(sums: Array, strata: Array, repeats: Array | float, factors: Array) -> _Moments:
+    """From each PSU's summed scores, stratum and repeats, and each stratum's factor."""
     totals = np.zeros((len(factors), sums.shape[1]))
     np.add.at(totals, strata, sums)
     products = (sums.T * (factors[strata] / repeats)) @ sums
@@ -175,6 +195,7 @@ def _moments(sums: Array, strata: Array, repeats: Array | float, factors: Array)
 
 
 def _unit_moments(scores: Scores, basis: Array, clusters: Clusters, factors: Array, sample: Sample) -> _Moments | None:
+    """One partition's moments, where the units are the PSUs."""
     if not sample.blocks:
         return None
     sums, repeats = _unit_sums(scores, basis, sample)
@@ -184,9 +205,11 @@ def _unit_moments(scores: Scores, basis: Array, clusters: Clusters, factors: Arr
 
 
 def _require_estimable(strata: pd.DataFrame) -> None:
-    if len(lacking := strata.index[strata.fraction.isna()]):
+    lacking = strata.index[strata.fraction.isna()]
+    if len(lacking):
         raise DataError(f"fpc is missing in the strata {listing(lacking)}. Fill it in.")
-    if len(lone := strata.index[(strata.sampled <= 1) & (strata.fraction < 1)]):
+    lone = strata.index[(strata.sampled <= 1) & (strata.fraction < 1)]
+    if len(lone):
         raise DataError(
             f"The strata {listing(lone)} have one cluster each in the whole design, so their variance cannot be "
             "estimated. Merge each with a similar stratum; or, if its PSU was certain to be drawn, give it an fpc of 1."
@@ -196,7 +219,8 @@ def _require_estimable(strata: pd.DataFrame) -> None:
 def survey_products(pieces: Partitions, scores: Scores, basis: Array, clusters: Clusters, corrected: bool) -> Meat:
     """Over strata, ``(1 - f) n / (n - 1) sum (s - mean)(s - mean)'``. A PSU with no case in use has ``s = 0``."""
     assert clusters.survey is not None
-    sampled, fraction = clusters.survey.sampled.to_numpy(), clusters.survey.fraction.fillna(0).to_numpy()
+    sampled = clusters.survey.sampled.to_numpy()
+    fraction = clusters.survey.fraction.fillna(0).to_numpy()
     factors = 1 - fraction
     if corrected:
         factors *= np.divide(sampled, sampled - 1, out=np.ones(len(sampled)), where=sampled > 1)
@@ -209,12 +233,16 @@ def survey_products(pieces: Partitions, scores: Scores, basis: Array, clusters: 
     _require_estimable(clusters.survey[used])
     totals = moments.totals[used]
     products = moments.products - (totals.T * (factors[used] / sampled[used])) @ totals
-    return Meat(products, float(moments.present.sum()), int(used.sum()), float(sampled[used].sum()))
+    return Meat(
+        products, clusters=float(moments.present.sum()), strata=int(used.sum()), sampled=float(sampled[used].sum())
+    )
 
 
 def robust_root(root: Array, products: Array, cov_type: str) -> Array:
     """A covariance's root, from the inverse information's and the products of scores projected on it."""
-    return root @ (inverse_root(products) if cov_type == "opg" else matrix_root(products))
+    if cov_type == "opg":
+        return root @ inverse_root(products)
+    return root @ matrix_root(products)
 
 
 def numerical_root(function: Callable[[Array], Array], params: Array, root: Array) -> Array:

@@ -27,9 +27,12 @@ class Curve:
 
     def deviance(self, distance: float) -> float:
         """NaN beyond the knots."""
-        return float(np.maximum(self._spline(distance), 0)) if self.knots.shape[0] > 1 else np.nan
+        if len(self.knots) <= 1:
+            return np.nan
+        return float(np.maximum(self._spline(distance), 0))
 
     def _limit(self, deviance: float, side: int) -> float:
+        """The furthest distance at which the curve has this deviance: below for a side of -1, and above for 1."""
         distance, reached, slope = self.knots[0 if side < 0 else -1]
         if deviance < reached:
             crossings = self._spline.solve(deviance)
@@ -37,9 +40,12 @@ class Curve:
         if reached < FAR:  # The search failed there.
             return np.nan
         # Past the last knot, keep its curvature. That is right for a parabola, and for the straight tail of a logit.
-        rise, curvature = deviance - reached, max(self._spline(distance, 2), 0)
+        rise = deviance - reached
+        curvature = max(self._spline(distance, 2), 0)
         steepness = side * slope + np.sqrt(slope**2 + 2 * curvature * rise)
-        return distance + side * (2 * rise / steepness if steepness > 0 else np.inf)
+        if steepness > 0:
+            return distance + side * (2 * rise / steepness)
+        return side * np.inf
 
     def limits(self, deviance: float) -> Array:
         """The furthest distances, below and above, at which the curve has this deviance."""
@@ -52,8 +58,12 @@ def _knots(points: list[Point]) -> Array:
 
 def _outwards(path: Path, reach: float, side: int) -> list[Point]:
     """Points on one side, from Wald's limit on, until the deviance is ``reach**2``."""
-    points, distance = [path.origin], side * reach * _OVERSHOOT
-    while (point := path.towards(distance, points[-1])) is not points[-1]:
+    points = [path.origin]
+    distance = side * reach * _OVERSHOOT
+    while True:
+        point = path.towards(distance, points[-1])
+        if point is points[-1]:  # The search got no further.
+            break
         points.append(point)
         if point.deviance >= reach**2 or point.distance != distance:
             break
@@ -62,13 +72,21 @@ def _outwards(path: Path, reach: float, side: int) -> list[Point]:
     return points[1:]
 
 
+def _hermite(knots: Array) -> KroghInterpolator:
+    """The one polynomial with these deviances and slopes. A distance that is given twice takes a slope."""
+    return KroghInterpolator(knots[:, 0].repeat(2), knots[:, 1:].ravel())
+
+
 def _is_rough(knots: Array, gap: int, reach: float) -> bool:
     """Whether the cubic after this knot differs from the polynomial that its neighbours shape too."""
-    ends, around = knots[gap : gap + 2], knots[max(gap - 1, 0) : gap + 3]
-    middle, width = ends[:, 0].mean(), np.ptp(ends[:, 0])
+    ends = knots[gap : gap + 2]
+    around = knots[max(gap - 1, 0) : gap + 3]
+    middle = ends[:, 0].mean()
+    width = np.ptp(ends[:, 0])
     if ends[:, 1].min() >= reach**2 or width < _NARROWEST * max(abs(middle), 1):
         return False
-    cubic, finer = (KroghInterpolator(each[:, 0].repeat(2), each[:, 1:].ravel())(middle) for each in (ends, around))
+    cubic = _hermite(ends)(middle)
+    finer = _hermite(around)(middle)
     return abs(cubic - finer) > _ACCURACY * abs(cubic)
 
 
@@ -78,7 +96,8 @@ def _refine(path: Path, points: list[Point], reach: float) -> None:
     while gap < len(points) - 1:
         if _is_rough(_knots(points), gap, reach):
             inner, outer = sorted(points[gap : gap + 2], key=lambda point: abs(point.distance))
-            if (point := path.towards((inner.distance + outer.distance) / 2, inner)) is not inner:
+            point = path.towards((inner.distance + outer.distance) / 2, inner)
+            if point is not inner:
                 points.insert(gap + 1, point)
                 continue
         gap += 1

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from logitchoice._typing import Array
+from logitchoice._typing import Array, Label
 from logitchoice.data.design import Coefficient, Design
 from logitchoice.data.sample import Sample
 from logitchoice.data.specification import outside_advice
@@ -25,54 +25,70 @@ ENOUGH_STEPS = 30  # for a flat direction to mean more than an unfinished search
 
 def _formula_moving(design: Design, term: str) -> str:
     """The formula, with a term moved from the generic part to the individual one."""
-    generic, individual, specific = (
-        list(dict.fromkeys(column.term for column in design.parts[part].columns))
-        for part in ("generic", "individual", "specific")
-    )
-    second = [name for name in individual if name != "Intercept"] + [term]
-    parts = [" + ".join(name for name in generic if name != term) or "0", " + ".join(second), " + ".join(specific)]
+
+    def terms_of(part: str) -> list[str]:
+        return list(dict.fromkeys(column.term for column in design.parts[part].columns))
+
+    generic = [name for name in terms_of("generic") if name != term]
+    individual = [name for name in terms_of("individual") if name != "Intercept"]
+    parts = [" + ".join(generic) or "0", " + ".join([*individual, term]), " + ".join(terms_of("specific"))]
     return f"{design.outcome_name} ~ {' | '.join(filter(None, parts))}"
 
 
-def _describe_set(design: Design, members: Sequence[Coefficient]) -> str:
-    columns = list(dict.fromkeys(member.column for member in members))
-    first = members[0]
-    if len(members) == 1 and first.part == "generic" and design.roles.outside is not None:
-        return f"{shown(first.name)} is zero in every case. Drop it. {outside_advice(design.roles.outside)}"
-    if len(members) == 1 and first.part == "generic":
-        advice = f"move it to the second part: {_formula_moving(design, first.term)!r}" if design.formula else "drop it"
+def _describe_lone(design: Design, coefficient: Coefficient) -> str:
+    """Why a coefficient has no effect on any probability, and what to do."""
+    name = shown(coefficient.name)
+    if coefficient.part == "generic":
+        if design.roles.outside is not None:
+            return f"{name} is zero in every case. Drop it. {outside_advice(design.roles.outside)}"
+        advice = "drop it"
+        if design.formula:
+            advice = f"move it to the second part: {_formula_moving(design, coefficient.term)!r}"
         return (
-            f"{shown(first.name)} does not vary between the alternatives of any case, so it cancels. If it describes "
+            f"{name} does not vary between the alternatives of any case, so it cancels. If it describes "
             f"the chooser, {advice}."
         )
+    is_whole_column = len(design.alternatives) == 2 or (coefficient.part == "individual" and not design.roles.long)
+    subject = shown(coefficient.column) if is_whole_column else name
+    return (
+        f"{subject} is zero in every case that it could affect. Drop it, "
+        f"merge the empty level with another, or hold it with fixed={{{name}: 0}}."
+    )
+
+
+def _describe_set(design: Design, members: Sequence[Coefficient]) -> str:
+    """Why these coefficients cannot be told apart, and what to do."""
     if len(members) == 1:
-        whole = len(design.alternatives) == 2 or first.part == "individual" and not design.roles.long
-        return (
-            f"{shown(first.column if whole else first.name)} is zero in every case that it could affect. Drop it, "
-            f"merge the empty level with another, or hold it with fixed={{{shown(first.name)}: 0}}."
-        )
-    if (
-        design.roles.long
-        and any(m.constant and m.part == "individual" for m in members)
-        and any(m.part == "generic" for m in members)
-    ):
+        return _describe_lone(design, members[0])
+    names = [member.name for member in members]
+    within = ""
+    if design.roles.long:
+        within = " within cases"
+        has_constant = any(member.constant and member.part == "individual" for member in members)
+        has_generic = any(member.part == "generic" for member in members)
         attributes = [member.name for member in members if not member.constant]
-        if attributes:
+        if has_constant and has_generic and attributes:
+            constants = [member.name for member in members if member.constant]
             return (
-                f"{listing(attributes, 10)} is collinear with the constants "
-                f"{listing((m.name for m in members if m.constant), 10)}: it varies only by alternative. Drop it, or "
-                "the constants."
+                f"{listing(attributes, 10)} is collinear with the constants {listing(constants, 10)}: it varies only "
+                "by alternative. Drop it, or the constants."
             )
-    within = " within cases" if design.roles.long else ""
-    names = columns if len(columns) > 1 and not design.roles.long else [member.name for member in members]
+    else:
+        columns = list(dict.fromkeys(member.column for member in members))
+        if len(columns) > 1:
+            names = columns
     return f"{listing(names, 12)} are collinear{within}: each is a combination of the others. Drop one of them."
 
 
 def dependence_error(
     design: Design, sets: Sequence[Sequence[int]], n_free: int, n_comparisons: float
 ) -> IdentificationError:
-    found = list(dict.fromkeys(_describe_set(design, [design.coefficients[i] for i in members]) for members in sets))
-    more = f" There are {len(found) - _SETS_SHOWN} or more other such sets." if len(found) > _SETS_SHOWN else ""
+    """The error for some sets of dependent coefficients, which are given by position."""
+    descriptions = [_describe_set(design, [design.coefficients[i] for i in members]) for members in sets]
+    found = list(dict.fromkeys(descriptions))
+    more = ""
+    if len(found) > _SETS_SHOWN:
+        more = f" There are {len(found) - _SETS_SHOWN} or more other such sets."
     too_few = ""
     if n_free > n_comparisons:
         too_few = f"There are more parameters ({n_free}) than the data have comparisons ({n_comparisons:,.0f}). "
@@ -80,8 +96,11 @@ def dependence_error(
 
 
 def _separated_ids(direction: Array, sample: Sample) -> list[object]:
+    """The ids of the cases in which a direction rules out an alternative."""
     cases = [block.cases[ruled_out(block, direction).any(axis=0)] for block in sample.blocks]
-    return sample.ids(np.sort(np.concatenate(cases))) if cases else []
+    if not cases:
+        return []
+    return sample.ids(np.sort(np.concatenate(cases)))
 
 
 def _separated_pairs(direction: Array, block: Block) -> set[tuple[int, int]]:
@@ -98,54 +117,66 @@ def _separated_alternatives(blocks: Blocks, direction: Array) -> list[int]:
     while pairs:
         # The ruled out are counted first, so that they win ties.
         counts = Counter([loser for _, loser in pairs] + [winner for winner, _ in pairs])
-        separated.append(counts.most_common(1)[0][0])
-        pairs = [pair for pair in pairs if separated[-1] not in pair]
+        commonest, _ = counts.most_common(1)[0]
+        separated.append(commonest)
+        pairs = [pair for pair in pairs if commonest not in pair]
     return separated
 
 
 def _what_is_separated(design: Design, blocks: Blocks, direction: Array, members: Sequence[Coefficient]) -> str:
+    """What the separating terms do, as the predicate of a sentence."""
     if design.roles.outcome.is_binary or all(m.alternative is None and not m.constant for m in members):
         return "rules out an alternative"
     separated = _separated_alternatives(blocks, direction)
-    noun = ("alternative" if design.roles.long else "outcome") + "s" * (len(separated) > 1)
+    noun = "alternative" if design.roles.long else "outcome"
+    if len(separated) > 1:
+        noun += "s"
     what = f"separates the {noun} {listing((design.alternatives[alt] for alt in separated), 10)} from the others"
     # The base has no coefficients. Those of the others diverge in its place, and naming them would mislead.
     own = [member.name for member in members if member.alternative in separated and not member.constant]
-    return f"{what} (through {listing(own)})" if own else what
+    if own:
+        what += f" (through {listing(own)})"
+    return what
+
+
+def _never_chosen(design: Design, blocks: Blocks) -> list[Label]:
+    return [design.alternatives[alt] for alt in np.flatnonzero(chosen_totals(blocks) == 0)]
 
 
 def separation_error(
     design: Design, blocks: Blocks, direction: Array, moved: Array, offer_firth: bool
 ) -> SeparationError:
+    """The error for a separating direction, which moves the user's coefficients at the positions ``moved``."""
     cases = [case for ids in blocks.pieces.gather(partial(_separated_ids, direction)) for case in ids]
     members = [design.coefficients[position] for position in moved]
     terms = list(dict.fromkeys(member.column for member in members if not member.constant))
-    firth = ", or use fit(penalty='firth'), which gives finite estimates" if offer_firth else ""
-    never = (
-        [design.alternatives[alt] for alt in np.flatnonzero(chosen_totals(blocks) == 0)] if design.has_constants else []
-    )
     constants = [member.name for member in members if member.constant]
-    found = f"{counted(len(cases), 'case')} ({listing(cases)})"
+    firth = ""
+    if offer_firth:
+        firth = ", or use fit(penalty='firth'), which gives finite estimates"
+
+    never = []
+    if design.has_constants:
+        never = _never_chosen(design, blocks)
     if never and constants:
-        what = "outcome" if design.roles.outcome.is_binary else "alternative"
+        noun = "outcome" if design.roles.outcome.is_binary else "alternative"
         message = (
-            f"The {what} {listing(never)} is never chosen, so the constants have no finite estimate. "
+            f"The {noun} {listing(never)} is never chosen, so the constants have no finite estimate. "
             f"Drop it from the data{firth}."
         )
-        return SeparationError(
-            message + (f" {listing(terms)} also separates." if terms else ""), [*constants, *terms], cases
-        )
+        if terms:
+            message += f" {listing(terms)} also separates."
+        return SeparationError(message, [*constants, *terms], cases)
+
     names = terms or constants
-    typo = ""
-    if design.roles.long and not terms:
-        typo = " An alternative that is chosen whenever it is offered does this: is a label mistyped?"
     what = _what_is_separated(design, blocks, direction, members)
-    return SeparationError(
-        f"Separation: {listing(names, 10)} perfectly {what} in {found}, so the maximum likelihood estimate is "
-        f"infinite. Drop or coarsen those terms, or drop those cases{firth}.{typo}",
-        names,
-        cases,
+    message = (
+        f"Separation: {listing(names, 10)} perfectly {what} in {counted(len(cases), 'case')} ({listing(cases)}), so "
+        f"the maximum likelihood estimate is infinite. Drop or coarsen those terms, or drop those cases{firth}."
     )
+    if design.roles.long and not terms:
+        message += " An alternative that is chosen whenever it is offered does this: is a label mistyped?"
+    return SeparationError(message, names, cases)
 
 
 def flat_parameters(optimum: Optimum, search: Search, space: ParameterSpace) -> Array:
@@ -161,13 +192,16 @@ def flat_parameters(optimum: Optimum, search: Search, space: ParameterSpace) -> 
 
 
 def _failure_message(optimum: Optimum, search: Search, space: ParameterSpace) -> str:
+    """Why a search did not converge, and what to do."""
     names = space.names
     if not np.isfinite(optimum.decrement):
         return "The likelihood cannot be evaluated at the starting values. Try others."
     if search.horizon and search.is_diverging(optimum.params):
-        moves = np.abs(optimum.params - search.horizon[0]) * np.sqrt(np.diag(search.metric))
+        origin, _ = search.horizon
+        moves = np.abs(optimum.params - origin) * np.sqrt(np.diag(search.metric))
+        diverging = np.flatnonzero(space.free)[moves > moves.max() / 4]
         return (
-            f"{listing(names[i] for i in np.flatnonzero(space.free)[moves > moves.max() / 4])} is diverging: given "
+            f"{listing(names[position] for position in diverging)} is diverging: given "
             "their own tastes, people's choices are predicted all but perfectly. Use fewer random coefficients."
         )
     flat = flat_parameters(optimum, search, space)

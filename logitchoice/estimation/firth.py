@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,14 +24,23 @@ _HOPELESS = 30.0  # a start this far below the maximum in hand
 _ROUGH = 2e-3  # in penalised log-likelihood: how well a rival is maximised, to see whether it is higher
 
 
-def _leverages(coefs: Array, root: Array, block: Block) -> tuple[Array, Array, Array]:
-    """The (J, n) probabilities and leverages, and the (D, J, n) scores that each choice would have along the root."""
+class _Leverages(NamedTuple):
+    probabilities: Array  # (J, n)
+    leverage: Array  # (J, n)
+    scores: Array  # (D, J, n): those that each choice would have, along the root
+
+
+def _leverages(coefs: Array, root: Array, block: Block) -> _Leverages:
+    """The diagonal of the hat matrix, and what it is made of. ``root`` is that of the inverse information."""
     response = LogitResponse(block, coefs[None])
-    probabilities, scores = response.probabilities[0], response.log_derivatives(root.T)[0]
-    return probabilities, np.einsum("djn,djn->jn", scores, scores) * probabilities * block.mass, scores
+    probabilities = response.probabilities[0]
+    scores = response.log_derivatives(root.T)[0]
+    leverage = np.einsum("djn,djn->jn", scores, scores) * probabilities * block.mass
+    return _Leverages(probabilities, leverage, scores)
 
 
 def _penalty_score(coefs: Array, root: Array, block: Block) -> Array:
+    """One block's part of the penalty's gradient."""
     probabilities, leverage, _ = _leverages(coefs, root, block)
     return block.centred(probabilities).total(leverage - probabilities * leverage.sum(axis=0)) / 2
 
@@ -48,9 +58,12 @@ def penalised(blocks: Blocks, space: ParameterSpace, free_params: Array) -> Eval
     root = space.expand(inverse_root(information))
     if not np.isfinite(root).all():
         return Evaluation(-np.inf, score, information)
-    slopes = blocks.sum(
-        lambda block: total(_penalty_score(coefs, root, piece) for piece in block.pieces(len(score) // 4))
-    )
+
+    def of_block(block: Block) -> Array:
+        # In pieces, since the leverages need a score for every slot and parameter.
+        return total(_penalty_score(coefs, root, piece) for piece in block.pieces(len(score) // 4))
+
+    slopes = blocks.sum(of_block)
     return Evaluation(value + penalty(information), score + space.contract(slopes), information)
 
 
@@ -79,9 +92,10 @@ def highest_maximum(
     The result's evaluation is the unpenalised one.
     """
     rough = replace(search, tolerance=_ROUGH)
-    best, plain = optimum, unpenalised(optimum.params)
+    plain = unpenalised(optimum.params)
     if not optimum.converged:
         return replace(optimum, evaluation=plain)
+    best = optimum
     for start in _rival_starts(optimum.params, plain):
         height = best.evaluation.value
         with np.errstate(all="ignore"):
@@ -92,8 +106,9 @@ def highest_maximum(
             rival = maximise(objective, rival.params, search)
             if rival.converged and rival.evaluation.value > height + _ROUGH:
                 best = rival
-    evaluation = plain if best is optimum else unpenalised(best.params)
-    return replace(best, evaluation=evaluation, iterations=optimum.iterations)
+    if best is not optimum:
+        plain = unpenalised(best.params)
+    return replace(best, evaluation=plain, iterations=optimum.iterations)
 
 
 def _pseudo_products(coefs: Array, root: Array, sample: Sample) -> Array | None:
@@ -101,20 +116,25 @@ def _pseudo_products(coefs: Array, root: Array, sample: Sample) -> Array | None:
 
     def of_block(block: Block) -> Array:
         _, leverage, scores = _leverages(coefs, root, block)
-        sampling = block.weights if sample.repeats is None else block.weights / sample.repeats[block.cases]
+        sampling = block.weights
+        if sample.repeats is not None:
+            sampling = sampling / sample.repeats[block.cases]
         # A sandwich counts a sampling weight twice. A small one does not weaken the penalty, so it counts as one.
         scores *= np.sqrt(leverage / 2 * np.maximum(sampling, 1))
         rooted = scores.reshape(len(scores), -1)
         return rooted @ rooted.T
 
-    return total(thread_map(of_block, [piece for block in sample.blocks for piece in block.pieces(root.shape[1] // 4)]))
+    pieces = [piece for block in sample.blocks for piece in block.pieces(root.shape[1] // 4)]
+    return total(thread_map(of_block, pieces))
 
 
 def _information_along(coefs: Array, direction: Array, block: Block) -> Array:
     """(P, n): each case's unweighted information, times a direction."""
     response = LogitResponse(block, coefs[None])
     changes = response.probabilities[0] * response.log_derivatives(direction[None])[0, 0]
-    return block.case_matrix(changes if block.trials is None else changes * block.trials)
+    if block.trials is not None:
+        changes = changes * block.trials
+    return block.case_matrix(changes)
 
 
 def _unevenness(coefs: Array, root: Array, meat_of: Callable[[Scores], Meat]) -> Array:

@@ -5,7 +5,9 @@ plainly of full rank on a part of the data is used as it is. Otherwise nearly de
 square, are replaced by their residuals, found by QR so that no precision is lost, and the rank is tested on those.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -49,57 +51,80 @@ class Conditioned:
 
 
 def _mean_information(blocks: Blocks) -> Array:
+    """The information per choice, at equal shares."""
     information, mass = blocks.sum(lambda block: (equal_shares_information(block), block.mass.sum()))
     return information / mass
 
 
 def _is_well_conditioned(information: Array, noise: Array) -> bool:
+    """Whether each column keeps enough of its variation once those before it are taken out."""
     factor = cholesky(information)
-    return factor is not None and bool(
-        (np.diag(factor) ** 2 > _WELL_CONDITIONED * np.diag(information) + noise**2).all()
-    )
+    if factor is None:
+        return False
+    unexplained = np.diag(factor) ** 2
+    return bool((unexplained > _WELL_CONDITIONED * np.diag(information) + noise**2).all())
 
 
 def _differenced(block: Block) -> Array:
+    """The generic columns, less their values in each case's first slot."""
     return block.generic - block.generic[:, :1]
 
 
 def _slot_features(block: Block) -> Array:
-    return block.slot_features() if len(block.specific) else block.individual
+    """The columns with a coefficient for each alternative. Traits alone need only one value for each case."""
+    if len(block.specific):
+        return block.slot_features()
+    return block.individual
 
 
-def _triangle(columns: Array) -> Array:
-    """The R of a QR decomposition of (K, ...) columns."""
-    size = len(columns)
-    return np.asarray(np.linalg.qr(columns.reshape(size, -1).T, mode="r")) if size else np.empty((0, 0))
+class _Triangle(NamedTuple):
+    """The R of a QR decomposition, and how many rows went into it."""
+
+    factor: Array
+    n_rows: int
 
 
-def _rotation(triangles: list[Array], rows: int, noise: Array, rotatable: Array) -> Array:
+def _triangle(columns: Array) -> _Triangle:
+    """Of (K, ...) columns."""
+    n_rows = int(np.prod(columns.shape[1:]))
+    if not len(columns):
+        return _Triangle(np.empty((0, 0)), n_rows)
+    matrix = columns.reshape(len(columns), -1).T
+    return _Triangle(np.asarray(np.linalg.qr(matrix, mode="r")), n_rows)
+
+
+def _rotation(triangles: Sequence[_Triangle], noise: Array, rotatable: Array) -> Array:
     """``T`` such that ``X T`` has each nearly dependent column replaced by its residual on those before it."""
     rotation = np.eye(len(noise))
     if not len(noise):
         return rotation
-    columns = np.linalg.qr(np.concatenate(triangles), mode="r") / np.sqrt(rows)
-    basis, combinations = np.zeros_like(columns), np.zeros_like(rotation)
+    stacked = np.concatenate([triangle.factor for triangle in triangles])
+    n_rows = sum(triangle.n_rows for triangle in triangles)
+    columns = np.linalg.qr(stacked, mode="r") / np.sqrt(n_rows)
+    basis = np.zeros_like(columns)  # orthonormal
+    combinations = np.zeros_like(rotation)  # of the columns, which give the basis
     for index in np.flatnonzero(rotatable):
-        residual, combination = columns[:, index].copy(), rotation[:, index].copy()
+        residual = columns[:, index].copy()
+        combination = rotation[:, index].copy()
         for _ in range(2):  # Gram-Schmidt is accurate when done twice.
             shares = basis.T @ residual
             residual -= basis @ shares
             combination -= combinations @ shares
         norm = np.linalg.norm(residual)
         if norm > np.abs(combination) @ noise:
-            basis[:, index], combinations[:, index] = residual / norm, combination / norm
+            basis[:, index] = residual / norm
+            combinations[:, index] = combination / norm
             if norm**2 < _WORTH_ROTATING * columns[:, index] @ columns[:, index]:
                 rotation[:, index] = combination
     return rotation
 
 
 def _rotated(block: Block, generic: Array, features: Array) -> Block:
+    """The block, with one rotation applied to its generic columns and another to its features."""
     traits = len(block.individual)
-    specific = (
-        np.tensordot(features[:, traits:], _slot_features(block), (0, 0)) if len(block.specific) else block.specific
-    )
+    specific = block.specific
+    if len(specific):
+        specific = np.tensordot(features[:, traits:], _slot_features(block), (0, 0))
     return replace(
         block,
         generic=np.tensordot(generic, _differenced(block), (0, 0)),
@@ -109,6 +134,7 @@ def _rotated(block: Block, generic: Array, features: Array) -> Block:
 
 
 def _to_user(structure: Structure, generic: Array, features: Array) -> Array:
+    """(K, K): takes the coefficients of the rotated columns to those of the user's."""
     tables = structure.table(np.eye(structure.size)) @ features.T
     if structure.n_features:
         tables[..., : structure.n_individual] -= tables[:, [structure.base], : structure.n_individual]
@@ -119,38 +145,48 @@ def _to_user(structure: Structure, generic: Array, features: Array) -> Array:
 
 
 def _rotate(blocks: Blocks, structure: Structure, noise: Array, rotatable: Array) -> tuple[Blocks, Array]:
-    def decompose(block: Block) -> list[tuple[Array, int]]:
-        return [
-            (_triangle(part), int(np.prod(part.shape[1:]))) for part in (_differenced(block), _slot_features(block))
-        ]
+    """The blocks with nearly dependent columns replaced by their residuals, and the map to the user's coefficients."""
 
-    cut, feature_of = structure.n_generic, structure.cells[1]
-    feature_noise, held = np.zeros(structure.n_features), np.zeros(structure.n_features, bool)
-    feature_noise[feature_of], held[feature_of[~rotatable[cut:]]] = noise[cut:], True
-    parts = zip(
-        zip(*blocks.map(decompose), strict=True), (noise[:cut], feature_noise), (rotatable[:cut], ~held), strict=True
-    )
-    generic, features = (
-        _rotation([triangle for triangle, _ in found], sum(rows for _, rows in found), *rest) for found, *rest in parts
-    )
-    return blocks.transform(lambda block: _rotated(block, generic, features)), _to_user(structure, generic, features)
+    def decompose(block: Block) -> tuple[_Triangle, _Triangle]:
+        return _triangle(_differenced(block)), _triangle(_slot_features(block))
+
+    generic_triangles, feature_triangles = zip(*blocks.map(decompose), strict=True)
+    n_generic = structure.n_generic
+    generic = _rotation(generic_triangles, noise[:n_generic], rotatable[:n_generic])
+
+    # A feature has a coefficient for each alternative, and stays as it is if any of them must.
+    _, feature_of = structure.cells
+    feature_noise = np.zeros(structure.n_features)
+    feature_noise[feature_of] = noise[n_generic:]
+    is_held = np.zeros(structure.n_features, bool)
+    is_held[feature_of[~rotatable[n_generic:]]] = True
+    features = _rotation(feature_triangles, feature_noise, ~is_held)
+
+    rotated = blocks.transform(lambda block: _rotated(block, generic, features))
+    return rotated, _to_user(structure, generic, features)
 
 
 def null_vectors(information: Array, noise: Array) -> list[Array]:
     """For each column that those before it explain, the combination of columns that vanishes."""
     size = len(information)
-    factor, vectors = np.zeros((size, size)), []
+    factor = np.zeros((size, size))  # Cholesky's, of the columns that are kept
     kept: list[int] = []
+    vectors = []
     for index in range(size):
-        count, variation = len(kept), information[index, index]
-        lower = factor[:count, :count]
-        row = linalg.solve_triangular(lower, information[index, kept], lower=True) if count else np.zeros(0)
-        left, combination = variation - row @ row, np.eye(1, size, index)[0]
-        if count and variation > noise[index] ** 2:
-            combination[kept] = -linalg.solve_triangular(lower, row, lower=True, trans="T")
+        count = len(kept)
+        variation = information[index, index]
+        row = np.zeros(0)
+        combination = np.eye(1, size, index)[0]
+        if count:
+            lower = factor[:count, :count]
+            row = linalg.solve_triangular(lower, information[index, kept], lower=True)
+            if variation > noise[index] ** 2:
+                combination[kept] = -linalg.solve_triangular(lower, row, lower=True, trans="T")
+        unexplained = variation - row @ row
         # The rounding of every column in the combination is left in its residual.
-        if left > _DEPENDENT * variation + np.sum((combination * noise) ** 2):
-            factor[count, :count], factor[count, count] = row, np.sqrt(left)
+        if unexplained > _DEPENDENT * variation + np.sum((combination * noise) ** 2):
+            factor[count, :count] = row
+            factor[count, count] = np.sqrt(unexplained)
             kept.append(index)
             continue
         vectors.append(combination)
@@ -167,12 +203,13 @@ def smallest_sets(vectors: list[Array], negligible: float = 1e-7) -> list[list[i
 
     sets = []
     for vector in vectors:
-        for other in (other for other in vectors if other is not vector):
+        for other in vectors:
+            if other is vector:
+                continue
             for shared in np.intersect1d(support(vector), support(other))[:_MOST_REPORTED]:
                 reduced = vector - other * vector[shared] / other[shared]
-                if np.abs(reduced).max() > 10 * negligible * np.abs(vector).max() and len(support(reduced)) < len(
-                    support(vector)
-                ):
+                is_nonzero = np.abs(reduced).max() > 10 * negligible * np.abs(vector).max()
+                if is_nonzero and len(support(reduced)) < len(support(vector)):
                     vector = reduced
         sets.append(support(vector).tolist())
     return sorted(sets, key=len)
@@ -218,8 +255,10 @@ def condition(
 
     # 2. The trouble is nearly always among the ordinary columns, and then the sparse ones need not be written out.
     if split is not None:
-        to_user, places = np.eye(structure.size), split.places
-        rotated, to_user[np.ix_(places, places)] = _rotate(blocks, split.narrow, noise[places], rotatable[places])
+        places = split.places
+        rotated, among_ordinary = _rotate(blocks, split.narrow, noise[places], rotatable[places])
+        to_user = np.eye(structure.size)
+        to_user[np.ix_(places, places)] = among_ordinary
         metric = _mean_information(rotated)
         if is_ample(metric):
             return Conditioned(rotated, to_user, metric, part_suffices)

@@ -12,6 +12,7 @@ A rule moves only coefficients that no constraint involves.
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -60,7 +61,11 @@ class StrictRule:
     def saving(self) -> int:
         """How many parameters it saves. Picking a term costs one, and weighing several uses all that are open."""
         count = self.undetermined.shape[1]
-        return count if self.by_constants else count - 1 if len(self.moved) == 1 else -1
+        if self.by_constants:
+            return count
+        if len(self.moved) == 1:
+            return count - 1
+        return -1
 
 
 @dataclass(frozen=True)
@@ -77,8 +82,19 @@ class Limit:
         return self.space.full(self.optimum.params)
 
     @property
+    def llf(self) -> float:
+        return self.optimum.evaluation.value
+
+    @property
     def saving(self) -> int:
         return sum(rule.saving for rule in self.rules)
+
+
+class _RuleAt(NamedTuple):
+    """A rule, and all the model's parameters at its limit."""
+
+    rule: StrictRule
+    params: Array
 
 
 def _obeys(directions: Array, panel: Panel) -> Array:
@@ -88,26 +104,31 @@ def _obeys(directions: Array, panel: Panel) -> Array:
 
 def _obeying(kernel: LatentKernel, params: Array, group: int, directions: Array, panel: Panel) -> tuple[Array, float]:
     """The expected number of a class's members who obey each direction, and of all its members."""
-    members = kernel.class_probabilities(panel, params)[1][:, group] * panel.weights
+    _, posteriors = kernel.class_probabilities(panel, params)
+    members = posteriors[:, group] * panel.weights
     return members @ _obeys(directions, panel), members.sum()
 
 
 def _members(kernel: LatentKernel, rotation: Array, params: Array, group: int, obeyed: Array, sample: Sample) -> Sample:
     """The sample, with only the cases of people who may be in the class, and who obey a direction."""
-    belongs, units = np.zeros(sample.n_units, bool), sample.case_units
+    units = sample.case_units
+    belongs = np.zeros(sample.n_units, bool)
     for panel in gather_panels(sample.blocks, units, 0, _ROWS_PER_PANEL):
-        posteriors = kernel.class_probabilities(replace(panel, membership=panel.membership @ rotation), params)[1]
+        rotated = replace(panel, membership=panel.membership @ rotation)
+        _, posteriors = kernel.class_probabilities(rotated, params)
         belongs[panel.ranks] = (posteriors[:, group] > _MEMBER) & _obeys(obeyed[:, None], panel)[:, 0]
     kept = ((block, np.flatnonzero(belongs[units[block.cases]])) for block in sample.blocks)
     return sample.with_blocks([block.take(cases) for block, cases in kept if len(cases)])
 
 
 def _narrowest_gap(direction: Array, panel: Panel) -> float:
+    """The least gap in utility, other than a tie, that a direction puts between a choice and a rival."""
     gaps = np.abs(panel.design @ direction)
     return float(gaps.min(where=gaps > STRICT, initial=np.inf))
 
 
 def _counts(block: Block) -> tuple[Array, Array]:
+    """How often each alternative is offered, and how often it is chosen."""
     return block.alternative_totals(np.ones(block.shape)), block.alternative_totals(block.outcome * 1.0)
 
 
@@ -126,13 +147,16 @@ class LimitSearch:
     penalty: float  # what a parameter must add to the log-likelihood; zero to take the highest limit as it is
 
     def _own(self, group: int) -> slice:
+        """Where a class's coefficients are among the parameters."""
         return slice(group * self.kernel.n_coefs, (group + 1) * self.kernel.n_coefs)
 
     def _flat_directions(self, params: Array, group: int, free: Array, n_choices: float, threshold: float) -> Array:
         """(K, F) directions among the free coefficients about which a class's members say less than this."""
-        own, chosen = self._own(group), np.ix_(free, free)
-        information = self.panels.sum(partial(self.kernel.evaluate_many, params=params[None], exact=False))[2][0]
-        values, vectors = linalg.eigh(information[own, own][chosen] / n_choices, self.metric[chosen])
+        own = self._own(group)
+        among_free = np.ix_(free, free)
+        informations = self.panels.sum(partial(self.kernel.evaluate_many, params=params[None], exact=False))[2]
+        information = informations[0][own, own][among_free]
+        values, vectors = linalg.eigh(information / n_choices, self.metric[among_free])
         return np.eye(len(free))[:, free] @ vectors[:, values < threshold]
 
     def _length(self, direction: Array) -> float:
@@ -142,14 +166,17 @@ class LimitSearch:
         """The direction, so long that whatever it puts behind has a probability of zero."""
         return direction * _CERTAIN / min(self.panels.map(partial(_narrowest_gap, direction)))
 
-    def _rule(self, limit: Limit, group: int, obeyed: Array) -> tuple[StrictRule, Array] | None:
+    def _rule(self, limit: Limit, group: int, obeyed: Array) -> _RuleAt | None:
         """The rule that the exact test finds in the members who obey a direction, and the parameters at its limit."""
-        own, params = self._own(group), limit.params
+        own = self._own(group)
+        params = limit.params
         free = limit.space.unconstrained[own]
         select = partial(_members, self.kernel, self.rotation, params, group, obeyed)
         members = Blocks(self.cases.pieces.transform(select))
-        if (counts := members.sum(_counts)) is None:
+        counts = members.sum(_counts)
+        if counts is None:  # The class has no such members.
             return None
+        offered, chosen = counts
         cones = simplest_cones(members, self.coefs.holding(~free, params[own]), self.metric, self.columns)
         if not cones:
             return None
@@ -161,16 +188,27 @@ class LimitSearch:
         # Wherever the search had wandered to along those, the one-class fit is the tamer stand-in.
         params[own] += undetermined @ (undetermined.T @ self.metric @ (self.pooled - reached))
         by_constants = bool((self.columns[cones[0].moved] < 0).all())
-        return StrictRule(group, cones, direction, by_constants, undetermined, *counts), params
+        rule = StrictRule(
+            group=group,
+            cones=cones,
+            direction=direction,
+            by_constants=by_constants,
+            undetermined=undetermined,
+            offered=offered,
+            chosen=chosen,
+        )
+        return _RuleAt(rule, params)
 
     def _following(self, limit: Limit, rule: StrictRule, params: Array) -> Limit:
         """The maximum over all that the rule leaves to be estimated."""
         null = linalg.orth(rule.undetermined * np.sqrt(np.diag(self.metric))[:, None])
+        most_open_first = np.argsort(-np.linalg.norm(null, axis=1))
         held = np.zeros(len(params), bool)
-        held[self._own(rule.group)][redundant_rows(null, np.argsort(-np.linalg.norm(null, axis=1)))] = True
+        held[self._own(rule.group)][redundant_rows(null, most_open_first)] = True
         space = limit.space.holding(held, params)
         search = limit.search.among(space.free[limit.space.free])
-        optimum = maximise(space.objective(Likelihood(self.kernel, self.panels).evaluate), params[space.free], search)
+        objective = space.objective(Likelihood(self.kernel, self.panels).evaluate)
+        optimum = maximise(objective, params[space.free], search)
         optimum = replace(checked(optimum, search), iterations=limit.optimum.iterations + optimum.iterations)
         return Limit(optimum, space, search, (*limit.rules, rule))
 
@@ -187,14 +225,21 @@ class LimitSearch:
         return directions.T[first[numbers > everyone / 2]]
 
     def _schwarz(self, limit: Limit) -> float:
-        return float(limit.optimum.evaluation.value + self.penalty * limit.saving)
+        """Schwarz's criterion, on the scale of the log-likelihood and up to a constant."""
+        return float(limit.llf + self.penalty * limit.saving)
 
     def _highest(self, limit: Limit, group: int) -> Limit:
         """The limit that a class is heading for, if all its members follow a rule; and otherwise the one given."""
-        if limit.optimum.converged or (found := self._rule(limit, group, np.zeros(self.kernel.n_coefs))) is None:
+        if limit.optimum.converged:
             return limit
-        further = self._following(limit, *found)
-        return further if further.optimum.evaluation.value > limit.optimum.evaluation.value - _ROUNDING else limit
+        obeyed_by_all = np.zeros(self.kernel.n_coefs)
+        found = self._rule(limit, group, obeyed_by_all)
+        if found is None:
+            return limit
+        further = self._following(limit, found.rule, found.params)
+        if further.llf > limit.llf - _ROUNDING:
+            return further
+        return limit
 
     def _simpler(self, limit: Limit, group: int, highest: Limit) -> Iterator[Limit]:
         """The limits under rules that most of a class follows, which are simpler than ``highest`` and as good."""
@@ -202,21 +247,22 @@ class LimitSearch:
         if not self.penalty or saved == limit.space.unconstrained[self._own(group)].sum():
             return
         for habit in self._habits(limit, group):
-            if (found := self._rule(limit, group, habit)) is None or found[0].saving <= saved:
+            found = self._rule(limit, group, habit)
+            if found is None or found.rule.saving <= saved:
                 continue
-            simpler = self._following(limit, *found)
+            simpler = self._following(limit, found.rule, found.params)
             is_separated = highest is not limit
             if self._schwarz(simpler) >= self._schwarz(highest) and (is_separated or simpler.optimum.converged):
-                forgone = highest.optimum.evaluation.value - simpler.optimum.evaluation.value
-                yield replace(simpler, rules=(*limit.rules, replace(found[0], forgone=forgone)))
+                rule = replace(found.rule, forgone=highest.llf - simpler.llf)
+                yield replace(simpler, rules=(*limit.rules, rule))
 
     def _further(self, limit: Limit, group: int) -> Limit:
         """The limit in one more class, if that follows a rule; and otherwise the one given."""
         free = limit.space.unconstrained[self._own(group)]
-        if (
-            not free.any()
-            or not self._flat_directions(limit.params, group, free, limit.search.n_choices, _SUSPECT).size
-        ):
+        if not free.any():
+            return limit
+        suspects = self._flat_directions(limit.params, group, free, limit.search.n_choices, _SUSPECT)
+        if not suspects.size:
             return limit
         highest = self._highest(limit, group)
         simpler = self._simpler(limit, group, highest)
@@ -238,6 +284,9 @@ class LimitSearch:
         """Carry a search on to the limit in each class that follows a rule."""
         ruled = {rule.group for rule in limit.rules}
         for group in range(self.kernel.n_classes):
-            if group not in ruled and (further := self._further(limit, group)) is not limit:
+            if group in ruled:
+                continue
+            further = self._further(limit, group)
+            if further is not limit:
                 return self.limit(further)
         return limit

@@ -63,14 +63,23 @@ class Point(NamedTuple):
     faded: bool = False  # whether the nuisance has lost much of its information
 
 
+class _Visit(NamedTuple):
+    """Where the surface was evaluated, and what was found there."""
+
+    nuisance: Array
+    evaluation: Evaluation
+
+
 def highest(*points: Point | None) -> Point:
+    """Of the points that were found, the one with the highest likelihood."""
     return min(filter(None, points), key=lambda point: point.deviance)
 
 
 def _with_secant(evaluation: Evaluation, step: Array, last_score: Array) -> Evaluation:
     """The information leaves out the penalty's curvature. A BFGS update supplies it along the last step."""
     value, score, information = evaluation
-    seen, expected = last_score - score, information @ step
+    seen = last_score - score
+    expected = information @ step
     if not step @ seen > 0:
         return evaluation
     update = np.outer(seen, seen) / (step @ seen) - np.outer(expected, expected) / (step @ expected)
@@ -86,15 +95,22 @@ class Path:
         rank = np.count_nonzero(singular > 1e-11 * singular[0])
         nearest = (gaps / sizes) @ left[:, :rank] / singular[:rank] @ right[:rank]
         self.length = float(np.linalg.norm(nearest))  # the distance at which the gaps are as given
-        self.origin = Point(0.0, 0.0, 0.0, *np.zeros((2, len(right) - rank)))
-        self._surface, self._along, self._across = surface, nearest / (self.length or 1), right[rank:].T
+        n_nuisance = len(right) - rank
+        self.origin = Point(
+            distance=0.0, deviance=0.0, slope=0.0, nuisance=np.zeros(n_nuisance), drift=np.zeros(n_nuisance)
+        )
+        self._surface = surface
+        self._along = nearest / (self.length or 1)  # the unit vector that stretches the gaps
+        self._across = right[rank:].T  # the directions that leave them as they are
         moves = surface.root @ self._across
         self._search = replace(surface.search, metric=moves.T @ surface.search.metric @ moves, most_halvings=12)
         self._rng = np.random.default_rng(0)
 
     def _maximised(self, nuisance: Array, distance: float) -> Point | None:
-        along, across = self._along, self._across
-        last: tuple[Array, Evaluation] | None = None
+        """The maximum at a distance, searched for from these nuisance values. None if the search fails."""
+        along = self._along
+        across = self._across
+        last: _Visit | None = None
 
         def objective(nuisance: Array, order: int = 2) -> Evaluation:
             nonlocal last
@@ -102,33 +118,43 @@ class Path:
             restricted = Evaluation(found.value, across.T @ found.score, across.T @ found.information @ across)
             if np.isfinite(found.value):
                 if last:
-                    restricted = _with_secant(restricted, nuisance - last[0], across.T @ last[1].score)
-                last = nuisance, found
+                    restricted = _with_secant(restricted, nuisance - last.nuisance, across.T @ last.evaluation.score)
+                last = _Visit(nuisance, found)
             return restricted
 
         search = replace(self._search, tolerance=max(_TOLERANCE * distance**2, self._search.tolerance))
         optimum = maximise(objective, nuisance, search)
         if last is None or not optimum.converged:
             return None
-        _, score, information = last[1]
-        coupling, own = across.T @ information @ along, across.T @ information @ across
+        _, score, information = last.evaluation
+        coupling = across.T @ information @ along
+        own = across.T @ information @ across
         # At a maximum over the nuisance, the profile's slope is the objective's own.
         slope = score @ along - coupling @ optimum.last_step
         deviance = max(2 * (self._surface.height - optimum.evaluation.value), 0.0)
         drift = -np.linalg.solve(own, coupling)
-        return Point(distance, deviance, -2 * slope, optimum.params, drift, _is_below(own, _FADED))
+        return Point(
+            distance=distance,
+            deviance=deviance,
+            slope=-2 * slope,
+            nuisance=optimum.params,
+            drift=drift,
+            faded=_is_below(own, _FADED),
+        )
 
     def continued(self, start: Point, distance: float) -> Point | None:
         """The maximum to which another leads, or None if the search fails."""
         return self._maximised(start.nuisance + start.drift * (distance - start.distance), distance)
 
     def _maximum(self, start: Point, distance: float) -> Point | None:
+        """`continued`, or a higher maximum from other starts where one start cannot be trusted."""
         point = self.continued(start, distance)
         if point is None or not point.faded or abs(distance - start.distance) < _NEAR * abs(distance):
             return point
         # The penalty is not concave, so with little information there can be several maxima. Under separation the
         # highest is often near a multiple of the estimate.
-        estimate, size = np.linalg.solve(self._surface.root, self._surface.centre), len(point.nuisance)
+        estimate = np.linalg.solve(self._surface.root, self._surface.centre)
+        size = len(point.nuisance)
         scattered = self._rng.normal(0, abs(distance) / np.sqrt(size), (_MORE_STARTS, size))
         multiple = estimate @ self._across * distance / (estimate @ self._along or np.inf)
         rivals = (self._maximised(nuisance, distance) for nuisance in (multiple, *(point.nuisance + scattered)))
@@ -141,9 +167,13 @@ class Path:
             if start.distance == distance:
                 return start
             arrives = abs(stride) >= abs(distance - start.distance)
-            if point := self._maximum(start, distance if arrives else start.distance + stride):
+            target = distance if arrives else start.distance + stride
+            point = self._maximum(start, target)
+            if point is not None:
                 start = point
-            elif abs(stride := stride / 2) < _SHORTEST_STRIDE * abs(start.distance):
+                continue
+            stride /= 2
+            if abs(stride) < _SHORTEST_STRIDE * abs(start.distance):
                 break
         return start
 

@@ -43,7 +43,8 @@ def _triangle(rows: Array) -> Array:
     return np.asarray(np.linalg.qr(rows, mode="r"))
 
 
-def _made_up(scores: MadeUpScores, steps: Array, round_: int, block: Any) -> tuple[Array, int]:
+def _made_up(scores: MadeUpScores, steps: Array, round_: int, block: Block | Panel) -> tuple[Array, int]:
+    """The triangle of one block's made-up scores along the steps, and how many terms it has."""
     rng = np.random.default_rng([round_, int(block.cases[0])])
     return _triangle(scores(block, rng).T @ steps), len(block.cases)
 
@@ -62,7 +63,10 @@ def null_space(blocks: Blocks, scores: MadeUpScores, steps: Array) -> Array:
         terms += sum(counts)
         _, singular, vectors = np.linalg.svd(triangle)
         flat = singular <= _ROUNDING * max(singular[0], np.sqrt(terms))
-        idle = idle + 1 if flat.sum() >= null.shape[1] else 0
+        if flat.sum() < null.shape[1]:
+            idle = 0
+        else:
+            idle += 1
         null = vectors[flat].T
         round_ += 1
     return null
@@ -72,7 +76,8 @@ def redundant_rows(null: Array, preference: Array) -> list[int]:
     """Rows of an orthonormal basis, taken in this order, such that none of its combinations is zero in them all."""
     rows = []
     for row in preference.tolist():
-        if (length := np.linalg.norm(null[row])) > _INVOLVED:
+        length = np.linalg.norm(null[row])
+        if length > _INVOLVED:
             rows.append(row)
             null = null - np.outer(null @ null[row], null[row]) / length**2
     return sorted(rows)
@@ -85,12 +90,16 @@ def deficiency(
 
     Later parameters are the first to be called redundant, after those flagged as ``dispensable``.
     """
-    null = null_space(blocks, scores, space.expand(np.diag(np.diag(metric) ** -0.5)))
+    unit_steps = space.expand(np.diag(np.diag(metric) ** -0.5))
+    null = null_space(blocks, scores, unit_steps)
     if not null.shape[1]:
         return None
     positions = np.flatnonzero(space.free)
-    flags = np.zeros(len(positions), bool) if dispensable is None else dispensable[space.free]
-    redundant = redundant_rows(null, np.lexsort((positions, flags))[::-1])
+    flags = np.zeros(len(positions), bool)
+    if dispensable is not None:
+        flags = dispensable[space.free]
+    preference = np.lexsort((positions, flags))[::-1]
+    redundant = redundant_rows(null, preference)
     involved = space.magnitudes(np.linalg.norm(null, axis=1) > _INVOLVED)
     return Deficiency(np.flatnonzero(involved).tolist(), positions[redundant].tolist())
 
@@ -99,7 +108,8 @@ def _with_choices_drawn(panel: Panel, coefs: Array, rng: np.random.Generator) ->
     """The panel, had each unit chosen by a logit with its own row of (n, K) coefficients."""
     offset = np.zeros(panel.design.shape[:3]) if panel.offset is None else panel.offset
     # The alternative that was chosen is the origin. It gets a slot, and the newly chosen one gives its own up.
-    design, offset = (np.insert(part, 0, 0.0, axis=1) for part in (panel.design, offset))
+    design = np.insert(panel.design, 0, 0.0, axis=1)
+    offset = np.insert(offset, 0, 0.0, axis=1)
     utilities = np.einsum("njtk,nk->njt", design, coefs) + offset + rng.gumbel(size=offset.shape)
     order = np.argsort(-utilities, axis=1)
     design = np.take_along_axis(design, order[..., None], axis=1)
@@ -118,7 +128,8 @@ def mixed_scores(choices: RandomChoices, params: Array, panel: Panel, rng: np.ra
     panel = _with_choices_drawn(panel, np.zeros((len(panel), mixing.n_coefs)), rng)
     centre = mixing.multipliers(np.zeros((mixing.dimensions, len(panel), 1)))
     _, score, information = choices.in_index(panel, params, centre, 2)
-    score, information = score[:, :, 0], information[pairs(mixing.size)[2], :, 0]
+    score = score[:, :, 0]
+    information = information[pairs(mixing.size)[2], :, 0]
     of_spreads = np.einsum("kln,lq->kqn", score[:, None] * score - information, mixing.loadings(params)[:, 1:])
     return np.concatenate([score[:, None], of_spreads], axis=1)[mixing.cells]
 

@@ -7,7 +7,7 @@ pool: each round is one cheap pass that adds the constraints that the last answe
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,12 +27,19 @@ _MOST_PRUNED = 8
 
 # Every program here is feasible and bounded, yet HiGHS now and then gives up on one. Another of its routes then works.
 _TIGHT = {"primal_feasibility_tolerance": 1e-10}
-_SOLVERS: tuple[dict[str, Any], ...] = (
+_SOLVERS: tuple[dict[str, object], ...] = (
     {"method": "highs", "options": _TIGHT},
     {"method": "highs-ds", "options": {**_TIGHT, "presolve": False}},
     {"method": "highs-ipm", "options": _TIGHT},
     {"method": "highs-ipm", "options": {"presolve": False}},
 )
+
+
+class Separation(NamedTuple):
+    """A direction along which the likelihood rises without end."""
+
+    direction: Array  # in the kernel's coefficients
+    moved: Array  # the positions of the user's parameters that it moves
 
 
 class _Unsolved(Exception):
@@ -52,6 +59,7 @@ def _solve(gain: Array, nonnegative: Array, zero: Array) -> Array:
 
 
 def _slot_indicator(slots: Array, block: Block) -> Array:
+    """(J, n): ones at the given slot of each case."""
     return (np.arange(block.shape[0])[:, None] == slots).astype(float)
 
 
@@ -66,25 +74,34 @@ def ruled_out(block: Block, direction: Array) -> Array:
 
 
 def _log_sizes(block: Block) -> tuple[Array, Array]:
+    """For each coefficient, the summed log sizes of its nonzero gaps between the choice and one rival; and how many."""
     chosen = _chosen(block)
-    rows = np.abs(block.case_sums(chosen - np.roll(chosen, 1, axis=0)))
-    return np.log(np.where(rows > 0, rows, 1)).sum(axis=1), np.count_nonzero(rows, axis=1)
+    rival = np.roll(chosen, 1, axis=0)
+    gaps = np.abs(block.case_sums(chosen - rival))
+    logs = np.log(np.where(gaps > 0, gaps, 1))
+    return logs.sum(axis=1), np.count_nonzero(gaps, axis=1)
 
 
 def _remaining_gain(direction: Array, block: Block) -> tuple[Array, int]:
     """The sum of the constraints that a direction leaves at zero, and how many it makes strict."""
-    chosen, strict = _chosen(block), ruled_out(block, direction)
-    return block.centred(chosen).total(chosen * (~strict).sum(axis=0) - ~strict), int(strict.sum())
+    chosen = _chosen(block)
+    strict = ruled_out(block, direction)
+    tied = ~strict
+    gain = block.centred(chosen).total(chosen * tied.sum(axis=0) - tied)
+    return gain, int(strict.sum())
 
 
 def _most_broken(direction: Array, count: int, block: Block) -> Array:
+    """The constraints that a direction breaks most, as rows: at most ``count``, and one for any case."""
     change = block.centred(_chosen(block)).predictor(direction)
     weakest = np.where(block.outcome > 0, change, np.inf)
     deficit = change.max(axis=0) - weakest.min(axis=0)
     worst = np.argsort(-deficit)[: min(count, np.count_nonzero(deficit > 0))]
     if not len(worst):
         return np.empty((0, len(direction)))
-    cases, losers, winners = block.take(worst), weakest[:, worst].argmin(axis=0), change[:, worst].argmax(axis=0)
+    cases = block.take(worst)
+    losers = weakest[:, worst].argmin(axis=0)
+    winners = change[:, worst].argmax(axis=0)
     return cases.case_sums(_slot_indicator(losers, cases) - _slot_indicator(winners, cases)).T
 
 
@@ -95,13 +112,15 @@ class Program:
     blocks: Blocks
     space: ParameterSpace
     scale: Array
-    pool: Array
+    pool: Array  # the constraints found so far, as rows
 
     @classmethod
     def of(cls, blocks: Blocks, space: ParameterSpace, metric: Array) -> "Program":
         logs, counts = blocks.sum(lambda block: total(map(_log_sizes, expandable([block]))))
         with np.errstate(all="ignore"):
-            scale = np.where(counts > 0, np.exp(-logs / counts), np.nan_to_num(np.diag(metric) ** -0.5, posinf=1))
+            by_geometric_mean = np.exp(-logs / counts)
+            by_metric = np.nan_to_num(np.diag(metric) ** -0.5, posinf=1)
+        scale = np.where(counts > 0, by_geometric_mean, by_metric)
         return cls(blocks, space, scale, np.empty((0, space.n_free)))
 
     @property
@@ -116,14 +135,15 @@ class Program:
 
     def best(self, gain: Array, excluded: Array) -> Array:
         """The direction with the most gain that lowers no chosen alternative, without the excluded parameters."""
-        space, none = self.space, np.zeros(len(self.scale))
+        space = self.space
+        no_direction = np.zeros(len(self.scale))
         steps = 1 / space.contract_sizes(1 / self.scale)  # of the free parameters, at the corners of the box
         zeros = space.directions(np.diag(steps))[excluded & space.estimated]
         zeros /= np.abs(zeros).max(axis=1, keepdims=True, initial=1e-300)
         while True:
             point = _solve(space.contract(gain) * steps, self.pool, zeros)
-            if np.abs(point).max() < 0.5:
-                return none
+            if np.abs(point).max() < 0.5:  # Any direction with a gain would be stretched to the side of the box.
+                return no_direction
             direction = space.expand(point * steps)
             rows = np.concatenate(self.blocks.map(partial(_most_broken, direction, _ADDED_PER_ROUND)))
             rows = without_rounding(space.contract(rows.T), space.contract_sizes(rows.T)).T * steps
@@ -132,8 +152,8 @@ class Program:
             broken = np.argsort(slack)[: min(_ADDED_PER_ROUND, np.count_nonzero(slack < -_FEASIBLE))]
             if not len(broken):
                 return direction
-            if (self.pool @ point < -_FEASIBLE).any():
-                return none
+            if (self.pool @ point < -_FEASIBLE).any():  # The solver broke what it was given, so more would not help.
+                return no_direction
             self.pool = np.concatenate([self.pool, np.unique(rows[broken], axis=0)])
 
     def widest(self, excluded: Array, enough: float = np.inf) -> tuple[Array, int]:
@@ -150,7 +170,8 @@ class Program:
             gain, reached = self.blocks.sum(partial(_remaining_gain, trial))
             if reached <= count:
                 break
-            direction, count = trial, reached
+            direction = trial
+            count = reached
         return direction, count
 
     def separation(self) -> tuple[Array, int]:
@@ -170,10 +191,12 @@ class Program:
             direction, reached = self.widest(~allowed, count)
         except _Unsolved:
             return None
-        return direction if reached >= count else None
+        if reached < count:
+            return None
+        return direction
 
 
-def find_separation(blocks: Blocks, space: ParameterSpace, metric: Array, groups: Array) -> tuple[Array, Array] | None:
+def find_separation(blocks: Blocks, space: ParameterSpace, metric: Array, groups: Array) -> Separation | None:
     """A separating direction in the kernel's coefficients, and the user's parameters that it moves; or None.
 
     It uses few of the ``groups``, which number the coefficients by design column; those below zero cost nothing.
@@ -186,15 +209,24 @@ def find_separation(blocks: Blocks, space: ParameterSpace, metric: Array, groups
     def using(allowed: list[int]) -> Array | None:
         return program.using((groups < 0) | np.isin(groups, allowed), count)
 
+    # 1. Keep only the groups that move most, if a few of them are enough.
     size = np.abs(program.user_rows @ direction)
     ranked = list(dict.fromkeys(groups[i] for i in np.argsort(-size) if groups[i] >= 0 and size[i] > STRICT))
-    for length in (length for length in (0, 1, 2, 4, _MOST_PRUNED) if length < len(ranked)):
-        if (trial := using(ranked[:length])) is not None:
-            direction, ranked = trial, ranked[:length]
+    for length in (0, 1, 2, 4, _MOST_PRUNED):
+        if length >= len(ranked):
             break
-    if not 1 < len(ranked) <= _MOST_PRUNED:
-        return direction, program.moved(direction)
-    for group in ranked[::-1]:
-        if (trial := using([other for other in ranked if other != group])) is not None:
-            direction, ranked = trial, [other for other in ranked if other != group]
-    return direction, program.moved(direction)
+        trial = using(ranked[:length])
+        if trial is not None:
+            direction = trial
+            ranked = ranked[:length]
+            break
+
+    # 2. Drop any of those that the others can do without, the least first.
+    if 1 < len(ranked) <= _MOST_PRUNED:
+        for group in ranked[::-1]:
+            others = [other for other in ranked if other != group]
+            trial = using(others)
+            if trial is not None:
+                direction = trial
+                ranked = others
+    return Separation(direction, program.moved(direction))

@@ -50,17 +50,23 @@ class Request:
     problem: Problem  # with the columns that the clusters need
     clusters: Clusters | None = None
 
+    @property
+    def _n_cases(self) -> float:
+        return self.problem.data.census.n_cases
+
     def likelihood(self, solution: Solution) -> Likelihood:
         return self.problem.heterogeneity.maximised(self.problem.data, solution)
 
     def uncorrected(self, likelihood: Likelihood, scores: Scores, basis: Array) -> Meat:
+        """The sum of outer products of some scores, over clusters or else terms, with no correction."""
         pieces = likelihood.blocks.pieces
         if self.clusters is not None:
             return cluster_products(pieces, scores, basis, self.clusters)
-        return Meat(outer_products(pieces, scores, basis, self.type != "opg"), self.problem.data.census.n_cases)
+        products = outer_products(pieces, scores, basis, sandwich=self.type != "opg")
+        return Meat(products, clusters=self._n_cases)
 
     def _residual_df(self) -> float:
-        df = self.problem.data.census.n_cases - self.problem.space.n_free
+        df = self._n_cases - self.problem.space.n_free
         if df <= 0:
             raise DataError(
                 "This covariance divides by the cases less the parameters, and there are no more cases than parameters."
@@ -79,8 +85,10 @@ class Request:
                     "PSUs. Widen the subpopulation; or, to describe that PSU alone, fit without cov_kwds."
                 )
             return meat
-        meat, n = self.uncorrected(likelihood, scores, basis), self.problem.data.census.n_cases
-        factor = n / self._residual_df() if self.type == "HC1" else 1.0
+        meat = self.uncorrected(likelihood, scores, basis)
+        factor = 1.0
+        if self.type == "HC1":
+            factor = self._n_cases / self._residual_df()
         if self.clusters is not None:
             if meat.clusters < 2:
                 raise DataError(
@@ -88,38 +96,52 @@ class Request:
                 )
             if correction:
                 factor *= meat.clusters / (meat.clusters - 1)
-            if correction is True:
-                factor *= (n - 1) / self._residual_df()
+            if correction is True:  # "stata" leaves this one out.
+                factor *= (self._n_cases - 1) / self._residual_df()
         return meat._replace(products=meat.products * factor)
 
     def _penalised_root(self, solution: Solution, likelihood: Likelihood, scores: Scores, products: Array) -> Array:
         """The root after Firth's penalty, with what the scores cannot show where data are scarce."""
-        root, sandwich, seen = solution.root, self, products
+        root = solution.root
+        sandwich = self
+        seen = products
         if self.type == "opg":
             # The inverse outer product, written as a sandwich so that it allows for sampling weights.
-            sandwich, inverse = replace(self, type="HC0"), inverse_root(products)
-            seen, bread = sandwich.meat(likelihood, scores, root).products, inverse @ inverse.T
+            sandwich = replace(self, type="HC0")
+            seen = sandwich.meat(likelihood, scores, root).products
+            inverse = inverse_root(products)
+            bread = inverse @ inverse.T
             products = bread @ seen @ bread
         meat_of = partial(sandwich.uncorrected, likelihood, basis=root)
         unseen = firth.unseen_products(likelihood.blocks, solution.params, root, seen, meat_of)
         return root @ matrix_root(products + unseen)
 
     def _root(self, solution: Solution, products: Array) -> Array:
-        if solution.simulation and (spreads := solution.simulation.at_zero):
+        if solution.simulation and solution.simulation.at_zero:
             # Every score of a spread vanishes where the spread is zero, so its curvature has to speak for it.
-            directions = np.linalg.qr(solution.root[list(spreads)].T)[0]
+            spreads = list(solution.simulation.at_zero)
+            directions, _ = np.linalg.qr(solution.root[spreads].T)
             products = products + directions @ directions.T
         return robust_root(solution.root, products, self.type)
 
-    def _clustered(self, root: Array, meat: Meat) -> Covariance:
+    def _describe_clusters(self, meat: Meat) -> str:
         groups = self.options.get("groups")
-        by = f" by {groups}" if groups is not None and np.ndim(groups) == 0 else ""
-        df, description = np.inf, f"clustered{by} ({counted(meat.clusters, 'cluster')})"
+        by = ""
+        if groups is not None and np.ndim(groups) == 0:
+            by = f" by {groups}"
+        if not meat.strata:
+            return f"clustered{by} ({counted(meat.clusters, 'cluster')})"
+        strata = "1 stratum" if meat.strata == 1 else f"{meat.strata:,} strata"
+        details = [counted(meat.sampled, "PSU"), strata]
+        if "fpc" in self.options:
+            details.append("fpc")
+        return f"survey design{by} ({', '.join(details)})"
+
+    def _clustered(self, root: Array, meat: Meat) -> Covariance:
+        """The covariance, with the degrees of freedom that its clusters leave."""
+        df = np.inf
         if meat.strata:
             df = meat.sampled - meat.strata
-            strata = "1 stratum" if meat.strata == 1 else f"{meat.strata:,} strata"
-            fpc = ", fpc" if "fpc" in self.options else ""
-            description = f"survey design{by} ({counted(meat.sampled, 'PSU')}, {strata}{fpc})"
         if meat.clusters <= root.shape[1]:
             df = min(df, float(meat.clusters - 1))
             clusters = "PSUs with a case in use" if meat.strata else "clusters"
@@ -127,7 +149,9 @@ class Request:
                 f"There are only {meat.clusters:g} {clusters} for {root.shape[1]} parameters, so clustered errors are "
                 f"unreliable. Tests use the t distribution, with df = {df:g}."
             )
-        return Covariance(self.type, root, description, self.options, df)
+        return Covariance(
+            type=self.type, root=root, description=self._describe_clusters(meat), options=self.options, df=df
+        )
 
     def covariance(self, solution: Solution) -> Covariance:
         if self.type == "nonrobust":
@@ -148,27 +172,32 @@ class Request:
         return self._clustered(root, meat)
 
 
-def is_survey(options: Mapping[str, Any]) -> bool:
+def is_survey(options: Mapping[str, object]) -> bool:
     return "strata" in options or "fpc" in options
 
 
-def _read_type(problem: Problem, cov_type: str | None, options: Mapping[str, Any]) -> str:
+def _read_type(problem: Problem, cov_type: str | None, options: Mapping[str, object]) -> str:
+    """The name in `COV_TYPES` that was asked for, or else the default for these data."""
     roles = problem.design.roles
     if cov_type is None:
         if options or (roles.panel is not None and not problem.heterogeneity.varies):
             return "cluster"
-        return "nonrobust" if roles.weights is None else "HC0"
+        if roles.weights is not None:
+            return "HC0"
+        return "nonrobust"
     if str(cov_type).lower() in _SANDWICH_NAMES:
         # By spelling alone, the closest name to "robust" is its opposite.
         raise LogitChoiceError(
             f"Unknown cov_type {shown(cov_type)}. For the robust sandwich use 'HC0' or 'HC1', or with groups 'cluster'."
         )
-    cov_type = {name.lower(): name for name in COV_TYPES}.get(str(cov_type).lower(), cov_type)
+    spellings = {name.lower(): name for name in COV_TYPES}
+    cov_type = spellings.get(str(cov_type).lower(), cov_type)
     require_option("cov_type", cov_type, COV_TYPES)
     return cov_type
 
 
 def _cluster_request(problem: Problem, options: dict[str, Any]) -> Request:
+    """Check the options of a clustered covariance, and read the columns that they name."""
     roles = problem.design.roles
     if options.get("use_correction", True) not in (True, False, "stata"):
         raise LogitChoiceError(unknown("use_correction", options["use_correction"], (True, False, "stata")))
@@ -195,7 +224,8 @@ def _cluster_request(problem: Problem, options: dict[str, Any]) -> Request:
     return Request("cluster", options, problem, clusters)
 
 
-def request(problem: Problem, cov_type: str | None, cov_kwds: Mapping[str, Any] | None) -> Request:
+def request(problem: Problem, cov_type: str | None, cov_kwds: Mapping[str, object] | None) -> Request:
+    """Check what the user asked for."""
     if not isinstance(cov_kwds, Mapping | None):
         raise LogitChoiceError("cov_kwds must be a dictionary, such as {'groups': 'firm'}.")
     options = dict(cov_kwds or {})
@@ -213,9 +243,11 @@ def request(problem: Problem, cov_type: str | None, cov_kwds: Mapping[str, Any] 
 
 def repeated_request(problem: Problem, covariance: Covariance) -> Request:
     """The sandwich that goes with a covariance, for other scores."""
-    if lost := [key for key in COLUMN_OPTIONS if key in covariance.options and covariance.options[key] is None]:
+    lost = [key for key in COLUMN_OPTIONS if key in covariance.options and covariance.options[key] is None]
+    if lost:
         raise LogitChoiceError(
             f"cov_kwds[{lost[0]!r}] was an array, which stored results do not hold. Give it again, through "
             "get_robustcov_results; or name a column, which a pickle keeps."
         )
-    return request(problem, covariance.type if covariance.type in SANDWICHES else "HC0", covariance.options)
+    cov_type = covariance.type if covariance.type in SANDWICHES else "HC0"
+    return request(problem, cov_type, covariance.options)

@@ -20,8 +20,11 @@ _VISIBLE = 0.005  # in log-likelihood
 
 def _ranges(n_alts: int, block: Block) -> tuple[Array, Array]:
     """The least and the greatest value of each generic column, (A, K), in each alternative."""
-    values, alts = block.generic.reshape(len(block.generic), -1).T, block.slot_alts.reshape(-1)
-    least, greatest = (np.full((n_alts, len(block.generic)), start) for start in (np.inf, -np.inf))
+    n_columns = len(block.generic)
+    values = block.generic.reshape(n_columns, -1).T
+    alts = block.slot_alts.reshape(-1)
+    least = np.full((n_alts, n_columns), np.inf)
+    greatest = np.full((n_alts, n_columns), -np.inf)
     np.minimum.at(least, alts, values)
     np.maximum.at(greatest, alts, values)
     return least, greatest
@@ -32,7 +35,8 @@ def _constants(design: Design, blocks: Blocks) -> Array:
     flags = np.array([coefficient.constant for coefficient in design.coefficients])
     if design.alternatives and design.structure.n_generic:
         ranges = np.array(blocks.map(partial(_ranges, len(design.alternatives))))
-        least, greatest = ranges[:, 0].min(axis=0), ranges[:, 1].max(axis=0)
+        least = ranges[:, 0].min(axis=0)
+        greatest = ranges[:, 1].max(axis=0)
         for position, (low, high) in enumerate(zip(least.T, greatest.T, strict=True)):
             # A list price also belongs to its alternative, but it is a quantity.
             is_dummy = len(np.unique(np.abs(low[np.isfinite(low)]))) <= 2
@@ -56,6 +60,7 @@ def _open_directions(rule: StrictRule, pooled: Pooled) -> Array:
 
 
 def _in_all_params(rule: StrictRule, own: Array, n_params: int) -> Array:
+    """Changes in one class's coefficients, with rows of zeros for every other parameter."""
     before = rule.group * len(own)
     return np.pad(own, ((before, n_params - before - len(own)), (0, 0)))
 
@@ -68,6 +73,7 @@ def left_open(rules: Sequence[StrictRule], classes: LimitSearch, pooled: Pooled,
 
 
 def _by_terms(design: Design, moved: Array, direction: Array) -> str:
+    """A rule in words, by the coefficients that it moves."""
     if len(moved) == 1:
         extreme = "highest" if direction[moved[0]] > 0 else "lowest"
         return f"always chooses an alternative with the {extreme} {shown(design.coefficients[moved[0]].name)}"
@@ -75,12 +81,16 @@ def _by_terms(design: Design, moved: Array, direction: Array) -> str:
 
 
 def _behaviour(design: Design, rule: StrictRule, pooled: Pooled) -> str:
+    """What the class does, as the predicate of a sentence."""
     if rule.by_constants and design.alternatives:
-        if len(chosen := np.flatnonzero(rule.chosen)) == 1:
+        chosen = np.flatnonzero(rule.chosen)
+        if len(chosen) == 1:
             return f"always chooses {shown(design.alternatives[chosen[0]])}"
-        if len(always := np.flatnonzero((rule.chosen == rule.offered) & (rule.offered > 0))):
+        always = np.flatnonzero((rule.chosen == rule.offered) & (rule.offered > 0))
+        if len(always):
             return f"always chooses {listing(design.alternatives[alt] for alt in always)} where it is offered"
-        if len(never := np.flatnonzero((rule.chosen == 0) & (rule.offered > 0))):
+        never = np.flatnonzero((rule.chosen == 0) & (rule.offered > 0))
+        if len(never):
             return f"never chooses {listing(design.alternatives[alt] for alt in never)}"
     ways = (_by_terms(design, cone.moved, pooled.space.user_matrix @ cone.direction) for cone in rule.cones)
     return ", or just as well ".join(ways)
@@ -90,9 +100,10 @@ def rule_note(design: Design, name: str, rule: StrictRule, pooled: Pooled) -> st
     """What the summary says about the class."""
     directions = _open_directions(rule, pooled)
     unknown = [design.coefficients[position].name for position in np.flatnonzero(directions.any(axis=1))]
+    verb = "has" if len(unknown) == 1 else "have"
     note = (
         f"{name} {_behaviour(design, rule, pooled)}, so its {listing(unknown, 12)} "
-        f"{'has' if len(unknown) == 1 else 'have'} no finite estimate. The other estimates are those of that limit."
+        f"{verb} no finite estimate. The other estimates are those of that limit."
     )
     if rule.forgone < _VISIBLE:
         return note

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from logitchoice._lazy import lazy
-from logitchoice._typing import Array
+from logitchoice._typing import Array, Label
 from logitchoice.data.blocks import inside_only
 from logitchoice.data.design import Design
 from logitchoice.data.specification import ROW_PARTS
@@ -17,48 +17,58 @@ from logitchoice.exceptions import DataError, shown
 from logitchoice.formula.columns import Column, Table, read_column
 from logitchoice.likelihoods.block import Block
 
-Edit = tuple[list[int], Array]  # some design columns, and values for them
+
+class Edit(NamedTuple):
+    """Some design columns of one part, and values for them. The offset is a part with no columns."""
+
+    which: list[int]
+    values: Array
+
+
 Edits = dict[str, Edit]  # by part
 
 
-def as_in(column: Column, values: Sequence[Any]) -> pd.Series:
+def as_in(column: Column, values: Sequence[object]) -> pd.Series:
     """Values for a column, in its order if it declares one. The terms of a file of format 1 do not remember that."""
     if column.kind == "ordered" and column.labels is not None and set(values) <= {None, *column.labels}:
         return pd.Series(pd.Categorical(values, column.labels, ordered=True))
     return pd.Series(values)
 
 
-def with_value(table: Table, name: Any, value: Any) -> Table:
+def with_value(table: Table, name: Label, value: object) -> Table:
     """The table with one value throughout a column. The terms that read it know what dtype it had at the fit."""
-    values = as_in(table.whole(name), [value]) if name in table.frame.columns else pd.Series([value])
-    return table.replacing(name, read_column(values, name).take(np.zeros(len(table), np.intp)))
+    single = as_in(table.whole(name), [value]) if name in table.frame.columns else pd.Series([value])
+    repeated = read_column(single, name).take(np.zeros(len(table), np.intp))
+    return table.replacing(name, repeated)
 
 
-def one_unit_apart(design: Design, table: Table, name: Any) -> tuple[Table, Table]:
+def one_unit_apart(design: Design, table: Table, name: Label) -> tuple[Table, Table]:
     """The data as they are and with one more of a column. At the end of a spline, the unit is the last one."""
     column = table[name]
     values = column.numbers(name, "a variable")
     last = min((factor.last_knot(name) for factor in design.factors_using(name)), default=np.inf)
-    ends = np.minimum(values, last - 1), np.minimum(values + 1, last)
-    lower, upper = (table.replacing(name, replace(column, kind="number", values=end, labels=None)) for end in ends)
-    return lower, upper
+    lower = replace(column, kind="number", values=np.minimum(values, last - 1), labels=None)
+    upper = replace(column, kind="number", values=np.minimum(values + 1, last), labels=None)
+    return table.replacing(name, lower), table.replacing(name, upper)
 
 
-def encode_part(design: Design, part: str, table: Table, name: Any, outside: Array | None = None) -> Edit:
+def encode_part(design: Design, part: str, table: Table, name: Label, outside: Array | None = None) -> Edit:
     """The columns of a part that depend on a data column, and their values."""
     encoder = design.parts[part]
     which = encoder.using(name)
     values = inside_only(lambda rows: encoder.encode(table.take(rows), which), outside)
     if not np.isfinite(values.sum()):
-        first = encoder.columns[which[np.isfinite(values).all(axis=1).argmin()]].name
+        is_finite = np.isfinite(values).all(axis=1)
+        first = encoder.columns[which[is_finite.argmin()]].name
         raise DataError(f"{first} is infinite or undefined at the values of {shown(name)} that were asked for.")
-    return which, values
+    return Edit(which, values)
 
 
-def part_slopes(design: Design, part: str, table: Table, name: Any, outside: Array | None, spread: float) -> Edit:
+def part_slopes(design: Design, part: str, table: Table, name: Label, outside: Array | None, spread: float) -> Edit:
     """The same columns, and their derivatives in the data column. NaN where there is none."""
     encoder = design.parts[part]
-    return encoder.using(name), inside_only(lambda rows: encoder.slopes(table.take(rows), name, spread), outside)
+    slopes = inside_only(lambda rows: encoder.slopes(table.take(rows), name, spread), outside)
+    return Edit(encoder.using(name), slopes)
 
 
 @dataclass(frozen=True)
@@ -77,7 +87,9 @@ class View:
     def outside(self) -> Array | None:
         """(rows,) flags of the no-choice option."""
         outside = self.block.structure.outside
-        return None if outside is None else (self.block.slot_alts == outside).reshape(-1)
+        if outside is None:
+            return None
+        return (self.block.slot_alts == outside).reshape(-1)
 
     @lazy
     def speakers(self) -> Array | None:
@@ -85,31 +97,41 @@ class View:
         slots, n = self.block.rows.shape
         if slots == 1:
             return None
-        return np.arange(n) if self.outside is None else np.arange(n) + n * self.outside[:n]
+        if self.outside is None:
+            return np.arange(n)
+        # Where the first slot is the outside option, the second speaks.
+        return np.arange(n) + n * self.outside[:n]
 
-    def inside(self, values: Mapping[Any, Any]) -> Table:
+    def inside(self, values: Mapping[Label, object]) -> Table:
         """The rows whose attributes count, with some columns set."""
-        return self.with_values(values).take(None if self.outside is None else np.flatnonzero(~self.outside))
+        rows = None if self.outside is None else np.flatnonzero(~self.outside)
+        return self.with_values(values).take(rows)
 
-    def numbers(self, name: Any) -> Array:
+    def numbers(self, name: Label) -> Array:
         """A column's values, shaped as ``block.rows``, with zeros for missing. The outside option takes its case's."""
         column = self.table[name]
         values = column.numbers(name, "a variable to differentiate")
-        values = values if column.missing is None else np.where(column.missing, 0, values)
+        if column.missing is not None:
+            values = np.where(column.missing, 0, values)
         if self.outside is not None and self.speakers is not None:
             values = np.where(self.outside, np.tile(values[self.speakers], self.block.shape[0]), values)
         return values.reshape(self.block.rows.shape)
 
-    def _by_part(self, table: Table, name: Any, encode: Callable[..., Edit]) -> Edits:
+    def _by_part(self, table: Table, name: Label, encode: Callable[..., Edit]) -> Edits:
+        """`encode_part` or `part_slopes` in each part that uses a column, shaped as the block holds that part."""
         edits: Edits = {}
         for part, encoder in self.design.parts.items():
-            if name in encoder.variables:
-                rows, outside = (None, self.outside) if part in ROW_PARTS else (self.speakers, None)
-                which, values = encode(self.design, part, table.take(rows), name, outside)
-                edits[part] = which, values.reshape(len(which), *getattr(self.block, part).shape[1:])
+            if name not in encoder.variables:
+                continue
+            if part in ROW_PARTS:
+                which, values = encode(self.design, part, table, name, self.outside)
+            else:
+                which, values = encode(self.design, part, table.take(self.speakers), name, None)
+            shape = getattr(self.block, part).shape[1:]
+            edits[part] = Edit(which, values.reshape(len(which), *shape))
         return edits
 
-    def _offset_cells(self, name: Any) -> Array | None:
+    def _offset_cells(self, name: Label) -> Array | None:
         """(J, n) flags of where a column is the offset, or None if it is not one."""
         slots = [alternative for alternative, column in self.design.roles.offsets if column == name]
         if not slots:
@@ -118,35 +140,43 @@ class View:
         if not self.design.roles.long:
             cells[[self.design.offset_slot(alternative) for alternative in slots]] = True
             return cells
-        return ~cells if self.outside is None else ~self.outside.reshape(cells.shape)
+        if self.outside is None:
+            return ~cells
+        return ~self.outside.reshape(cells.shape)
 
-    def edits(self, table: Table, name: Any) -> Edits:
+    def edits(self, table: Table, name: Label) -> Edits:
         """What changes in the block when the data become ``table``, which differs in the column ``name``."""
         edits = self._by_part(table, name, encode_part)
-        if (cells := self._offset_cells(name)) is not None and self.block.offset is not None:
+        cells = self._offset_cells(name)
+        if cells is not None and self.block.offset is not None:
             values = table[name].numbers(name, "offset").reshape(self.block.rows.shape)
-            edits["offset"] = [], np.where(cells, values, self.block.offset)
+            edits["offset"] = Edit([], np.where(cells, values, self.block.offset))
         return edits
 
-    def slopes(self, name: Any, spread: float) -> Edits:
+    def slopes(self, name: Label, spread: float) -> Edits:
         """The derivatives of `edits` in a numeric column."""
         slopes = self._by_part(self.table, name, partial(part_slopes, spread=spread))
-        if (cells := self._offset_cells(name)) is not None:
-            slopes["offset"] = [], cells.astype(float)
+        cells = self._offset_cells(name)
+        if cells is not None:
+            slopes["offset"] = Edit([], cells.astype(float))
         return slopes
 
-    def becoming(self, table: Table, name: Any) -> "View":
+    def becoming(self, table: Table, name: Label) -> "View":
+        """The view of ``table``, with the terms in the column ``name`` computed afresh."""
         return View(self.design, edited(self.block, self.edits(table, name)), table)
 
-    def with_values(self, values: Mapping[Any, Any]) -> Table:
+    def with_values(self, values: Mapping[Label, object]) -> Table:
+        """The table, with one value throughout each of some columns."""
         table = self.table
         for name, value in values.items():
             table = with_value(table, name, value)
         return table
 
-    def at(self, values: Mapping[Any, Any]) -> "View":
+    def at(self, values: Mapping[Label, object]) -> "View":
+        """The view, with one value throughout each of some columns."""
         # All are set before any term is computed, since a term may be undefined where only some of them are.
-        view, table = self, self.with_values(values)
+        table = self.with_values(values)
+        view = self
         for name in values:
             view = view.becoming(table, name)
         return view
@@ -155,15 +185,22 @@ class View:
 def columns_of(block: Block, part: str, which: list[int]) -> Array:
     """Some columns of a part; or for none, all of the offset."""
     block, rows = block.holding(part, which)
-    return getattr(block, part)[rows] if which else getattr(block, part)
+    matrix = getattr(block, part)
+    if not which:
+        return matrix
+    return matrix[rows]
 
 
 def edited(block: Block, edits: Edits, slots: Array | None = None) -> Block:
-    """The block with edits applied to these (J, n) slots."""
+    """The block with edits applied to these (J, n) slots, or else to all."""
+    where = True if slots is None else slots
     for part, (which, values) in edits.items():
         block, rows = block.holding(part, which)
         matrix = getattr(block, part).copy()
-        for target, column in zip([matrix[row] for row in rows], values, strict=True) if which else [(matrix, values)]:
-            np.copyto(target, column, where=True if slots is None else slots)
+        if which:
+            for row, column in zip(rows, values, strict=True):
+                np.copyto(matrix[row], column, where=where)
+        else:
+            np.copyto(matrix, values, where=where)
         block = replace(block, **{part: matrix})
     return block

@@ -1,28 +1,37 @@
-"""Shares, marginal effects, elasticities and diversion ratios: what is asked for, and how it is laid out."""
+"""Marginal effects, elasticities and diversion ratios: what is asked for, and how it is laid out."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from logitchoice import limits
-from logitchoice._typing import Array
-from logitchoice.exceptions import DataError, LogitChoiceError, require_option, shown
+from logitchoice._typing import Array, At, Data, Label, Labels
+from logitchoice.exceptions import LogitChoiceError, require_option, shown
 from logitchoice.formula.columns import Table
 from logitchoice.likelihoods.block import Block
-from logitchoice.parallel import thread_map, total
 from logitchoice.postestimation.derived import Derived
-from logitchoice.postestimation.differences import effect, mean_effects, two_sides
-from logitchoice.postestimation.editing import View, edited, with_value
+from logitchoice.postestimation.differences import effect, mean_effects
+from logitchoice.postestimation.editing import View, edited
 from logitchoice.postestimation.fit import Fit
-from logitchoice.postestimation.inference import proportion_interval
 from logitchoice.postestimation.prediction import row_values
-from logitchoice.postestimation.scenarios import Averaging, Sums, alternative_index, mean, ratio
+from logitchoice.postestimation.scenarios import (
+    Averaging,
+    Grouping,
+    Sums,
+    alternative_index,
+    holds_several,
+    ratio,
+    share_totals,
+)
+from logitchoice.postestimation.shares import own_shares, reported_alternatives, shares
+from logitchoice.postestimation.sides import logs_outcome, logs_variable, two_sides
 from logitchoice.postestimation.typical import typical_view
 from logitchoice.postestimation.variables import Move, moves, no_derivative, resolved, with_steps
+
+__all__ = ["diversion_ratios", "elasticities", "marginal_effects", "own_shares", "shares"]
 
 METHODS = {"dydx": "dy/dx", "eyex": "d(ln y)/d(ln x)", "dyex": "dy/d(ln x)", "eydx": "d(ln y)/dx"}
 WHOLE_CASE = "all"
@@ -35,71 +44,22 @@ _PLACES = {
 }
 
 
-def _present(averaging: Averaging) -> Array:
-    """The alternatives to report. One that is withdrawn stays, with a share of zero, unless new ones replace it."""
+def _moves(averaging: Averaging, variables: Labels | None, dummy: bool = False) -> list[Move]:
+    """The moves of these columns, unless their effects would be too many to hold."""
+    design = averaging.design
     sample = averaging.sample
-    if len(sample.alternatives) == len(averaging.design.alternatives):
-        return np.arange(len(sample.alternatives))
-    return np.flatnonzero(total(block.alternative_totals(np.ones(block.shape)) for block in sample.blocks))
-
-
-def _shares(fit: Fit, data: Any, by: Any, at: Any) -> tuple[Averaging, pd.Index, list[Sums]]:
-    averaging, population = Averaging.of(fit, data, by, at), fit.population
-    index, kept = alternative_index(averaging.sample), _present(averaging)
-    cells = averaging.sums(lambda view: (population.shares(view.block, view.block.mass), view.block.mass.sum()))
-    return averaging, index[kept], [mean((values[kept], jacobian[kept]), mass) for (values, jacobian), mass in cells]
-
-
-def _as_shares(averaging: Averaging, cells: list[Sums], index: pd.Index) -> Derived:
-    found = averaging.derived("Predicted shares", cells, index)
-    return replace(found, interval=partial(proportion_interval, found.values, found.errors, df=found.df))
-
-
-def shares(fit: Fit, data: Any, baseline: Any, by: Any, at: Any) -> Derived:
-    averaging, index, cells = _shares(fit, data, by, at)
-    if baseline is None:
-        return _as_shares(averaging, cells, index)
-    before, old_index, old_cells = _shares(fit, baseline, by, at)
-    if averaging.cells is not None and not averaging.cells.equals(before.cells):
-        raise DataError("The data and the baseline do not have the same groups, so their shares cannot be compared.")
-    union = old_index.append(index.difference(old_index, sort=False))
-    new, old = (1.0 * (each.get_indexer(union)[:, None] == np.arange(len(each))) for each in (index, old_index))
-    changes = [(new @ a[0] - old @ b[0], new @ a[1] - old @ b[1]) for a, b in zip(cells, old_cells, strict=True)]
-    return averaging.derived("Change in predicted shares", changes, union)
-
-
-def own_shares(fit: Fit, variable: Any, values: list[Any], data: Any, by: Any) -> Derived:
-    """Shares at each value of a column. An attribute is set for one alternative at a time, giving its own share."""
-    averaging, population = Averaging.of(fit, data, by, {variable: values}), fit.population
-    if not averaging.design.roles.long or variable in averaging.design.case_level:
-        return shares(fit, data, None, by, {variable: values})
-    index = alternative_index(averaging.sample)
-
-    def of_view(setting: Mapping[Any, Any], view: View) -> tuple[Sums, float]:
-        block = view.block
-        edits = view.edits(with_value(view.table, variable, setting[variable]), variable)
-        each = (
-            population.shares(edited(block, edits, block.slot_alts == alt), block.mass) for alt in range(len(index))
-        )
-        own_values, own_jacobian = zip(
-            *((found[alt], jacobian[alt]) for alt, (found, jacobian) in enumerate(each)), strict=True
-        )
-        outside = np.arange(len(index)) == block.structure.outside
-        return (np.where(outside, np.nan, own_values), np.array(own_jacobian)), block.mass.sum()
-
-    cells = averaging.each_cell(lambda views, setting: mean(*total(thread_map(partial(of_view, setting), views))))
-    return _as_shares(averaging, cells, index)
-
-
-def _moves(averaging: Averaging, variables: Any, dummy: bool = False) -> list[Move]:
-    design, sample = averaging.design, averaging.sample
     wanted = with_steps(moves(design, sample, variables, dummy), design, sample, averaging.fit.typical_coefs)
-    count = len(alternative_index(averaging.sample))
-    estimates = sum(count if move.case_level else count**2 for move in wanted) * (
-        1 if averaging.cells is None else len(averaging.cells)
+    n_alts = len(alternative_index(sample))
+    n_estimates = sum(n_alts if move.case_level else n_alts**2 for move in wanted)
+    if averaging.cells is not None:
+        n_estimates *= len(averaging.cells)
+    limits.within(
+        n_estimates * len(averaging.fit.params),
+        limits.DERIVED_CELLS,
+        "Estimates times parameters",
+        "Ask for fewer variables or groups at a time.",
+        LogitChoiceError,
     )
-    what, remedy = "Estimates times parameters", "Ask for fewer variables or groups at a time."
-    limits.within(estimates * len(averaging.fit.params), limits.DERIVED_CELLS, what, remedy, LogitChoiceError)
     return wanted
 
 
@@ -112,31 +72,40 @@ def _tables(averaging: Averaging) -> Iterator[Table]:
 
 def _resolved(averaging: Averaging, move: Move, method: str, tables: Iterable[Table]) -> Move:
     """An elasticity has no discrete counterpart, so one whose derivative does not exist is refused."""
-    found = resolved(averaging.design, move, tables, at_zero=not method.endswith("ex"))
-    if found.by_unit and method.endswith("ex"):
+    found = resolved(averaging.design, move, tables, at_zero=not logs_variable(method))
+    if found.by_unit and logs_variable(method):
         raise no_derivative(averaging.design, move.variable, "Elasticities")
     return found
 
 
-def _laid_out(
-    averaging: Averaging, wanted: list[Move], cells: list[list[Sums]], title: str, notes: list[str]
-) -> Derived:
-    changes = [move.change for move in wanted]
-    if len(wanted) == 1 and not wanted[0].case_level and wanted[0].change:
-        changes = [f"{wanted[0].label}: {wanted[0].change}"]  # No label of this table names the variable.
-    return _arranged(averaging, wanted, cells, title, notes).with_changes(changes, len(cells))
+def _move_index(wanted: list[Move]) -> pd.Index:
+    return pd.Index([move.label for move in wanted], name="variable")
 
 
-def _arranged(
+def _trait_table(
     averaging: Averaging, wanted: list[Move], cells: list[list[Sums]], title: str, notes: list[str]
 ) -> Derived:
-    kept = _present(averaging)
+    """A row for each move, and a column for each alternative. A binary outcome needs only its event's."""
+    kept = reported_alternatives(averaging)
+    columns = alternative_index(averaging.sample)[kept]
+    picked: Array | int = kept
+    if averaging.design.roles.outcome.is_binary:
+        columns = None
+        picked = 1
+    tables = []
+    for cell in cells:
+        values = np.stack([sums.values for sums in cell])
+        jacobian = np.stack([sums.jacobian for sums in cell])
+        tables.append(Sums(values[:, picked], jacobian[:, picked]))
+    return averaging.derived(title, tables, _move_index(wanted), columns, notes)
+
+
+def _attribute_table(
+    averaging: Averaging, wanted: list[Move], cells: list[list[Sums]], title: str, notes: list[str]
+) -> Derived:
+    """A row for each move and share, and a column for each changed alternative. Traits have the last column."""
+    kept = reported_alternatives(averaging)
     alternatives = alternative_index(averaging.sample)[kept]
-    labels = pd.Index([move.label for move in wanted], name="variable")
-    if all(move.case_level for move in wanted):
-        binary = averaging.design.roles.outcome.is_binary
-        picked = [tuple(np.stack(part)[:, 1 if binary else kept] for part in zip(*cell, strict=True)) for cell in cells]
-        return averaging.derived(title, picked, labels, None if binary else alternatives, notes)  # type: ignore[arg-type]
     columns = alternatives.rename("changed")
     if any(move.case_level for move in wanted):
         columns = columns.append(pd.Index([WHOLE_CASE], name="changed"))
@@ -145,50 +114,82 @@ def _arranged(
         values = np.full((len(wanted), len(kept), len(columns)), np.nan)
         jacobian = np.zeros((*values.shape, len(averaging.fit.params)))
         for number, (move, sums) in enumerate(zip(wanted, cell, strict=True)):
-            target, source = (-1, kept) if move.case_level else (slice(len(kept)), np.ix_(kept, kept))
-            values[number, :, target], jacobian[number, :, target] = sums[0][source], sums[1][source]
-        tables.append((values, jacobian))
+            if move.case_level:
+                target: int | slice = -1
+                found = sums.take(kept)
+            else:
+                target = slice(len(kept))
+                found = sums.take(np.ix_(kept, kept))
+            values[number, :, target] = found.values
+            jacobian[number, :, target] = found.jacobian
+        tables.append(Sums(values, jacobian))
     rows = alternatives.rename("share of")
-    return averaging.derived(
-        title, tables, rows if len(wanted) == 1 else pd.MultiIndex.from_product([labels, rows]), columns, notes
-    )
+    if len(wanted) > 1:
+        rows = pd.MultiIndex.from_product([_move_index(wanted), rows])
+    return averaging.derived(title, tables, rows, columns, notes)
+
+
+def _laid_out(
+    averaging: Averaging, wanted: list[Move], cells: list[list[Sums]], title: str, notes: list[str]
+) -> Derived:
+    """Each cell's effect of each move, as one table."""
+    changes = [move.change for move in wanted]
+    if all(move.case_level for move in wanted):
+        table = _trait_table(averaging, wanted, cells, title, notes)
+    else:
+        table = _attribute_table(averaging, wanted, cells, title, notes)
+        if len(wanted) == 1 and wanted[0].change:
+            changes = [f"{wanted[0].label}: {wanted[0].change}"]  # No label of this table names the variable.
+    return table.with_changes(changes, len(cells))
 
 
 def _for_each_case(averaging: Averaging, wanted: list[Move], method: str, title: str) -> Derived:
-    sample, population = averaging.sample, averaging.fit.population
+    """Every case's own effects, without errors."""
+    sample = averaging.sample
+    population = averaging.fit.population
     if sample.roles.long or averaging.cells is not None:
         raise LogitChoiceError("at='all' is for Logit and MNL, without by. In long data, use by= with the case's id.")
-    respond = population.log_probabilities if method.startswith("ey") else population.probabilities
+    respond = population.log_probabilities if logs_outcome(method) else population.probabilities
 
     def of_block(block: Block) -> Array:
-        sides = (two_sides(View.of(averaging.design, block, sample.table), move, method) for move in wanted)
-        return np.stack(
-            [(respond(edited(block, up)) - respond(edited(block, down))) * factor for up, down, factor in sides]
-        )
+        effects = []
+        for move in wanted:
+            upper, lower, factor = two_sides(View.of(averaging.design, block, sample.table), move, method)
+            effects.append((respond(edited(block, upper)) - respond(edited(block, lower))) * factor)
+        return np.stack(effects)
 
-    values, columns = row_values(sample, of_block), pd.Index([move.label for move in wanted], name="variable")
+    values = row_values(sample, of_block)
+    columns = _move_index(wanted)
     if sample.roles.outcome.is_binary:
         values = values[:, 1]
     else:
         columns = pd.MultiIndex.from_product([columns, alternative_index(sample)])
     flat = np.moveaxis(values, -1, 0).reshape(-1)
-    found = Derived(title, flat, np.full((len(flat), 1), np.nan), sample.index, columns, ["No standard errors."])
+    no_root = np.full((len(flat), 1), np.nan)
+    found = Derived(title, flat, no_root, rows=sample.index, columns=columns, notes=["No standard errors."])
     return found.with_changes([move.change for move in wanted], len(sample.index))
 
 
-def marginal_effects(fit: Fit, at: Any, method: str, variables: Any, dummy: bool, data: Any, by: Any) -> Derived:
+def marginal_effects(
+    fit: Fit, at: str | At, method: str, variables: Labels | None, dummy: bool, data: Data | None, by: Grouping
+) -> Derived:
+    """The effect of each column on each probability: averaged over cases, at a typical one, or in each."""
     require_option("method", method, METHODS)
-    place = "overall" if isinstance(at, Mapping) else at
-    require_option("at", place, _PLACES)
-    averaging = Averaging.of(fit, data, by, at if isinstance(at, Mapping) else None)
+    if isinstance(at, Mapping):
+        place = "overall"
+        averaging = Averaging.of(fit, data, by, at)
+    else:
+        require_option("at", at, _PLACES)
+        place = at
+        averaging = Averaging.of(fit, data, by)
     wanted = _moves(averaging, variables, dummy)
     title = f"Marginal effects: {METHODS[method]}, {_PLACES[place]}"
-    design, population = averaging.design, averaging.population
+    design = averaging.design
     if place in ("overall", "all"):
         wanted = [_resolved(averaging, move, method, _tables(averaging)) for move in wanted]
         if place == "all":
             return _for_each_case(averaging, wanted, method, title)
-        cells = averaging.each_cell(partial(mean_effects, design, population, wanted, method))
+        cells = averaging.each_cell(partial(mean_effects, design, averaging.population, wanted, method))
     else:
         typical = averaging.each_cell(lambda views, _: typical_view(design, views, averaging.sample, place))
         wanted = [_resolved(averaging, move, method, (view.inside({}) for view in typical)) for move in wanted]
@@ -196,8 +197,9 @@ def marginal_effects(fit: Fit, at: Any, method: str, variables: Any, dummy: bool
     return _laid_out(averaging, wanted, cells, title, [])
 
 
-def _numeric_move(averaging: Averaging, variable: Any, what: str, at_zero: bool) -> Move:
-    if np.ndim(variable):
+def _numeric_move(averaging: Averaging, variable: Label, what: str, at_zero: bool) -> Move:
+    """The move of one column in which a derivative exists. ``what`` names the quantities that need it."""
+    if holds_several(variable):
         raise LogitChoiceError(f"{what} are for one variable at a time.")
     move, *others = _moves(averaging, variable)
     if move.levels is not None or others:
@@ -208,27 +210,40 @@ def _numeric_move(averaging: Averaging, variable: Any, what: str, at_zero: bool)
     return move
 
 
-def elasticities(fit: Fit, variable: Any, average: str, data: Any, by: Any, at: Any) -> Derived:
+def _aggregate_elasticities(averaging: Averaging, move: Move) -> list[Sums]:
+    """For each cell, the change in each share for a proportional change in the column, over that share."""
+    population = averaging.population
+    changes = averaging.batch_sums(partial(effect, population, "dyex", move))
+    levels = averaging.sums(partial(share_totals, population))
+    cells = []
+    for change, level in zip(changes, levels, strict=True):
+        share = level.sums
+        if not move.case_level:  # The same share divides the effect of every changed alternative.
+            share = Sums(share.values[:, None], share.jacobian[:, None])
+        cells.append(ratio(change.sums, share))
+    return cells
+
+
+def elasticities(fit: Fit, variable: Label, average: str, data: Data | None, by: Grouping, at: At | None) -> Derived:
+    """The elasticities of the aggregate shares to one column, or the means of the cases' own."""
     require_option("average", average, ("probability", "simple"))
     averaging = Averaging.of(fit, data, by, at)
-    move, population = _numeric_move(averaging, variable, "Elasticities", at_zero=False), averaging.population
+    move = _numeric_move(averaging, variable, "Elasticities", at_zero=False)
     if average == "simple":
-        cells = [mean(*sums) for sums in averaging.batch_sums(partial(effect, population, "eyex", move))]
+        totals = averaging.batch_sums(partial(effect, averaging.population, "eyex", move))
+        cells = [cell.mean() for cell in totals]
+        note = "Means over cases."
     else:
-        changes = averaging.batch_sums(partial(effect, population, "dyex", move))
-        levels = averaging.sums(lambda view: population.shares(view.block, view.block.mass))
-        cells = [
-            ratio(top, share if move.case_level else (share[0][:, None], share[1][:, None]))
-            for (top, _), share in zip(changes, levels, strict=True)
-        ]
-    note = "Means over cases." if average == "simple" else "Elasticities of the aggregate shares."
+        cells = _aggregate_elasticities(averaging, move)
+        note = "Elasticities of the aggregate shares."
     found = _laid_out(averaging, [move], [[cell] for cell in cells], f"Elasticities to {variable}", [note])
     if move.case_level and averaging.cells is None and found.columns is not None:
-        return replace(found, rows=found.columns, columns=None)
+        return replace(found, rows=found.columns, columns=None)  # A single row reads better as a series.
     return found
 
 
-def diversion_ratios(fit: Fit, variable: Any, data: Any, by: Any, at: Any) -> Derived:
+def diversion_ratios(fit: Fit, variable: Label, data: Data | None, by: Grouping, at: At | None) -> Derived:
+    """Each other alternative's gain over an alternative's own loss, as its attribute changes."""
     averaging = Averaging.of(fit, data, by, at)
     move = _numeric_move(averaging, variable, "Diversion ratios", at_zero=True)
     if move.case_level:
@@ -238,8 +253,8 @@ def diversion_ratios(fit: Fit, variable: Any, data: Any, by: Any, at: Any) -> De
     cells = []
     for (values, jacobian), _ in averaging.batch_sums(partial(effect, averaging.population, "dydx", move)):
         own = np.diag_indices(len(values))
-        values, jacobian = ratio((-values, -jacobian), (values[own][None], jacobian[own][None]))
-        values[own] = np.nan
-        cells.append([(values, jacobian)])
+        diverted = ratio(Sums(-values, -jacobian), Sums(values[own][None], jacobian[own][None]))
+        diverted.values[own] = np.nan
+        cells.append([diverted])
     note = "Of the share that the changed alternative loses, the part that each other one gains."
     return _laid_out(averaging, [move], cells, f"Diversion ratios for {variable}", [note])

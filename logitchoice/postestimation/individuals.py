@@ -29,23 +29,37 @@ def _known_units(history: Sample, sample: Sample) -> Array:
             f"{counted((known < 0).sum(), 'id')} not in the estimation data ({listing(people[known < 0])}): their "
             "predictions are the population's."
         )
-    return known if sample.units is None else known[sample.units]
+    if sample.units is None:
+        return known
+    return known[sample.units]
+
+
+def _cases_by_person(sample: Sample, units: Array) -> dict[int, list[tuple[Block, Array]]]:
+    """For each person, the blocks that hold their cases, and where in each those are."""
+    cases: dict[int, list[tuple[Block, Array]]] = {}
+    for block in sample.blocks:
+        owners = units[block.cases]
+        order = np.argsort(owners, kind="stable")
+        people, starts = np.unique(owners[order], return_index=True)
+        for person, members in zip(people.tolist(), np.split(order, starts[1:]), strict=True):
+            cases.setdefault(person, []).append((block, members))
+    return cases
 
 
 def _conditional_values(fit: Fit, sample: Sample, utility: bool) -> Array:
     """Probabilities, or utilities, for each input row, averaged over its person's posterior."""
-    posteriors, population = posteriors_of(fit), fit.population
+    posteriors = posteriors_of(fit)
+    population = fit.population
     units = _known_units(fit.data.sample, sample)
+
+    # People with no history get the population's values.
     strangers = sample.with_blocks([block for block in sample.blocks if (units[block.cases] < 0).any()])
-    values = (
-        row_values(strangers, population.utilities) if utility else row_values(strangers, population.probabilities, 0.0)
-    )
-    cases: dict[int, list[tuple[Block, Array]]] = {}
-    for block in sample.blocks:
-        order = np.argsort(units[block.cases], kind="stable")
-        people, starts = np.unique(units[block.cases][order], return_index=True)
-        for person, members in zip(people.tolist(), np.split(order, starts[1:]), strict=True):
-            cases.setdefault(person, []).append((block, members))
+    if utility:
+        values = row_values(strangers, population.utilities)
+    else:
+        values = row_values(strangers, population.probabilities, 0.0)
+
+    cases = _cases_by_person(sample, units)
     for person, vectors, weights in posteriors.of(np.unique(units[units >= 0])):
         for block, members in cases[person]:
             own = block.take(members)
@@ -56,6 +70,7 @@ def _conditional_values(fit: Fit, sample: Sample, utility: bool) -> Array:
 
 
 def predict(fit: Fit, data: Data | None, which: str, columns: Mapping[str, Values]) -> Labelled:
+    """Predictions that are conditional on each person's choices in the estimation data."""
     which = meaning(which)
     fit.data.require_local_rows()
     sample = fit.data.prediction_sample(data, columns)

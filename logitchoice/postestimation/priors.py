@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from logitchoice._typing import Array
+from logitchoice._typing import Array, Label
+from logitchoice.data.design import Coefficient, Design
 from logitchoice.estimation.covariance import matrix_root
 from logitchoice.exceptions import LogitChoiceError, listing, require_known
 from logitchoice.likelihoods.null import chosen_totals
@@ -14,7 +14,7 @@ from logitchoice.postestimation.fit import Fit
 from logitchoice.postestimation.weighting import Priors
 
 
-def prior_shares(priors: Any, labels: Sequence[Any]) -> Array:
+def prior_shares(priors: object, labels: Sequence[Label]) -> Array:
     """Population shares in the order of the labels. Of two, one is enough."""
     if not hasattr(priors, "items"):
         raise LogitChoiceError(f"Give the priors as a dictionary of shares, with the keys {listing(labels)}.")
@@ -31,48 +31,65 @@ def prior_shares(priors: Any, labels: Sequence[Any]) -> Array:
     return shares / shares.sum()
 
 
+def _constants(design: Design) -> dict[int, Coefficient]:
+    """The alternatives' constants, by position."""
+    coefficients = enumerate(design.coefficients)
+    return {position: each for position, each in coefficients if each.constant and each.part == "individual"}
+
+
+def _objection(fit: Fit) -> str | None:
+    """Why the correction is not valid for a fit, if it is not."""
+    roles = fit.design.roles
+    if not fit.problem.is_plain_logit:
+        return "it is not a plain logit"
+    if fit.priors:
+        return "it has been corrected already"
+    if roles.weights is not None:
+        return "it has sampling weights, which correct it already"
+    if fit.covariance.type == "cluster" or roles.panel is not None:
+        return "its cases are clustered, so they were not sampled on the outcome alone"
+    if not (_constants(fit.design) and fit.problem.nests_constants):
+        return "it lacks a free constant for every alternative but the base"
+    return None
+
+
 def _constant_directions(fit: Fit) -> Array:
     """(P, A): the change in the parameters that raises each alternative's utility by one."""
-    problem, design = fit.problem, fit.design
-    constants = [(i, c) for i, c in enumerate(design.coefficients) if c.constant and c.part == "individual"]
-    objections = {
-        "it is not a plain logit": not problem.is_plain_logit,
-        "it has been corrected already": fit.priors,
-        "it has sampling weights, which correct it already": design.roles.weights is not None,
-        "its cases are clustered, so they were not sampled on the outcome alone": (
-            fit.covariance.type == "cluster" or design.roles.panel is not None
-        ),
-        "it lacks a free constant for every alternative but the base": not (constants and problem.nests_constants),
-    }
-    for reason in (reason for reason, holds in objections.items() if holds):
-        raise LogitChoiceError(
-            f"The prior correction is not valid for this fit: {reason}. Where it does not apply, fit with weights= "
-            "equal to the population share over the sample share of each case's choice."
-        )
-    columns = list({coefficient.index_in_part for _, coefficient in constants})
+    design = fit.design
+    constants = _constants(design)
+    columns = list({coefficient.index_in_part for coefficient in constants.values()})
+    # The user's own constant column may hold a number other than one.
     height = fit.data.blocks.map(lambda block: block.take(slice(1)).dense().individual[columns].sum())[0]
     directions = np.zeros((len(design.coefficients), len(design.alternatives)))
-    for position, coefficient in constants:
+    for position, coefficient in constants.items():
         directions[position, coefficient.alternative] = 1 / height
     directions[:, design.base] = -directions.sum(axis=1)
     return directions
 
 
-def corrected(fit: Fit, priors: Mapping[Any, float]) -> Fit:
+def corrected(fit: Fit, priors: Mapping[Label, float]) -> Fit:
     """The fit with its constants and their covariance corrected, and the weight that each choice then has."""
+    reason = _objection(fit)
+    if reason:
+        raise LogitChoiceError(
+            f"The prior correction is not valid for this fit: {reason}. Where it does not apply, fit with weights= "
+            "equal to the population share over the sample share of each case's choice."
+        )
     directions = _constant_directions(fit)
-    shares, chosen = prior_shares(priors, fit.design.alternatives), chosen_totals(fit.data.blocks)
+    shares = prior_shares(priors, fit.design.alternatives)
+    chosen = chosen_totals(fit.data.blocks)
     if not chosen.all():
         raise LogitChoiceError("The prior correction needs every alternative to be chosen in the sample.")
-    factors, root = shares / (chosen / chosen.sum()), fit.root
+    factors = shares / (chosen / chosen.sum())
+    root = fit.root
     # The sample's shares were set by design, so the variance that the fit puts down to them is not there.
     scale = np.linalg.norm(root, axis=1, keepdims=True).clip(1e-300)
     removed = np.linalg.lstsq(root / scale, directions / np.sqrt(chosen) / scale, rcond=None)[0]
     root = root @ matrix_root(np.eye(root.shape[1]) - removed @ removed.T)
     params = fit.params + directions @ np.log(factors)
     return Fit(
-        fit.problem,
-        replace(fit.solution, params=params),
-        replace(fit.covariance, root=root),
-        Priors(shares.tolist(), factors.tolist()),
+        problem=fit.problem,
+        solution=replace(fit.solution, params=params),
+        covariance=replace(fit.covariance, root=root),
+        priors=Priors(shares.tolist(), factors.tolist()),
     )

@@ -7,7 +7,7 @@ information, over that under the fit's covariance. With ample data the result is
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -25,7 +25,11 @@ _SMALLEST_ALPHA = 1e-6  # that a curve covers. Limits further out are extrapolat
 _LARGEST_CRITICAL_VALUE = 100.0  # With very few degrees of freedom, that alpha is out of all reach.
 
 
-def _reported(values: Any) -> Any:
+_Values = TypeVar("_Values", float, Array)
+
+
+def _reported(values: _Values) -> _Values:
+    """The values, with a warning if a search for any of them failed."""
     if np.isnan(values).any():
         warn(
             "The penalised likelihood could not be maximised under a constraint, so a test or a limit is NaN. Coarsen "
@@ -37,7 +41,16 @@ def _reported(values: Any) -> Any:
 def _limits(curve: Curve, unit: float, critical: float) -> Array:
     """The changes, down and then up, at which the root of the deviance is the critical value."""
     changes = unit * _reported(curve.limits(critical**2))
-    return changes if unit > 0 else changes[::-1]
+    if unit > 0:
+        return changes
+    return changes[::-1]
+
+
+class _Errors(NamedTuple):
+    """Of a combination of the parameters."""
+
+    by_model: float  # its standard error under the inverse information
+    inflation: float  # the root of its design effect; NaN if it has no error
 
 
 @dataclass(eq=False)
@@ -61,17 +74,27 @@ class PenalisedRatios:
         build_surface: Callable[[], Surface] | None,
         groups: Sequence[tuple[int, ...]],
     ) -> "PenalisedRatios":
+        """Starting from whatever the solution has recorded of its profile."""
         assert solution.profile is not None
         curves = {position: Curve(knots) for position, knots in solution.profile.curves.items()}
         at_zero = dict(solution.profile.at_zero)
         return cls(
-            solution.params, solution.root, covariance.root, covariance.df, build_surface, groups, curves, at_zero
+            estimates=solution.params,
+            model_root=solution.root,
+            root=covariance.root,
+            df=covariance.df,
+            build_surface=build_surface,
+            groups=groups,
+            curves=curves,
+            at_zero=at_zero,
         )
 
     # What outlives the rows.
 
     def _complete(self) -> None:
-        identity, free = np.eye(len(self.estimates)), np.flatnonzero(self._free).tolist()
+        """Compute each parameter's curve, and the deviance at zero of each parameter and each group."""
+        identity = np.eye(len(self.estimates))
+        free = np.flatnonzero(self._free).tolist()
         for position in free:
             self._curve(identity[position])
         for group in [*((position,) for position in free), *self.groups]:
@@ -83,11 +106,21 @@ class PenalisedRatios:
         curves = {position: curve.knots for position, curve in self.curves.items()}
         return replace(profile, curves=curves, at_zero=dict(self.at_zero))
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type["PenalisedRatios"], tuple[object, ...]]:
         """Odds ratios hold this object, and their pickles hold no rows."""
         self._complete()
-        fit = self.estimates, self.model_root, self.root, self.df
-        return PenalisedRatios, (*fit, None, self.groups, self.curves, self.at_zero)
+        build_surface = None
+        fields = (
+            self.estimates,
+            self.model_root,
+            self.root,
+            self.df,
+            build_surface,
+            self.groups,
+            self.curves,
+            self.at_zero,
+        )
+        return PenalisedRatios, fields
 
     # The unscaled profile.
 
@@ -105,20 +138,23 @@ class PenalisedRatios:
             )
         return self.build_surface()
 
-    def _errors(self, weights: Array) -> tuple[float, float]:
-        """A combination's standard error under the inverse information, and the root of its design effect."""
-        error = float(np.linalg.norm(inference.projected(weights, self.model_root)))
-        return error, float(np.linalg.norm(weights @ self.root)) / error if error else np.nan
+    def _errors(self, weights: Array) -> _Errors:
+        by_model = float(np.linalg.norm(inference.projected(weights, self.model_root)))
+        if not by_model:
+            return _Errors(by_model, np.nan)
+        return _Errors(by_model, float(np.linalg.norm(weights @ self.root)) / by_model)
 
     def _traced(self, weights: Array) -> Curve:
+        """A combination's curve, out to the furthest limit that is likely to be asked for."""
         critical = min(inference.critical_value(_SMALLEST_ALPHA, self.df), _LARGEST_CRITICAL_VALUE)
         # Never less than the inverse information needs, since a loaded fit can go back to that covariance.
-        reach = critical * max(self._errors(weights)[1], 1)
+        reach = critical * max(self._errors(weights).inflation, 1)
         return trace(Path(self._surface, weights[None] @ self.model_root, np.ones(1)), reach)
 
     def _curve(self, weights: Array) -> tuple[Curve, float]:
         """The curve of a combination, and the change in that combination for each unit of distance."""
-        error, used = self._errors(weights)[0], np.flatnonzero(weights * self._free).tolist()
+        error = self._errors(weights).by_model
+        used = np.flatnonzero(weights * self._free).tolist()
         if len(used) > 1:
             return self._traced(weights), error
         (position,) = used
@@ -127,7 +163,9 @@ class PenalisedRatios:
         return self.curves[position], error * np.sign(weights[position])
 
     def _deviance(self, matrix: Array, values: Array) -> float:
-        gaps, used = values - matrix @ self.estimates, tuple(np.flatnonzero(matrix.any(axis=0) & self._free).tolist())
+        """The deviance under ``matrix @ params = values``, from what is remembered if that will do."""
+        gaps = values - matrix @ self.estimates
+        used = tuple(np.flatnonzero(matrix.any(axis=0) & self._free).tolist())
 
         def maximised() -> float:
             return _reported(Path(self._surface, matrix @ self.model_root, gaps).deviance())
@@ -139,7 +177,8 @@ class PenalisedRatios:
             return self.at_zero[used]
         if len(used) == 1:
             curve, unit = self._curve(matrix[0])
-            if np.isfinite(deviance := curve.deviance(gaps[0] / unit)):
+            deviance = curve.deviance(gaps[0] / unit)
+            if np.isfinite(deviance):
                 return deviance
         return maximised()
 
@@ -149,19 +188,25 @@ class PenalisedRatios:
         """For each hypothesis ``weights @ params = value``, what stands in for its z-value."""
         roots = np.full(len(matrix), np.nan)
         for number, (weights, value) in enumerate(zip(matrix, values, strict=True)):
-            if (scale := self._errors(weights)[1]) > 0:
+            inflation = self._errors(weights).inflation
+            if inflation > 0:
                 deviance = self._deviance(weights[None], value[None])
-                roots[number] = np.sign(weights @ self.estimates - value) * np.sqrt(deviance) / scale
+                roots[number] = np.sign(weights @ self.estimates - value) * np.sqrt(deviance) / inflation
         return roots
 
     def limits(self, matrix: Array, alpha: float = 0.05) -> Array:
         """For each combination, the least and greatest values that its test does not reject."""
-        critical, limits = inference.critical_value(alpha, self.df), np.outer(matrix @ self.estimates, [1, 1])
+        critical = inference.critical_value(alpha, self.df)
+        limits = np.outer(matrix @ self.estimates, [1, 1])
         for number, weights in enumerate(matrix):
-            error, scale = self._errors(weights)
-            if error:
-                curve, unit = self._curve(weights)
-                limits[number] += _limits(curve, unit, critical * scale) if scale >= 0 else np.nan
+            error, inflation = self._errors(weights)
+            if not error:
+                continue
+            curve, unit = self._curve(weights)
+            if np.isnan(inflation):
+                limits[number] = np.nan
+            else:
+                limits[number] += _limits(curve, unit, critical * inflation)
         return limits
 
     def joint(self, matrix: Array, values: Array, wald: float) -> float:

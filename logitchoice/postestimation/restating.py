@@ -27,9 +27,13 @@ class Restating:
         matrix = np.hstack([stated.matrix, np.zeros((len(stated.matrix), len(self.estimates)))])
         values = stated.values.copy()
         for number, (weights, value) in enumerate(zip(stated.matrix, stated.values, strict=True)):
-            if restated := self.row(weights, value):
-                matrix[number, :first] = 0
-                matrix[number, first:], values[number] = restated
+            restated = self.row(weights, value)
+            if restated is None:
+                continue
+            new_weights, new_value = restated
+            matrix[number, :first] = 0
+            matrix[number, first:] = new_weights
+            values[number] = new_value
         estimates = np.concatenate([stated.estimates, self.estimates])
         return Hypotheses.of(matrix, values, estimates, np.vstack([stated.root, self.root]))
 
@@ -54,6 +58,7 @@ class InProfile(InLogs):
     selection: Array  # from the fit's parameters to those coefficients
 
     def _on_parameters(self, tested: Hypotheses) -> tuple[Array, Array]:
+        """The matrix and the values of hypotheses that have all been restated in logs."""
         on_ratios, on_logs = np.split(tested.matrix, 2, axis=1)
         if on_ratios.any():
             raise LogitChoiceError(
@@ -78,9 +83,14 @@ class AsNumerators(Restating):
     """Fieller's: the estimates are the numerators, then the denominators. A ratio is r where top - r bottom is zero."""
 
     def row(self, weights: Array, value: float) -> tuple[Array, float] | None:
-        bottom, of_bottom = np.split(self.estimates, 2)[1], np.split(self.root, 2)[1]
+        _, bottom = np.split(self.estimates, 2)
+        _, bottom_root = np.split(self.root, 2)
         used = np.flatnonzero(weights)
-        if not len(used) or (bottom[used] != bottom[used[0]]).any() or (of_bottom[used] != of_bottom[used[0]]).any():
+        if not len(used):
             return None
-        on_bottom = -value * (np.arange(len(weights)) == used[0])
-        return np.sign(bottom[used[0]]) * np.concatenate([weights, on_bottom]), 0.0
+        # A combination of ratios is itself one only if they share a denominator.
+        first = used[0]
+        if (bottom[used] != bottom[first]).any() or (bottom_root[used] != bottom_root[first]).any():
+            return None
+        on_bottom = -value * (np.arange(len(weights)) == first)
+        return np.sign(bottom[first]) * np.concatenate([weights, on_bottom]), 0.0

@@ -5,13 +5,13 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from logitchoice import limits
-from logitchoice._typing import Array
+from logitchoice._typing import Array, At, ColumnOrValues, Data, Label, Labels
 from logitchoice.data.design import Design
 from logitchoice.data.sample import Sample, require_pointwise
 from logitchoice.exceptions import DataError, LogitChoiceError, one_or_many, shown, unknown
@@ -27,77 +27,129 @@ _CASES_TO_BATCH = 20_000
 _NODE_BATCHES = 8
 _BATCHES = 8
 
-Sums = tuple[Array, Array]  # values (...), and their Jacobian (..., P)
+T = TypeVar("T")
+
+Grouping = ColumnOrValues | Labels | None  # what ``by`` takes
+Setting = Mapping[Label, object]  # one value for each of some columns
+
+
+class Sums(NamedTuple):
+    """Values that add up over cases, with their Jacobian in the parameters."""
+
+    values: Array  # (...)
+    jacobian: Array  # (..., P)
+
+    def __sub__(self, other: "Sums") -> "Sums":
+        return Sums(self.values - other.values, self.jacobian - other.jacobian)
+
+    def take(self, index: Array | int | tuple[Array, ...]) -> "Sums":
+        return Sums(self.values[index], self.jacobian[index])
+
+
+class Totals(NamedTuple):
+    """Weighted sums, and the weight of the cases behind them."""
+
+    sums: Sums
+    weight: Array | float
+
+    def mean(self) -> Sums:
+        return ratio(self.sums, Sums(np.asarray(self.weight, float), np.zeros(1)))
+
+
+def holds_several(value: Any) -> bool:
+    """Whether anything that a user passes is a list or an array, as opposed to one label or number."""
+    return np.ndim(value) > 0
 
 
 def alternative_index(sample: Sample, name: str = "alternative") -> pd.Index:
+    """The alternatives' labels, if they have any and are few enough to report on."""
     if not sample.alternatives:
         raise LogitChoiceError("This is reported by alternative, and these have no labels. Fit the model with alt=.")
     limits.within(len(sample.alternatives), limits.PARAMETERS, "Alternatives to report on", "Are their labels ids?")
     return sample.alternative_labels.rename(name)
 
 
-def model_variables(design: Design) -> list[Any]:
+def model_variables(design: Design) -> list[Label]:
     """The data columns that utility depends on, other than the alternatives' labels and a column of ones."""
     ones = set(design.constant_columns)
     return [name for name in design.variables() if name != design.roles.alt and name not in ones]
 
 
-def require_variable(design: Design, name: Any) -> None:
-    if np.ndim(name) or name not in (known := [*model_variables(design), *design.roles.offset_columns]):
-        raise DataError(
-            f"{unknown('variable', name, model_variables(design) if np.ndim(name) else known)} Only a column "
-            "that the formula uses has an effect."
-        )
+def require_variable(design: Design, name: Label) -> None:
+    """Refuse anything but the name of a column that utility depends on."""
+    known = model_variables(design)
+    if not holds_several(name):
+        known += design.roles.offset_columns
+        if name in known:
+            return
+    raise DataError(f"{unknown('variable', name, known)} Only a column that the formula uses has an effect.")
 
 
-def settings(design: Design, at: Mapping[Any, Any] | None) -> tuple[list[dict[Any, Any]], pd.Index | None]:
+def _require_settable(design: Design, name: Label, values: Sequence[object]) -> None:
+    require_variable(design, name)
+    require_pointwise(design.factors_using(name))
+    if not values:
+        raise DataError(f"at gives no value for {shown(name)}.")
+    for value in values:
+        if holds_several(value) or pd.isna(value):
+            raise DataError(f"at needs a value, or a list of values, for {shown(name)}; got {value!r}.")
+
+
+def settings(design: Design, at: At | None) -> tuple[list[Setting], pd.Index | None]:
     """Each combination of the values in ``at``, and their labels if any column is given a list."""
     if at is None:
         return [{}], None
     if not isinstance(at, Mapping):
         raise LogitChoiceError(f"at must be a dictionary such as {{'age': [30, 60]}}, not {at!r}.")
-    at = {name: list(values) if isinstance(values, Iterator) else values for name, values in at.items()}
-    count = math.prod(len(values) for values in at.values() if pd.api.types.is_list_like(values))
+    # An iterator can be read only once, and has no length.
+    given: dict[Label, Any] = {
+        name: list(values) if isinstance(values, Iterator) else values for name, values in at.items()
+    }
+    listed = [name for name, values in given.items() if pd.api.types.is_list_like(values)]
+    count = math.prod(len(given[name]) for name in listed)
     limits.within(count, limits.SETTINGS, "Combinations of the values in at", "Use fewer.", LogitChoiceError)
-    lists = {name: one_or_many(values) for name, values in at.items()}
+    lists = {name: one_or_many(values) for name, values in given.items()}
     for name, values in lists.items():
-        require_variable(design, name)
-        require_pointwise(design.factors_using(name))
-        if not values:
-            raise DataError(f"at gives no value for {shown(name)}.")
-        for value in values:
-            if np.ndim(value) or pd.isna(value):
-                raise DataError(f"at needs a value, or a list of values, for {shown(name)}; got {value!r}.")
-    combinations = [dict(zip(lists, values, strict=True)) for values in itertools.product(*lists.values())]
-    listed = [name for name in at if pd.api.types.is_list_like(at[name])]
+        _require_settable(design, name, values)
+
+    combinations: list[Setting] = [dict(zip(lists, each, strict=True)) for each in itertools.product(*lists.values())]
     if not listed:
         return combinations, None
     index = pd.MultiIndex.from_tuples([tuple(each[name] for name in listed) for each in combinations], names=listed)
-    return combinations, index if len(listed) > 1 else index.get_level_values(0)
+    if len(listed) == 1:
+        return combinations, index.get_level_values(0)
+    return combinations, index
 
 
-def _subgroups(sample: Sample, frame: pd.DataFrame, by: Any) -> tuple[Array, pd.Index]:
+def _grouping_column(frame: pd.DataFrame, key: Any) -> tuple[Label, pd.Series]:
+    """The name and the values of one thing to group by: a column's name, or anything with a value for each row."""
+    if holds_several(key):
+        return getattr(key, "name", None) or "group", pd.Series(aligned(key, frame, "by"))
+    require_columns(frame, [key], " For a column that the model does not keep, pass data= too.")
+    return key, frame[key]
+
+
+def _subgroups(sample: Sample, frame: pd.DataFrame, by: Grouping) -> tuple[Array, pd.Index]:
     """Each case's group, and the groups' labels. ``frame`` has a row for each of the sample's input rows."""
-    several = isinstance(by, list | tuple) and len(by) != len(frame)
-    codes, labels = np.zeros(len(sample.first), np.intp), None
-    for key in by if several else [by]:
-        if np.ndim(key):
-            name, series = getattr(key, "name", None) or "group", pd.Series(aligned(key, frame, "by"))
-        else:
-            require_columns(frame, [key], " For a column that the model does not keep, pass data= too.")
-            name, series = key, frame[key]
+    keys = [by]
+    if isinstance(by, list | tuple) and len(by) != len(frame):  # One as long as the data is a value for each row.
+        keys = list(by)
+    codes = np.zeros(len(sample.first), np.intp)
+    labels = None
+    for key in keys:
+        name, series = _grouping_column(frame, key)
         inner, found = sample.case_labels(read_column(series, name), f"by={shown(name)}")
         found = pd.Index(list(map(plain_label, found.tolist())), name=name, tupleize_cols=False)
         present, codes = np.unique(codes * len(found) + inner, return_inverse=True)
-        labels = (found if labels is None else stacked_index(labels, found))[present]
+        crossed = found if labels is None else stacked_index(labels, found)
+        labels = crossed[present]
     assert labels is not None
     return codes, labels
 
 
 def batch_sum(
-    population: Population, function: Callable[[Iterable[View]], Any], views: list[View], setting: Mapping[Any, Any]
-) -> Any:
+    population: Population, function: Callable[[Iterable[View]], T], views: list[View], setting: Setting
+) -> T:
     """The sum of a function over a few batches of the views, whose number does not depend on the threads."""
     batches = [views[first::_BATCHES] for first in range(min(_BATCHES, len(views)))]
     threaded = population.is_mixture or worth_threads([view.block for view in views])
@@ -110,21 +162,21 @@ class Averaging:
 
     fit: Fit
     sample: Sample
-    settings: Sequence[Mapping[Any, Any]]
-    groups: Array | None
-    cells: pd.Index | None
+    settings: Sequence[Setting]
+    groups: Array | None  # each case's
+    cells: pd.Index | None  # their labels; None for one cell that needs none
 
     @classmethod
-    def of(cls, fit: Fit, data: Any, by: Any = None, at: Any = None) -> "Averaging":
+    def of(cls, fit: Fit, data: Data | None, by: Grouping = None, at: At | None = None) -> "Averaging":
         sample, frame = fit.averaging_sample(data)
         combinations, cells = settings(fit.design, at)
         groups = None
         if by is not None:
             groups, labels = _subgroups(sample, frame, by)
-            what, remedy = "Groups times combinations of the values in at", "Use fewer."
-            limits.within(len(labels) * len(combinations), limits.CELLS, what, remedy, LogitChoiceError)
+            what = "Groups times combinations of the values in at"
+            limits.within(len(labels) * len(combinations), limits.CELLS, what, "Use fewer.", LogitChoiceError)
             cells = labels if cells is None else stacked_index(labels, cells)
-        return cls(fit, sample, combinations, groups, cells)
+        return cls(fit=fit, sample=sample, settings=combinations, groups=groups, cells=cells)
 
     @property
     def design(self) -> Design:
@@ -134,31 +186,40 @@ class Averaging:
     def population(self) -> Population:
         """For effects, which need many passes. Where every cell has many cases, they share out a mixture's nodes."""
         population = self.fit.population
+        if not population.is_mixture or population.membership is not None:
+            return population
         smallest = len(self.sample.first) if self.groups is None else np.bincount(self.groups).min()
-        many = smallest >= _CASES_TO_BATCH and population.membership is None and population.is_mixture
-        return replace(population, batches=_NODE_BATCHES) if many else population
+        if smallest < _CASES_TO_BATCH:
+            return population
+        return replace(population, batches=_NODE_BATCHES)
 
     @property
     def n_groups(self) -> int:
-        return 1 if self.groups is None else int(self.groups.max()) + 1
+        if self.groups is None:
+            return 1
+        return int(self.groups.max()) + 1
 
     def views(self, group: int) -> list[View]:
+        """The blocks of one group's cases."""
         blocks = self.sample.blocks
         if self.groups is not None:
             members = ((block, np.flatnonzero(self.groups[block.cases] == group)) for block in blocks)
             blocks = [block.take(cases) for block, cases in members if len(cases)]
         return [View.of(self.design, block, self.sample.table) for block in expandable(blocks)]
 
-    def each_cell(self, function: Callable[[list[View], Mapping[Any, Any]], Any]) -> list[Any]:
-        return [
-            function(views, setting) for views in map(self.views, range(self.n_groups)) for setting in self.settings
-        ]
+    def each_cell(self, function: Callable[[list[View], Setting], T]) -> list[T]:
+        """A function of each cell's views and its setting, which is not yet applied to them."""
+        found = []
+        for group in range(self.n_groups):
+            views = self.views(group)
+            found += [function(views, setting) for setting in self.settings]
+        return found
 
-    def batch_sums(self, function: Callable[[Iterable[View]], Any]) -> list[Any]:
+    def batch_sums(self, function: Callable[[Iterable[View]], T]) -> list[T]:
         """For each cell, the sum of a function over batches of its blocks."""
         return self.each_cell(partial(batch_sum, self.fit.population, function))
 
-    def sums(self, function: Callable[[View], Any]) -> list[Any]:
+    def sums(self, function: Callable[[View], T]) -> list[T]:
         """For each cell, the sum of a function over its blocks."""
         return self.batch_sums(lambda views: total(map(function, views)))
 
@@ -171,20 +232,26 @@ class Averaging:
         notes: Sequence[str] = (),
     ) -> Derived:
         """The delta method, and the layout: cells become rows, or lead the rows of a table."""
-        values = np.concatenate([np.reshape(values, -1) for values, _ in cells])
-        jacobian = np.concatenate([jacobian.reshape(-1, jacobian.shape[-1]) for _, jacobian in cells])
+        values = np.concatenate([np.reshape(cell.values, -1) for cell in cells])
+        jacobian = np.concatenate([cell.jacobian.reshape(-1, cell.jacobian.shape[-1]) for cell in cells])
         if self.cells is not None:
-            rows, columns = (self.cells, rows) if columns is None else (stacked_index(self.cells, rows), columns)
+            if columns is None:
+                columns = rows
+                rows = self.cells
+            else:
+                rows = stacked_index(self.cells, rows)
         return self.fit.derived(title, values, jacobian @ self.fit.root, rows, columns, notes)
 
 
 def ratio(numerator: Sums, denominator: Sums) -> Sums:
     """The quotient rule. Denominators broadcast against numerators; where one is zero the answer is NaN."""
-    (top, of_top), (bottom, of_bottom) = numerator, denominator
-    bottom = np.where(bottom == 0, np.nan, bottom)
-    values = top / bottom
-    return values, (of_top - values[..., None] * of_bottom) / bottom[..., None]
+    divisor = np.where(denominator.values == 0, np.nan, denominator.values)
+    values = numerator.values / divisor
+    jacobian = (numerator.jacobian - values[..., None] * denominator.jacobian) / divisor[..., None]
+    return Sums(values, jacobian)
 
 
-def mean(sums: Sums, weight: Array | float) -> Sums:
-    return ratio(sums, (np.asarray(weight, float), np.zeros(1)))
+def share_totals(population: Population, view: View) -> Totals:
+    """Each alternative's probability, summed over a view's cases."""
+    block = view.block
+    return Totals(Sums(*population.shares(block, block.mass)), block.mass.sum())

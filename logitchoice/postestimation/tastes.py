@@ -2,21 +2,36 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
 
-from logitchoice._typing import Array
+from logitchoice._typing import Array, Label
 from logitchoice.estimation.covariance import numerical_root
 from logitchoice.exceptions import LogitChoiceError, listing, shown, warn
-from logitchoice.likelihoods.distributions import normal_density
 from logitchoice.likelihoods.draws import population_nodes
 from logitchoice.likelihoods.mixing import Mixing
 from logitchoice.likelihoods.money import MoneyMetric
 from logitchoice.likelihoods.tilting import quadrature, tilts
+from logitchoice.postestimation.taste_summaries import (
+    hermite_grid,
+    quantile_name,
+    taste_covariance,
+    taste_summary,
+    weighted_description,
+)
+
+__all__ = [
+    "QUANTILES",
+    "Estimates",
+    "RandomTastes",
+    "Ratios",
+    "SegmentCoefficients",
+    "SegmentTastes",
+    "is_undetermined",
+    "quantile_name",
+]
 
 QUANTILES = (0.05, 0.25, 0.75, 0.95)
 
@@ -26,6 +41,13 @@ _LOG_NODES_PER_DRAW = 10
 _DRAWS_WITH_NODES = 2_000
 _LOG_NODES_FOR_MEANS = 14
 _NEGLIGIBLE = 0.02  # a dependence on what is undetermined, in standard errors
+
+
+class Estimates(NamedTuple):
+    """Some quantities, and the root of their covariance."""
+
+    values: Array
+    root: Array
 
 
 @dataclass(frozen=True)
@@ -55,29 +77,21 @@ class SegmentCoefficients:
         return MoneyMetric(self.price, self.places.shape[1]).vectors(tastes.T).T
 
 
-def quantile_name(quantile: float) -> str:
-    return "median" if quantile == 0.5 else f"{100 * quantile:g}%"
-
-
 def is_undetermined(values: Array, root: Array, count: int) -> Array:
     """Which estimates move along the last ``count`` columns of their root: directions that the data leave open."""
     if not count:
         return np.zeros(len(values), bool)
     with np.errstate(over="ignore", invalid="ignore"):
-        errors, moves = (np.linalg.norm(part, axis=1) for part in (root[:, :-count], root[:, -count:]))
+        errors = np.linalg.norm(root[:, :-count], axis=1)
+        moves = np.linalg.norm(root[:, -count:], axis=1)
     # The last term is the rounding in a quantity that is zero whatever the parameters.
     return ~(moves <= _NEGLIGIBLE * errors + 1e-9 * np.abs(values) + 1e-12) | np.isinf(values)
 
 
-def _description(values: Array, weights: Array, quantiles: Sequence[float]) -> dict[str, Array]:
-    """Of (R, M) values."""
-    order = np.argsort(values, axis=0)
-    ranked, cumulative = np.take_along_axis(values, order, 0), np.cumsum(weights[order], axis=0)
-    columns = np.arange(values.shape[1])
-    found = {
-        quantile_name(q): ranked[(cumulative < q).sum(axis=0).clip(max=len(values) - 1), columns] for q in quantiles
-    }
-    return {**found, "share_above_zero": weights @ (values > 0)}
+def _drawn_params(params: Array, root: Array, count: int, seed: int) -> Array:
+    """(count, P) draws from the estimates' normal distribution."""
+    shocks = np.random.default_rng(seed).standard_normal((count, root.shape[1]))
+    return params + shocks @ root.T
 
 
 @dataclass(frozen=True)
@@ -92,31 +106,35 @@ class SegmentTastes:
     notes: Sequence[str] = ()
     n_undetermined: int = 0  # See `is_undetermined`.
 
-    def _delta(self, function: Callable[[Array], Array]) -> tuple[Array, Array]:
-        def flat(params: Array) -> Array:
-            return function(self.coefs(params)).T.reshape(-1)
+    def typical_slopes(self, slopes: Array) -> Estimates:
+        """``a' b`` for each row of a matrix, in each segment in turn. NaN where it has no estimate."""
 
-        return flat(self.params), numerical_root(flat, self.params, self.root)
+        def of(params: Array) -> Array:
+            return (self.coefs(params) @ slopes.T).T.reshape(-1)
 
-    def typical_slopes(self, slopes: Array) -> tuple[Array, Array]:
-        """``a' b`` for each row of a matrix, and the root of their covariance. NaN where it has no estimate."""
-        values, root = self._delta(lambda coefs: coefs @ slopes.T)
-        return np.where(is_undetermined(values, root, self.n_undetermined), np.nan, values), root
+        values = of(self.params)
+        root = numerical_root(of, self.params, self.root)
+        return Estimates(np.where(is_undetermined(values, root, self.n_undetermined), np.nan, values), root)
 
-    def typical_ratios(self, ratios: Ratios) -> tuple[Array, Array]:
+    def typical_ratios(self, ratios: Ratios) -> Estimates:
         """NaN for a class that ignores the price, or whose slopes have no estimate."""
-        (top, of_top), (bottom, of_bottom) = self.typical_slopes(-ratios.attribute), self.typical_slopes(ratios.price)
+        top, of_top = self.typical_slopes(-ratios.attribute)
+        bottom, of_bottom = self.typical_slopes(ratios.price)
         if not bottom.reshape(-1, len(self.shares)).any(axis=1).all():
             raise LogitChoiceError("The price coefficient is exactly zero, so willingness to pay is undefined.")
         bottom = np.where(bottom == 0, np.nan, bottom)
         values = top / bottom
         root = (of_top - values[:, None] * of_bottom) / bottom[:, None]
-        return values, np.where(np.isnan(values)[:, None], 0.0, root)
+        return Estimates(values, np.where(np.isnan(values)[:, None], 0.0, root))
 
     def drawn_ratios(self, ratios: Ratios, count: int, seed: int) -> Array:
-        params = self.params + np.random.default_rng(seed).standard_normal((count, self.root.shape[1])) @ self.root.T
+        """The typical ratios at each of some draws of the parameters."""
+        params = _drawn_params(self.params, self.root, count, seed)
         drawn = ratios(self.coefs(params)).swapaxes(1, 2).reshape(count, -1)
-        return np.where(np.isnan(self.typical_ratios(ratios)[0]), np.nan, drawn)
+        return np.where(np.isnan(self.typical_ratios(ratios).values), np.nan, drawn)
+
+    def is_ratio_of_means(self, ratios: Ratios) -> bool:
+        return True
 
     def require_ratio_of_means(self, ratios: Ratios) -> None:
         """Always so."""
@@ -128,34 +146,25 @@ class SegmentTastes:
             return None
         return f"is zero in {listing(self.segments[ignoring])}"
 
-    def describe(self, ratios: Ratios, quantiles: Sequence[float], price: Any) -> pd.DataFrame:
-        values = self.typical_ratios(ratios)[0].reshape(-1, len(self.shares)).T
+    def describe(self, ratios: Ratios, quantiles: Sequence[float], price: Label) -> pd.DataFrame:
+        """How the ratios are spread over the segments, by their shares."""
+        values = self.typical_ratios(ratios).values.reshape(-1, len(self.shares)).T
         lacking = np.isnan(values)
         if not lacking.any():
-            return pd.DataFrame({"mean": self.shares @ values, **_description(values, self.shares, quantiles)})
+            return pd.DataFrame({"mean": self.shares @ values, **weighted_description(values, self.shares, quantiles)})
         assert self.segments is not None
         warn(
             f"Willingness to pay has no mean: it has no value in {listing(self.segments[lacking.any(axis=1)])}. The "
             "quantiles are those of the other classes, and share_undefined is the share left out."
         )
-        found = [
-            pd.DataFrame(_description(own[~out, None], self.shares[~out] / self.shares[~out].sum(), quantiles))
-            if not out.all()
-            else pd.DataFrame(index=[0])
-            for own, out in zip(values.T, lacking.T, strict=True)
-        ]
+        found = []
+        for own, known in zip(values.T, ~lacking.T, strict=True):
+            if known.any():
+                shares = self.shares[known] / self.shares[known].sum()
+                found.append(pd.DataFrame(weighted_description(own[known, None], shares, quantiles)))
+            else:
+                found.append(pd.DataFrame(index=[0]))
         return pd.concat(found, ignore_index=True).assign(share_undefined=self.shares @ lacking)
-
-
-@cache
-def _hermite_grid() -> tuple[Array, Array, Array]:
-    """A fine grid of standard normal values, its weights, and the orthonormal Hermite polynomials from degree one."""
-    grid = np.linspace(-20, 20, 8001)
-    weights = normal_density(grid) * (grid[1] - grid[0])
-    polynomials = [np.ones_like(grid), grid]
-    for degree in range(1, 80):
-        polynomials.append((grid * polynomials[-1] - np.sqrt(degree) * polynomials[-2]) / np.sqrt(degree + 1))
-    return grid, weights, np.array(polynomials[1:]) * weights
 
 
 @dataclass(frozen=True)
@@ -168,7 +177,13 @@ class RandomTastes:
     segments: None = None
     notes: Sequence[str] = ("Medians over the population; distribution() gives the rest.",)
 
+    @property
+    def _centre(self) -> Array:
+        """The one node at which every shock is zero."""
+        return np.zeros((self.mixing.dimensions, 1))
+
     def _coefs(self, params: Array, nodes: Array) -> Array:
+        """(R, K): the coefficients at each of (Q, R) nodes."""
         return self.mixing.vectors(self.mixing.tastes_at(params, nodes))[: self.mixing.n_coefs].T
 
     def margins(self, params: Array) -> tuple[Array, Array]:
@@ -178,80 +193,69 @@ class RandomTastes:
 
     def curves(self, params: Array, z: Array) -> Array:
         """(Q, len(z)): each random taste at these values of its own standard normal."""
-        return np.array(
-            [d.taste(m, s, z) for d, m, s in zip(self.mixing.distributions, *self.margins(params), strict=True)]
-        )
+        margins = zip(self.mixing.distributions, *self.margins(params), strict=True)
+        return np.array([distribution.taste(m, s, z) for distribution, m, s in margins])
 
     def summaries(self, params: Array) -> Array:
         """(Q, ...): mean, standard deviation, median, `QUANTILES` and the share above zero."""
-        grid, weights, _ = _hermite_grid()
-        curves, rows = self.curves(params, grid), []
-        for distribution, curve, m, s in zip(self.mixing.distributions, curves, *self.margins(params), strict=True):
-            mean = curve @ weights
-            quantiles = distribution.taste(m, s, ndtri([0.5, *QUANTILES]) * (distribution.sign or 1))
-            shocks = distribution.shock(grid, 0)[0] if distribution.shock else grid
-            above = (
-                distribution.sign > 0 if distribution.sign else ndtr(-np.interp(-m / s, shocks, grid)) if s else m > 0
-            )
-            rows.append([mean, np.sqrt((curve - mean) ** 2 @ weights) if s else 0.0, *quantiles, above])
-        return np.array(rows, float)
+        margins = zip(self.mixing.distributions, *self.margins(params), strict=True)
+        return np.array([taste_summary(distribution, m, s, [0.5, *QUANTILES]) for distribution, m, s in margins], float)
 
     def covariance(self, params: Array) -> Array:
-        """Of the random tastes, by Mehler's expansion in the correlation of the normals behind them."""
-        grid, weights, polynomials = _hermite_grid()
-        curves, spreads = self.curves(params, grid), self.mixing.loadings(params)[list(self.mixing.random), 1:]
-        curves -= (curves @ weights)[:, None]
-        lengths = self.margins(params)[1]
-        directions = spreads / lengths.clip(1e-300)[:, None]
-        terms = curves @ polynomials.T
-        powers = (directions @ directions.T)[:, :, None] ** np.arange(1, len(polynomials) + 1)
-        covariance = np.einsum("ad,bd,abd->ab", terms, terms, powers)
-        np.fill_diagonal(covariance, curves**2 @ weights * (lengths > 0))
-        return covariance
+        """(Q, Q): that of the random tastes."""
+        spreads = self.mixing.loadings(params)[list(self.mixing.random), 1:]
+        return taste_covariance(self.curves(params, hermite_grid().z), spreads)
 
-    def typical_slopes(self, slopes: Array) -> tuple[Array, Array]:
+    def typical_slopes(self, slopes: Array) -> Estimates:
+        """``a' b`` for each row of a matrix, where every shock is zero."""
+
         def of(params: Array) -> Array:
-            return slopes @ self._coefs(params, np.zeros((self.mixing.dimensions, 1)))[0]
+            return slopes @ self._coefs(params, self._centre)[0]
 
-        return of(self.params), numerical_root(of, self.params, self.root)
+        return Estimates(of(self.params), numerical_root(of, self.params, self.root))
 
-    def typical_ratios(self, ratios: Ratios) -> tuple[Array, Array]:
+    def _median_gradient(self, ratio: Ratios, nodes: Array) -> Array:
+        """(P,): the mean gradient of one ratio over the nodes at which it is near its median."""
+        if self.is_ratio_of_means(ratio):
+            nodes = np.hstack([nodes, -nodes])
+        coefs, jacobian = (part[:, : self.mixing.n_coefs] for part in self.mixing.vector_jacobian(self.params, nodes))
+        slopes = -(ratio.attribute + ratio(coefs) * ratio.price) / (coefs @ ratio.price.T)
+        return np.einsum("rk,rkp->p", slopes, jacobian) / len(coefs)
+
+    def typical_ratios(self, ratios: Ratios) -> Estimates:
+        """The medians over the population."""
         nodes = population_nodes(self.mixing.dimensions, _LOG_NODES, 0)
-        values, reach = ratios(self._coefs(self.params, nodes)), int(_MEDIAN_WINDOW * nodes.shape[1])
+        values = ratios(self._coefs(self.params, nodes))
         middle = nodes.shape[1] // 2
+        reach = int(_MEDIAN_WINDOW * nodes.shape[1])
         near = np.argpartition(values, [middle - reach, middle + reach], axis=0)[middle - reach : middle + reach]
         roots = []
         for row, draws in enumerate(near.T):
-            one, around = Ratios(ratios.attribute[[row]], ratios.price[[row]]), nodes[:, draws]
-            around = np.hstack([around, -around]) if self._is_symmetric(one) else around
-            coefs, jacobian = (
-                part[:, : self.mixing.n_coefs] for part in self.mixing.vector_jacobian(self.params, around)
-            )
-            slopes = -(one.attribute + one(coefs) * one.price) / (coefs @ one.price.T)
-            roots.append(np.einsum("rk,rkp->p", slopes, jacobian) / len(coefs) @ self.root)
-        return np.median(values, axis=0), np.array(roots)
+            ratio = Ratios(ratios.attribute[[row]], ratios.price[[row]])
+            roots.append(self._median_gradient(ratio, nodes[:, draws]) @ self.root)
+        return Estimates(np.median(values, axis=0), np.array(roots))
 
     def _random_in(self, slopes: Array) -> list[int]:
         """The random dimensions that some row of slopes depends on. A common scale cancels from every ratio."""
         return [q for q, k in enumerate(self.mixing.random) if slopes[:, k].any() and k != self.mixing.price]
 
-    def _is_symmetric(self, ratios: Ratios) -> bool:
+    def is_ratio_of_means(self, ratios: Ratios) -> bool:
+        """Whether the ratios are symmetric over people, so that their medians are at zero shocks."""
         links = (self.mixing.distributions[q].link for q in self._random_in(ratios.attribute))
         return not self._random_in(ratios.price) and not any(links)
 
     def drawn_ratios(self, ratios: Ratios, count: int, seed: int) -> Array:
-        symmetric = self._is_symmetric(ratios)
-        count = count if symmetric else min(count, _DRAWS_WITH_NODES)
-        nodes = (
-            np.zeros((self.mixing.dimensions, 1))
-            if symmetric
-            else population_nodes(self.mixing.dimensions, _LOG_NODES_PER_DRAW, 0)
-        )
-        draws = self.params + np.random.default_rng(seed).standard_normal((count, self.root.shape[1])) @ self.root.T
+        """The medians at each of some draws of the parameters. There are fewer draws where each needs many nodes."""
+        if self.is_ratio_of_means(ratios):
+            nodes = self._centre
+        else:
+            nodes = population_nodes(self.mixing.dimensions, _LOG_NODES_PER_DRAW, 0)
+            count = min(count, _DRAWS_WITH_NODES)
+        draws = _drawn_params(self.params, self.root, count, seed)
         return np.median([ratios(self._coefs(params, nodes)) for params in draws], axis=1)
 
     def require_ratio_of_means(self, ratios: Ratios) -> None:
-        if not self._is_symmetric(ratios):
+        if not self.is_ratio_of_means(ratios):
             raise LogitChoiceError(
                 "Fieller's interval is for a ratio of two estimates, and this median is not one: the price coefficient "
                 "is random, or an attribute's is skewed. Use ci='krinsky-robb' or ci='delta'."
@@ -259,7 +263,8 @@ class RandomTastes:
 
     def near_zero(self, price: Array, cancels_scale: bool = False) -> str | None:
         """Why the reciprocal of ``price' b`` has no mean, if it has none."""
-        mixing, (means, spreads) = self.mixing, self.margins(self.params)
+        mixing = self.mixing
+        means, spreads = self.margins(self.params)
         involved = [
             q for q, k in enumerate(mixing.random) if price[:, k].any() and not (cancels_scale and k == mixing.price)
         ]
@@ -267,16 +272,18 @@ class RandomTastes:
             if not mixing.distributions[q].avoids_zero(means[q], spreads[q]):
                 return f"is {mixing.families[q]}, and so comes arbitrarily close to zero for some people"
         # Random terms that keep their sign can still cancel against each other, or against a fixed one.
-        extremes = np.hstack([6 * np.sign(population_nodes(mixing.dimensions, 8, 0)), np.zeros((mixing.dimensions, 1))])
+        extremes = np.hstack([6 * np.sign(population_nodes(mixing.dimensions, 8, 0)), self._centre])
         slopes = self._coefs(self.params, extremes) @ price.T
         if involved and (np.sign(slopes) != np.sign(slopes[-1])).any():
             return "changes sign over people"
         return None
 
-    def describe(self, ratios: Ratios, quantiles: Sequence[float], price: Any) -> pd.DataFrame:
+    def describe(self, ratios: Ratios, quantiles: Sequence[float], price: Label) -> pd.DataFrame:
+        """How the ratios are spread over the population."""
         values = ratios(self._coefs(self.params, population_nodes(self.mixing.dimensions, _LOG_NODES, 0)))
-        found = _description(values, np.full(len(values), 1 / len(values)), quantiles)
-        if reason := self.near_zero(ratios.price, cancels_scale=True):
+        found = weighted_description(values, np.full(len(values), 1 / len(values)), quantiles)
+        reason = self.near_zero(ratios.price, cancels_scale=True)
+        if reason:
             warn(
                 f"Willingness to pay has no mean: the coefficient of {shown(price)} {reason}. Report quantiles, or use "
                 "a neg_lognormal price coefficient or wtp_space=."
@@ -285,6 +292,7 @@ class RandomTastes:
         return pd.DataFrame({"mean": self._mean_ratios(ratios), **found})
 
     def _mean_ratios(self, ratios: Ratios) -> Array:
+        """The means over the population, by nodes that reach the tail where the price coefficient is small."""
         divisors = np.flatnonzero(ratios.price.any(axis=0))
         nodes, weights = quadrature(tilts(self.mixing, self.params, divisors), _LOG_NODES_FOR_MEANS)
         return np.average(ratios(self._coefs(self.params, nodes)), axis=0, weights=weights)

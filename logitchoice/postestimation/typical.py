@@ -1,12 +1,12 @@
 """The one typical case at which ``get_margeff(at="mean")`` and its relatives are evaluated."""
 
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from logitchoice._typing import Array
+from logitchoice._typing import Array, Label
 from logitchoice.data.design import Design
 from logitchoice.data.sample import DEFAULT_ALT, Sample, new_sample
 from logitchoice.data.states import holds_labels, step_codes
@@ -16,40 +16,51 @@ from logitchoice.postestimation.variables import steps_of
 
 
 def _centre(values: Array, weights: Array, statistic: str) -> float:
+    """Zero, or the weighted mean or median."""
     if statistic == "zero":
         return 0.0
     if statistic == "mean":
         return float(np.average(values, weights=weights))
     order = np.argsort(values)
     cumulative = np.cumsum(weights[order])
+    # Where exactly half of the weight is on each side, these are the two values that meet there.
     middle = [np.searchsorted(cumulative, cumulative[-1] / 2 * (1 + slack)) for slack in (-1e-12, 1e-12)]
     return float(values[order[middle]].mean())
 
 
-def _typical_number(name: Any, column: Column, weights: Array, statistic: str) -> float:
-    present = slice(None) if column.present is None else column.present
+def _typical_number(name: Label, column: Column, weights: Array, statistic: str) -> float:
+    """The statistic of the values that are present. NaN if none is."""
     values = column.take(column.present).numbers(name, "a variable")
-    return _centre(values, weights[present], statistic) if len(values) else np.nan
+    if not len(values):
+        return np.nan
+    if column.present is not None:
+        weights = weights[column.present]
+    return _centre(values, weights, statistic)
 
 
-def _coded(column: Column, rows: Array, base: list[Any]) -> tuple[Array, list[Any]]:
+def _coded(column: Column, rows: Array, base: list[Label]) -> tuple[Array, list[Label]]:
     """Codes for the whole column into the levels of these rows, which start with the base and end with missing."""
     used = rows if column.missing is None else rows[~column.missing[rows]]
     codes, labels = column.take(used).factorized()
     levels = {level: code for code, level in enumerate(dict.fromkeys([*base, *labels.tolist()]))}
     coded = np.full(len(column.values), len(levels))
     coded[used] = np.array([levels[label] for label in labels.tolist()], np.intp)[codes]
-    return coded, [*levels, *[None] * (len(used) < len(rows))]
+    if len(used) < len(rows):
+        return coded, [*levels, None]
+    return coded, list(levels)
 
 
-def _coded_by_step(design: Design, name: Any, column: Column, rows: Array, base: Any) -> tuple[Array, list[Any]]:
+def _coded_by_step(design: Design, name: Label, column: Column, rows: Array, base: Label) -> tuple[Array, list[Label]]:
     """The same for a number that enters by steps, with one of its values standing for each."""
     values = column.take(rows).numbers(name, "a variable")
-    values = np.r_[base, values if column.missing is None else np.where(column.missing[rows], np.nan, values)]
+    if column.missing is not None:
+        values = np.where(column.missing[rows], np.nan, values)
+    values = np.r_[base, values]
     steps = step_codes(design, name, read_column(pd.Series(values), name))
     coded = np.zeros(len(column.values), np.intp)
     coded[rows] = steps[1:]
-    return coded, values[np.unique(steps, return_index=True)[1]].tolist()
+    _, first_on_each = np.unique(steps, return_index=True)
+    return coded, values[first_on_each].tolist()
 
 
 def _shares(codes: Array, count: int, weights: Array, statistic: str) -> Array:
@@ -61,39 +72,64 @@ def _shares(codes: Array, count: int, weights: Array, statistic: str) -> Array:
     return shares
 
 
-def _has_levels(design: Design, name: Any, column: Column) -> bool:
-    shown = any(factor.levels and factor.shows_column for factor in design.factors_using(name))
-    return shown or holds_labels(design, name) or (column.labels is not None and column.labels.dtype.kind not in "iuf")
+def _has_levels(design: Design, name: Label, column: Column) -> bool:
+    """Whether a column's values are labels, which have no mean."""
+    if any(factor.levels and factor.shows_column for factor in design.factors_using(name)):
+        return True
+    if holds_labels(design, name):
+        return True
+    return column.labels is not None and column.labels.dtype.kind not in "iuf"
 
 
-def _stacked(views: list[View]) -> tuple[Table, Array, Array, Array]:
-    """All of the views' rows, the weight and the alternative of each, and which of them speak for their cases."""
-    table = replace(views[0].table, rows=np.concatenate([view.block.rows.reshape(-1) for view in views]))
-    weights = np.concatenate([np.broadcast_to(view.block.mass, view.block.rows.shape).reshape(-1) for view in views])
-    alts = np.concatenate([view.block.slot_alts[: len(view.block.rows)].reshape(-1) for view in views])
-    starts = np.cumsum([0, *(len(view.table) for view in views)])
-    speakers = [np.arange(len(view.table)) if view.speakers is None else view.speakers for view in views]
-    return table, weights, alts, np.concatenate([start + own for start, own in zip(starts, speakers, strict=False)])
+class _Rows(NamedTuple):
+    """All the rows of some views."""
+
+    table: Table
+    weights: Array
+    alts: Array
+    speakers: Array  # the positions of those that speak for their cases
+
+    def describing(self, design: Design, name: Label, alternatives: Array) -> list[Array]:
+        """For each alternative, the positions of the rows over which its typical value of a column is taken."""
+        if not design.roles.long or name in design.case_level:
+            return [self.speakers] * len(alternatives)
+        outside = design.structure.outside
+        return [self.speakers if alt == outside else np.flatnonzero(self.alts == alt) for alt in alternatives]
+
+
+def _stacked(views: list[View]) -> _Rows:
+    blocks = [view.block for view in views]
+    rows = np.concatenate([block.rows.reshape(-1) for block in blocks])
+    weights = np.concatenate([np.broadcast_to(block.mass, block.rows.shape).reshape(-1) for block in blocks])
+    alts = np.concatenate([block.slot_alts[: len(block.rows)].reshape(-1) for block in blocks])
+    speakers = []
+    start = 0
+    for view in views:
+        own = np.arange(len(view.table)) if view.speakers is None else view.speakers
+        speakers.append(start + own)
+        start += len(view.table)
+    return _Rows(
+        table=replace(views[0].table, rows=rows), weights=weights, alts=alts, speakers=np.concatenate(speakers)
+    )
 
 
 def typical_view(design: Design, views: list[View], sample: Sample, statistic: str) -> View:
     """Numbers at their statistic, and labels and steps blended by that of their dummies; attributes, by alternative."""
-    roles, (table, weights, alts, speakers) = design.roles, _stacked(views)
-    present = np.unique(alts) if roles.long else np.zeros(1, int)
+    roles = design.roles
+    stacked = _stacked(views)
+    weights = stacked.weights
+    present = np.unique(stacked.alts) if roles.long else np.zeros(1, int)
 
-    def rows_for(name: Any) -> list[Array]:
-        is_trait = not roles.long or name in design.case_level
-        if is_trait:
-            return [speakers] * len(present)
-        return [speakers if alt == design.structure.outside else np.flatnonzero(alts == alt) for alt in present]
-
-    frame: dict[Any, Any] = dict.fromkeys([*roles.keys, *filter(None, [roles.available])], 1)
+    frame: dict[Label, object] = dict.fromkeys([*roles.keys, *filter(None, [roles.available])], 1)
     blends = {}
     for name in dict.fromkeys([*design.variables(), *roles.offset_columns]):
-        column, picks = table[name], rows_for(name)
         if name == roles.alt:
             continue
-        base = [step.value for step in steps_of(design, name, sample)[:1]] if design.factors_using(name) else []
+        column = stacked.table[name]
+        picks = stacked.describing(design, name, present)
+        base = []  # the base level or step, if it has one
+        if design.factors_using(name):
+            base = [step.value for step in steps_of(design, name, sample)[:1]]
         if _has_levels(design, name, column):
             codes, levels = _coded(column, np.concatenate(picks), base)
         elif base:
@@ -108,6 +144,8 @@ def typical_view(design: Design, views: list[View], sample: Sample, statistic: s
         blends[name] = Blend(read_column(as_in(column, levels), name), shares)
     if roles.long:
         frame[roles.alt or DEFAULT_ALT] = [sample.alternatives[alt] for alt in present]
+
+    # The case is built at each column's commonest level, and the blends then take their places.
     typical = new_sample(
         replace(design, alternatives=sample.alternatives, rows_per_case=None),
         pd.DataFrame(frame, index=range(len(present))),

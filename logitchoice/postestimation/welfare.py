@@ -1,14 +1,13 @@
 """Consumer surplus."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from logitchoice._typing import Array
+from logitchoice._typing import Array, At, Data, Label
 from logitchoice.data.design import Design
 from logitchoice.data.sample import Sample
 from logitchoice.exceptions import DataError, LogitChoiceError, listing, shown
@@ -19,12 +18,13 @@ from logitchoice.parallel import thread_map, total
 from logitchoice.postestimation.derived import Derived
 from logitchoice.postestimation.editing import View, columns_of
 from logitchoice.postestimation.fit import Fit
-from logitchoice.postestimation.scenarios import Averaging, mean
+from logitchoice.postestimation.scenarios import Averaging, Grouping, Sums, Totals
+from logitchoice.postestimation.utility_slopes import require_estimated
 from logitchoice.postestimation.variables import Move, moves, utility_shape
-from logitchoice.postestimation.willingness import require_estimated, warn_of_weak_price
+from logitchoice.postestimation.willingness import warn_of_weak_price
 
 
-def _not_linear(name: Any, advice: str = ", and here it is not.") -> LogitChoiceError:
+def _not_linear(name: Label, advice: str = ", and here it is not.") -> LogitChoiceError:
     return LogitChoiceError(
         f"Consumer surplus needs utility that is linear in {shown(name)}, with one coefficient for all alternatives"
         + advice
@@ -45,7 +45,7 @@ def _price_slopes(price: Move, view: View) -> Array:
 
     NaN for a case that offers nothing but the outside option.
     """
-    name, slots = price.variable, view.block.shape[0]
+    name = price.variable
     which, slopes = view.slopes(name, price.spread)["generic"]
     found = [slopes]
     if utility_shape(view.design, name) is Shape.UNKNOWN:
@@ -53,23 +53,32 @@ def _price_slopes(price: Move, view: View) -> Array:
         for rise in (0.7 * price.spread, 2.9 * price.spread):
             dearer = view.table.replacing(name, Column("number", view.numbers(name).reshape(-1) + rise))
             try:
-                found.append((view.edits(dearer, name)["generic"][1] - columns_of(view.block, "generic", which)) / rise)
+                higher = view.edits(dearer, name)["generic"].values
             except LogitChoiceError:
                 raise _not_linear(name) from None
-    inside = np.ones(view.block.shape, bool) if view.outside is None else ~view.outside.reshape(slots, -1)
+            found.append((higher - columns_of(view.block, "generic", which)) / rise)
+    inside = np.ones(view.block.shape, bool)
+    if view.outside is not None:
+        inside = ~view.outside.reshape(view.block.shape[0], -1)
     own = slopes[:, inside.argmax(axis=0), np.arange(inside.shape[1])]
-    if not all(np.isclose(each, own[:, None], 1e-6, 0)[:, inside].all() for each in found):
+    if not all(np.isclose(each, own[:, None], rtol=1e-6, atol=0)[:, inside].all() for each in found):
         raise _not_linear(name)
     return np.where(inside.any(axis=0), own, np.nan)
 
 
-def _money_slopes(price: Move, n_cases: int, sides: Sequence[list[View]]) -> Array:
+def _case_slopes(price: Move, n_cases: int, views: list[View]) -> Array:
+    """(W, cases): `_price_slopes`, and NaN for the cases that are not in these views."""
+    width = len(views[0].design.parts["generic"].using(price.variable))
+    slopes = np.full((width, n_cases), np.nan)
+    for view, own in zip(views, thread_map(partial(_price_slopes, price), views), strict=True):
+        slopes[:, view.block.cases] = own
+    return slopes
+
+
+def _money_slopes(price: Move, n_cases: int, after: list[View], before: list[View]) -> Array:
     """(W, cases): each case's `_price_slopes`, from whichever side of the comparison offers it something."""
-    width = len(sides[0][0].design.parts["generic"].using(price.variable))
-    new, old = np.full((width, n_cases), np.nan), np.full((width, n_cases), np.nan)
-    for side, views in zip((new, old), sides, strict=True):
-        for view, own in zip(views, thread_map(partial(_price_slopes, price), views), strict=True):
-            side[:, view.block.cases] = own
+    new = _case_slopes(price, n_cases, after)
+    old = _case_slopes(price, n_cases, before)
     if (np.abs(new - old) > 1e-6 * np.abs(old)).any():
         raise LogitChoiceError(
             "The scenario changes the marginal utility of money, so the change in surplus is undefined."
@@ -82,27 +91,41 @@ def _money_slopes(price: Move, n_cases: int, sides: Sequence[list[View]]) -> Arr
     return np.where(known, slopes, slopes[:, [known.argmax()]])
 
 
-def _require_same_scale(n_cases: int, sides: Sequence[list[View]]) -> None:
+def _scale_columns(n_cases: int, views: list[View]) -> Array:
+    scales = np.zeros((len(views[0].block.scale), n_cases))
+    for view in views:
+        scales[:, view.block.cases] = view.block.scale
+    return scales
+
+
+def _require_same_scale(n_cases: int, after: list[View], before: list[View]) -> None:
     """The constant that a log-sum leaves out is over the scale, so it cancels only where that stays as it is."""
-    new, old = (np.zeros((len(views[0].block.scale), n_cases)) for views in sides)
-    for scales, views in zip((new, old), sides, strict=True):
-        for view in views:
-            scales[:, view.block.cases] = view.block.scale
-    if not np.allclose(new, old, 1e-6, 0):
+    if not np.allclose(_scale_columns(n_cases, after), _scale_columns(n_cases, before), rtol=1e-6, atol=0):
         raise LogitChoiceError("The scenario changes the scale of utility, so the change in surplus is undefined.")
 
 
-def _surplus(population: Population, which: list[int], slopes: Array, view: View) -> tuple[Any, ...]:
-    block = view.block
-    own = np.zeros((population.vectors.shape[1], block.shape[1]))
-    own[which] = slopes[:, block.cases]
-    sums, wrong_sign = population.surplus(block, block.mass, own)
-    return sums, block.mass.sum(), wrong_sign
+class _Surplus(NamedTuple):
+    totals: Totals
+    wrong_sign: int  # nonzero if someone prefers to pay more
 
 
-def _require_money(fit: Fit, price: Any, slopes: Array) -> None:
+def _surplus(population: Population, which: list[int], slopes: Array, views: list[View]) -> _Surplus:
+    """The summed log-sums in money. ``slopes`` are each case's, of the generic columns ``which`` in the price."""
+
+    def of_view(view: View) -> _Surplus:
+        block = view.block
+        own = np.zeros((population.vectors.shape[1], block.shape[1]))
+        own[which] = slopes[:, block.cases]
+        sums, wrong_sign = population.surplus(block, block.mass, own)
+        return _Surplus(Totals(Sums(*sums), block.mass.sum()), wrong_sign)
+
+    return total(thread_map(of_view, views))
+
+
+def _require_money(fit: Fit, price: Label, slopes: Array) -> None:
     """Refuse a marginal utility of money that comes near zero, for any of these (M, K) slopes."""
-    if reason := fit.tastes.near_zero(slopes):
+    reason = fit.tastes.near_zero(slopes)
+    if reason:
         remedy = "Use a fixed or neg_lognormal price coefficient."
         if fit.tastes.segments is not None:
             remedy = "Report wtp(), which values each of the other classes."
@@ -117,38 +140,49 @@ def _case_weights(sample: Sample) -> Array:
 
 
 def _require_same_cases(new: Sample, old: Sample) -> None:
-    after, before = new.case_index(), old.case_index()
+    after = new.case_index()
+    before = old.case_index()
     if not after.equals(before):
-        strays = after.symmetric_difference(before, sort=False) if after.nlevels == before.nlevels else after
+        strays = after
+        if after.nlevels == before.nlevels:
+            strays = after.symmetric_difference(before, sort=False)
         raise DataError(
             f"A change in surplus compares the same cases before and after, and these differ: {listing(strays)}. "
             "Pass the matching data as baseline=."
         )
-    if not np.allclose(_case_weights(new), _case_weights(old), 1e-7, 0):
+    if not np.allclose(_case_weights(new), _case_weights(old), rtol=1e-7, atol=0):
         raise LogitChoiceError("The scenario changes the weights, so the change in surplus is undefined.")
 
 
-def consumer_surplus(fit: Fit, data: Any, price: Any, baseline: Any, by: Any, at: Any) -> Derived:
-    after, before = Averaging.of(fit, data, by, at), Averaging.of(fit, baseline)
+def consumer_surplus(fit: Fit, data: Data, price: Label, baseline: Data | None, by: Grouping, at: At | None) -> Derived:
+    """The mean change in the log-sum from ``baseline`` to ``data``, over the marginal utility of money."""
+    after = Averaging.of(fit, data, by, at)
+    before = Averaging.of(fit, baseline)
     _require_same_cases(after.sample, before.sample)
-    design, population = after.design, fit.population
+    before = replace(before, groups=after.groups)  # The cases are the same, and so must their groups be.
+    design = fit.design
     move = moves(design, before.sample, [price])[0]
     _require_linear_price(design, move)
     which = design.parts["generic"].using(price)
-    before = replace(before, groups=after.groups)  # The cases are the same, and so must their groups be.
-    cells, extremes, wrong_sign = [], [], 0
+    n_cases = len(after.sample.first)
+
+    cells = []
+    extremes = []  # of the price's slopes, which stand for all the cases' in the checks below
+    wrong_sign = 0
     for group in range(after.n_groups):
-        unset = after.views(group), before.views(group)
+        views_after = after.views(group)
+        views_before = before.views(group)
         for setting in after.settings:
-            sides = [[view.at(setting) for view in views] for views in unset]
-            _require_same_scale(len(after.sample.first), sides)
-            slopes = _money_slopes(move, len(after.sample.first), sides)
+            new_views = [view.at(setting) for view in views_after]
+            old_views = [view.at(setting) for view in views_before]
+            _require_same_scale(n_cases, new_views, old_views)
+            slopes = _money_slopes(move, n_cases, new_views, old_views)
             extremes.append(slopes[:, np.r_[slopes.argmin(axis=1), slopes.argmax(axis=1)]])
-            of_view = partial(_surplus, population, which, slopes)
-            (new, mass, wrong), (old, old_mass, _) = (total(thread_map(of_view, views)) for views in sides)
-            (value, jacobian), (old_value, old_jacobian) = mean(new, mass), mean(old, old_mass)
-            cells.append((value - old_value, jacobian - old_jacobian))
-            wrong_sign += wrong
+            new = _surplus(fit.population, which, slopes, new_views)
+            old = _surplus(fit.population, which, slopes, old_views)
+            cells.append(new.totals.mean() - old.totals.mean())
+            wrong_sign += new.wrong_sign
+
     distinct = np.unique(np.hstack(extremes).T, axis=0)
     vectors = np.zeros((len(distinct), design.structure.size))
     vectors[:, which] = distinct
@@ -157,7 +191,10 @@ def consumer_surplus(fit: Fit, data: Any, price: Any, baseline: Any, by: Any, at
         raise LogitChoiceError(
             f"The coefficient of {shown(price)} is not negative for everyone, so it cannot turn utility into money."
         )
-    warn_of_weak_price(price, *fit.tastes.typical_slopes(vectors), fit.tastes.segments)
+    warn_of_weak_price(price, fit.tastes.typical_slopes(vectors), fit.tastes.segments)
+
     note = f"Mean per choice, in units of {price}; positive is better off."
     found = after.derived("Change in consumer surplus", cells, pd.Index(["consumer surplus"]), notes=[note])
-    return found if after.cells is None else replace(found, columns=None)
+    if after.cells is None:
+        return found
+    return replace(found, columns=None)

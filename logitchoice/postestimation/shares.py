@@ -1,0 +1,102 @@
+"""Predicted shares: the mean probability of each alternative, and its change."""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from logitchoice._typing import Array, At, Data, Label
+from logitchoice.exceptions import DataError
+from logitchoice.parallel import thread_map, total
+from logitchoice.postestimation.derived import Derived
+from logitchoice.postestimation.editing import View, edited, with_value
+from logitchoice.postestimation.fit import Fit
+from logitchoice.postestimation.inference import proportion_interval
+from logitchoice.postestimation.scenarios import (
+    Averaging,
+    Grouping,
+    Setting,
+    Sums,
+    Totals,
+    alternative_index,
+    share_totals,
+)
+
+
+def reported_alternatives(averaging: Averaging) -> Array:
+    """The alternatives to report. One that is withdrawn stays, with a share of zero, unless new ones replace it."""
+    sample = averaging.sample
+    if len(sample.alternatives) == len(averaging.design.alternatives):
+        return np.arange(len(sample.alternatives))
+    return np.flatnonzero(total(block.alternative_totals(np.ones(block.shape)) for block in sample.blocks))
+
+
+class _Shares(NamedTuple):
+    """The mean probabilities of some alternatives, in each cell."""
+
+    averaging: Averaging
+    alternatives: pd.Index
+    cells: list[Sums]
+
+    def among(self, alternatives: pd.Index) -> list[Sums]:
+        """The cells for a wider set of alternatives, with zeros for those that are not offered."""
+        positions = self.alternatives.get_indexer(alternatives)
+        selection = (positions[:, None] == np.arange(len(self.alternatives))).astype(float)
+        return [Sums(selection @ cell.values, selection @ cell.jacobian) for cell in self.cells]
+
+    def derived(self) -> Derived:
+        """With intervals that stay between zero and one."""
+        found = self.averaging.derived("Predicted shares", self.cells, self.alternatives)
+        return replace(found, interval=partial(proportion_interval, found.values, found.errors, df=found.df))
+
+
+def _shares(fit: Fit, data: Data | None, by: Grouping, at: At | None) -> _Shares:
+    averaging = Averaging.of(fit, data, by, at)
+    alternatives = alternative_index(averaging.sample)
+    kept = reported_alternatives(averaging)
+    totals = averaging.sums(partial(share_totals, fit.population))
+    return _Shares(averaging, alternatives[kept], [cell.mean().take(kept) for cell in totals])
+
+
+def shares(fit: Fit, data: Data | None, baseline: Data | None, by: Grouping, at: At | None) -> Derived:
+    """The mean probability of each alternative, or its change from a baseline."""
+    after = _shares(fit, data, by, at)
+    if baseline is None:
+        return after.derived()
+    before = _shares(fit, baseline, by, at)
+    averaging = after.averaging
+    if averaging.cells is not None and not averaging.cells.equals(before.averaging.cells):
+        raise DataError("The data and the baseline do not have the same groups, so their shares cannot be compared.")
+    added = after.alternatives.difference(before.alternatives, sort=False)
+    union = before.alternatives.append(added)
+    changes = [new - old for new, old in zip(after.among(union), before.among(union), strict=True)]
+    return averaging.derived("Change in predicted shares", changes, union)
+
+
+def own_shares(fit: Fit, variable: Label, values: list[object], data: Data | None, by: Grouping) -> Derived:
+    """Shares at each value of a column. An attribute is set for one alternative at a time, giving its own share."""
+    at = {variable: values}
+    averaging = Averaging.of(fit, data, by, at)
+    population = fit.population
+    if not averaging.design.roles.long or variable in averaging.design.case_level:
+        return shares(fit, data, None, by, at)
+    alternatives = alternative_index(averaging.sample)
+
+    def of_view(setting: Setting, view: View) -> Totals:
+        block = view.block
+        edits = view.edits(with_value(view.table, variable, setting[variable]), variable)
+        own = []
+        for alt in range(len(alternatives)):
+            changed = edited(block, edits, block.slot_alts == alt)
+            own.append(Sums(*population.shares(changed, block.mass)).take(alt))
+        is_outside = np.arange(len(alternatives)) == block.structure.outside  # It has no attributes to set.
+        own_values = np.where(is_outside, np.nan, [each.values for each in own])
+        own_jacobian = np.array([each.jacobian for each in own])
+        return Totals(Sums(own_values, own_jacobian), block.mass.sum())
+
+    def of_cell(views: list[View], setting: Setting) -> Sums:
+        return total(thread_map(partial(of_view, setting), views)).mean()
+
+    return _Shares(averaging, alternatives, averaging.each_cell(of_cell)).derived()

@@ -8,6 +8,7 @@ import patsy
 import pytest
 import statsmodels.api as sm
 from scipy import linalg
+from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import logitchoice as lc
 from tests import data
@@ -205,3 +206,101 @@ def test_likelihood_ratios_heed_the_larger_model_s_constraints(tmp_path):
 def test_bad_constraints_are_named(options, message):
     with pytest.raises(lc.FormulaError, match=message):
         data.build("logit", **options)
+
+
+@pytest.mark.parametrize("text, message", [
+    ("x = 1e-3*z + zz", "Unknown name 'zz'"),
+    ("I(x**2) = 0", r"Did you mean 'I\(x \*\* 2\)'"),
+    (["x = 1", "y2 = 0"], "Unknown name 'y2'"),
+    (" ", "Give equations"),
+    ("x = z/0", "finite"),
+    (pd.Series({"x": 1, "zz": -1}), "Unknown name 'zz'"),
+])  # fmt: skip
+def test_the_word_that_cannot_be_read_is_named(text, message):
+    with pytest.raises(lc.FormulaError, match=message):
+        lc.Logit.from_formula("y ~ x + I(x**2) + z", data.people(), constraints=text)
+
+
+def test_labels_on_a_matrix_count():
+    def fit(constraints=None):
+        return lc.Logit.from_formula("y ~ x + z + d", data.people(), constraints=constraints).fit()
+
+    in_words, free = fit("x = z + 1"), fit()
+    matrix = pd.DataFrame({"z": [-1], "x": [1], "d": [0], "Intercept": [0]})
+    for given in [(matrix, [1]), (matrix[["z", "x"]].iloc[0], 1)]:
+        close(fit(given).params, in_words.params)
+        close(free.t_test(given).tvalue, free.t_test("x = z + 1").tvalue)
+    close(fit(("x = 1", "z = 1")).params, fit((np.eye(4)[1:3], 1)).params)
+
+
+def test_a_number_that_is_also_a_name_is_refused():
+    frame = data.people()
+    exog = pd.DataFrame({0: 1.0, 1: frame.x, "z": frame.z})
+    with pytest.raises(lc.FormulaError, match="1 is a number, and a parameter's name too"):
+        lc.Logit(frame.y, exog, constraints="z = 1")
+    assert lc.Logit(frame.y, exog, constraints="z = 2").fit().params["z"] == 2
+
+
+@pytest.mark.parametrize("cov_type", ["nonrobust", "HC0"])
+@pytest.mark.parametrize("text, formula, offset", [
+    ("Intercept + 1983*year + 3932289*I(year ** 2) = -1", "y ~ 0 + x + t + I(t**2)", -1.0),
+    ("year + 3966*I(year ** 2) = 0", "y ~ x + I(t**2)", 0.0),
+])  # fmt: skip
+def test_constraints_on_a_year_and_its_square(text, formula, offset, cov_type):
+    frame = data.people().assign(t=lambda frame: np.arange(len(frame)) % 3 - 2.0, year=lambda frame: frame.t + 1983)
+    ours = lc.Logit.from_formula("y ~ x + year + I(year**2)", frame, constraints=text).fit(cov_type=cov_type)
+    oracle = sm.GLM.from_formula(formula, frame, family=sm.families.Binomial(), offset=np.full(len(frame), offset))
+    oracle = oracle.fit(cov_type=cov_type, tol=1e-13)
+    close(
+        [ours.llf, ours.params.iloc[-1], ours.bse.iloc[-1]], [oracle.llf, oracle.params.iloc[-1], oracle.bse.iloc[-1]]
+    )
+
+
+@pytest.mark.parametrize("model, options", [
+    (lc.ConditionalLogit, {}),
+    (lc.NestedLogit, {"nests": data.NESTS}),
+    (lc.MixedLogit, {"panel": PANEL["panel"], "random": {"time": "normal"}}),
+])  # fmt: skip
+@pytest.mark.parametrize("text", ["big + time + cost = 0", "big + cost = -1"])
+@pytest.mark.filterwarnings("ignore:lambda")
+def test_the_order_of_terms_in_other_units_does_not_matter(model, options, text):
+    frame = data.frame("latent")
+    frame = frame.assign(big=np.random.default_rng(0).normal(size=len(frame)) * 1e7)
+    first, last = (
+        model.from_formula(f"chosen ~ {terms} | 1", frame, **IDS, **options, constraints=text).fit()
+        for terms in ("big + time + cost", "time + cost + big")
+    )
+    assert first.converged and last.converged
+    close(last.llf, first.llf)
+    close(last.bse[first.bse.index], first.bse, 1e-4)
+
+
+def test_a_constraint_holds_for_spreads_that_are_not_negative():
+    def model(text):
+        random = {"time": "normal", "cost": "normal"}
+        return lc.MixedLogit.from_formula(
+            "chosen ~ time + cost", data.frame("mixed"), **PANEL, random=random, constraints=text
+        )
+
+    # The data have no spread in cost, and one of about 1.2 in time. Signed spreads would meet this at no cost.
+    found = model("sd.cost = sd.time + 1.2").fit()
+    assert found.converged and found.params["sd.time"] > 0.5
+    assert found.llf < model(None).fit().llf - 20
+    with pytest.warns(ConvergenceWarning, match="push 'sd.cost' below zero"):
+        model("sd.time = sd.cost + 1.4").fit()
+
+
+def test_lambdas_start_above_zero():
+    with pytest.warns(lc.LogitChoiceWarning, match="outside"):
+        nested = data.build("nested", constraints="lambda.cd = lambda.ab + 2").fit()
+    assert nested.converged and nested.params["lambda.ab"] > 0
+    for options in ({"constraints": "lambda.ab = 0"}, {"fixed": {"lambda.ab": 0}}):
+        with pytest.raises(lc.FormulaError, match="'lambda.ab' cannot be zero"):
+            data.build("nested", **options)
+
+
+def test_tied_constants_keep_the_constants_only_model_as_the_null():
+    frame = data.people().assign(merged=lambda frame: frame.g.isin(["q", "r"]))
+    tied = lc.Logit.from_formula("y ~ 0 + g + x", frame, constraints="g[q] = g[r]").fit()
+    merged = sm.Logit.from_formula("y ~ merged + x", frame).fit(disp=0)
+    close([tied.llr, tied.df_model, tied.llr_pvalue], [merged.llr, merged.df_model, merged.llr_pvalue])

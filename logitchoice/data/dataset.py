@@ -121,6 +121,18 @@ class Dataset:
         """The mean of each column of the scale."""
         return self.blocks.sum(lambda block: block.scale @ block.mass) / self.n_choices
 
+    @cached_property
+    def scale_range(self) -> tuple[Array, Array]:
+        """The least and the greatest value of each."""
+        lows, highs = zip(*self.blocks.map(lambda block: (block.scale.min(1), block.scale.max(1))), strict=True)
+        return np.min(lows, axis=0), np.max(highs, axis=0)
+
+    @property
+    def scale_distances(self) -> Array:
+        """How far each of those ranges is from zero."""
+        lowest, highest = self.scale_range
+        return np.maximum(lowest, -highest).clip(0)
+
     @property
     def is_labelled(self) -> bool:
         """Whether alternatives recur from case to case, and are not just ids of rows."""

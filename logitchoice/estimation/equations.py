@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import patsy
 
 from logitchoice._typing import Array, Hypothesis
 from logitchoice.exceptions import LogitChoiceError, unknown
 
 _CANCELLATION = 1e-12  # A sum this small beside its terms is their rounding, whatever their units.
+_FAIR_PIVOT = 0.1  # as a share of the largest term of its equation
 
 
 class Equations(NamedTuple):
@@ -27,22 +29,71 @@ class Contradiction(Exception):
         self.rows = rows
 
 
-def _stray_names(text: str, names: Sequence[str]) -> list[str]:
-    pieces = (piece.strip() for piece in re.split(r"[=,+*/]| - ", text))
-    return [piece for piece in pieces if re.search(r"[^\W\d]", piece) and piece not in names]
+def _word_at(text: str, start: int) -> str:
+    """The name that begins there: up to an operator that is outside all its brackets."""
+    depth = 0
+    for end in range(start, len(text)):
+        depth += (text[end] in "([") - (text[end] in ")]")
+        if depth < 0 or (depth == 0 and text[end] in "=,+-*/"):
+            return text[start:end].strip()
+    return text[start:].strip()
+
+
+def _why_unreadable(failure: Exception, names: Sequence[str]) -> str:
+    if not isinstance(failure, patsy.PatsyError):
+        return "Give equations in the parameters' names, such as 'a = 2 * b', or a matrix R, or (R, q)."
+    if failure.origin is not None:
+        # patsy reads a known name off the front of a longer one, and stumbles on the rest.
+        text = failure.origin.code
+        front = re.split(r"[\s=,+*/(-]", text[: failure.origin.start])[-1]
+        word = _word_at(text, failure.origin.start - len(front))
+        if word not in names and re.search(r"[^\W\d]", word):
+            return unknown("name", word, names)
+    return f"{failure.message}."
+
+
+def _require_no_numeric_name(texts: Sequence[str], names: Sequence[str]) -> None:
+    """patsy would take the 1 of ``"x = 1"`` for a parameter of that name."""
+    words = {word for text in texts for word in re.split(r"[\s=,+*/()-]+", text)}
+    for name in names:
+        if name in words and re.fullmatch(r"[\d.]+", name):
+            raise patsy.PatsyError(f"{name} is a number, and a parameter's name too. Rename it, or give (R, q)")
+
+
+def _by_label(matrix: object, names: Sequence[str]) -> object:
+    """A matrix whose columns are labelled by name, in the order of the names. Those left out are zero."""
+    if isinstance(matrix, pd.Series):
+        matrix = matrix.to_frame().T
+    if not isinstance(matrix, pd.DataFrame) or not any(isinstance(label, str) for label in matrix.columns):
+        return matrix
+    table = matrix.rename(columns=str)
+    if strays := [label for label in table.columns if label not in names]:
+        raise patsy.PatsyError(unknown("name", strays[0], names).rstrip("."))
+    return table.reindex(columns=names, fill_value=0)
+
+
+def _for_patsy(given: Hypothesis, names: Sequence[str]) -> object:
+    parts = list(given) if isinstance(given, list | tuple) else [given]
+    texts = [part for part in parts if isinstance(part, str)]
+    if len(texts) == len(parts):
+        _require_no_numeric_name(texts, names)
+        return texts
+    if isinstance(given, tuple) and len(given) == 2:
+        matrix = np.atleast_2d(np.asarray(_by_label(given[0], names), float))
+        values = np.asarray(given[1], float)
+        return matrix, np.full(len(matrix), values) if values.ndim == 0 else values
+    return _by_label(given, names)
 
 
 def read_equations(
     given: Hypothesis, names: Sequence[str], what: str = "hypothesis", error: type[Exception] = LogitChoiceError
 ) -> Equations:
-    """From anything that statsmodels' ``t_test`` accepts."""
+    """From anything that statsmodels' ``t_test`` accepts. Labels on a matrix count, where there they do not."""
     try:
-        parsed = patsy.DesignInfo(list(names)).linear_constraint(given)
+        with np.errstate(all="ignore"):
+            parsed = patsy.DesignInfo(list(names)).linear_constraint(_for_patsy(given, names))
     except Exception as failure:  # patsy passes on whatever NumPy raises.
-        reason = f"{getattr(failure, 'message', failure)}."
-        if isinstance(given, str) and (strays := _stray_names(given, names)):
-            reason = unknown("name", strays[0], names)
-        raise error(f"Cannot read the {what} {given!r}. {reason}") from None
+        raise error(f"Cannot read the {what} {given!r}. {_why_unreadable(failure, names)}") from None
     return Equations(parsed.coefs, parsed.constants[:, 0])
 
 
@@ -79,10 +130,11 @@ def _minus(left: Array, right: Array) -> Array:
     return without_rounding(left - right, np.abs(left) + np.abs(right))
 
 
-def solved(equations: Equations) -> tuple[Array, Equations]:
+def solved(equations: Equations, units: Array | None = None) -> tuple[Array, Equations]:
     """Gauss-Jordan elimination, in which each equation is solved for its last unknown. Repeats are left out.
 
-    Gives those unknowns, and the equations, in which each has a weight of one and appears in no other.
+    Gives those unknowns, and the equations, in which each has a weight of one and appears in no other. Given a
+    typical change in each unknown, ``units``, those that weigh little in an equation are passed over.
     """
     count, size = equations.matrix.shape
     # The identity at the end records which of the equations each row was made from.
@@ -94,6 +146,9 @@ def solved(equations: Equations) -> tuple[Array, Equations]:
             if rows[number, size]:
                 raise Contradiction(np.flatnonzero(rows[number, size + 1 :]).tolist())
             continue
+        if units is not None:
+            terms = np.abs(rows[number, unknowns]) * units[unknowns]
+            unknowns = unknowns[terms >= _FAIR_PIVOT * terms.max()]
         pivot = pivots[number] = unknowns[-1]
         rows[number] /= rows[number, pivot]
         others = np.setdiff1d(np.flatnonzero(rows[:, pivot]), number)

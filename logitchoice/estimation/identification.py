@@ -42,10 +42,10 @@ class Dependent(Exception):
 
 @dataclass(frozen=True)
 class Conditioned:
-    """Blocks to estimate on, the map from their coefficients to the user's, and the information per choice."""
+    """Blocks to estimate on, the space of their coefficients, and the information per choice."""
 
     blocks: Blocks
-    to_user: Array | None
+    space: ParameterSpace
     metric: Array
     part_suffices: bool = True  # whether a thinned part of the data has every column in it
 
@@ -231,27 +231,31 @@ def condition(
     """Test the rank of the design within a space of its coefficients; raise `Dependent` if it is short.
 
     ``sizes`` is the root mean square of each coefficient's column, and ``precision`` its relative rounding error.
-    Only the columns of unconstrained coefficients are replaced, and of those only the ``rotatable`` ones.
+    The columns of fixed coefficients are never replaced, and of the others only the ``rotatable`` ones.
     """
-    rotatable = space.unconstrained if rotatable is None else space.unconstrained & rotatable
+    rotatable = space.estimated if rotatable is None else space.estimated & rotatable
     noise = precision * sizes
     # Variation above this is plainly not rounding, and costs the fit no digits that matter.
-    ample = space.contract_sizes(np.maximum(1e6 * ROUNDING * sizes, 100 * noise))
+    ample = np.maximum(1e6 * ROUNDING * sizes, 100 * noise)
 
-    def is_ample(metric: Array) -> bool:
-        return _is_well_conditioned(space.restrict_matrix(metric), ample)
+    def measured(blocks: Blocks, to_user: Array | None = None) -> Conditioned:
+        metric = _mean_information(blocks)
+        return Conditioned(blocks, space.conditioned(to_user, np.diag(metric)), metric)
+
+    def is_ample(found: Conditioned) -> bool:
+        return _is_well_conditioned(found.space.restrict_matrix(found.metric), found.space.contract_sizes(ample))
 
     # 1. Most designs show their full rank on a part of the data, and nearly all the others on the whole.
     coarse = blocks.thinned(COARSE_STRIDE)
-    metric = _mean_information(coarse)
-    part_suffices = bool(np.diag(metric).all())
-    if (coarse is blocks or part_suffices) and is_ample(metric):
-        return Conditioned(blocks, None, metric)
+    found = measured(coarse)
+    part_suffices = bool(np.diag(found.metric).all())
+    if (coarse is blocks or part_suffices) and is_ample(found):
+        return replace(found, blocks=blocks)
     if coarse is not blocks:
-        metric = _mean_information(blocks)
-        if is_ample(metric):
-            return Conditioned(blocks, None, metric, part_suffices=False)
-    spread = np.sqrt(np.diag(metric))
+        found = measured(blocks)
+        if is_ample(found):
+            return replace(found, part_suffices=False)
+    spread = np.sqrt(np.diag(found.metric))
 
     # 2. The trouble is nearly always among the ordinary columns, and then the sparse ones need not be written out.
     if split is not None:
@@ -259,17 +263,16 @@ def condition(
         rotated, among_ordinary = _rotate(blocks, split.narrow, noise[places], rotatable[places])
         to_user = np.eye(structure.size)
         to_user[np.ix_(places, places)] = among_ordinary
-        metric = _mean_information(rotated)
-        if is_ample(metric):
-            return Conditioned(rotated, to_user, metric, part_suffices)
+        found = measured(rotated, to_user)
+        if is_ample(found):
+            return replace(found, part_suffices=part_suffices)
         blocks = Blocks(blocks.pieces.transform(_with_dense_blocks))
 
     # 3. Test the rank on the residuals.
-    blocks, to_user = _rotate(blocks, structure, noise, rotatable)
-    metric = _mean_information(blocks)
-    vectors = null_vectors(space.restrict_matrix(metric), space.contract_sizes(noise))
+    found = measured(*_rotate(blocks, structure, noise, rotatable))
+    vectors = null_vectors(found.space.restrict_matrix(found.metric), found.space.contract_sizes(noise))
     if not vectors:
-        return Conditioned(blocks, to_user, metric, part_suffices)
+        return replace(found, part_suffices=part_suffices)
     units = np.where(spread > 0, spread, 1)
     negligible = max(1e-7, min(100 * float(np.max(precision)), 0.01))
-    raise Dependent(smallest_sets([to_user @ space.expand(vector) * units for vector in vectors], negligible))
+    raise Dependent(smallest_sets([found.space.directions(vector) * units for vector in vectors], negligible))

@@ -57,7 +57,9 @@ class Pooled:
         """A space whose parameters start with copies of these coefficients, and then some with other rotations."""
         known = [*[self.space.user_matrix] * copies, *others]
         rest = len(space) - sum(map(len, known))
-        return space.conditioned(block_diag(*known, np.eye(rest)))
+        variation = np.zeros(len(space))
+        variation[: copies * len(self.space)] = np.tile(np.diag(self.equal_shares), copies)
+        return space.conditioned(block_diag(*known, np.eye(rest)), variation)
 
 
 def conditioned(data: Dataset, space: ParameterSpace, rotatable: Array | None = None) -> Conditioned:
@@ -91,7 +93,7 @@ def conditioned_traits(data: Dataset, part: str, space: ParameterSpace, rotatabl
 def penalised_surface(data: Dataset, space: ParameterSpace, centre: Array, root: Array) -> Surface:
     """Firth's penalised likelihood around its maximum."""
     found = conditioned(data, space)
-    space = space.conditioned(found.to_user)
+    space = found.space
     search = Search.exact(space.restrict_matrix(found.metric), data.n_choices, FitOptions.maxiter)
     return Surface(firth.objective(found.blocks, space), space.from_user(centre), space.from_user(root), search)
 
@@ -131,7 +133,7 @@ def fit_pooled(
     is_start = options is None
     options = options or FitOptions()
     found = conditioned(data, space, rotatable)
-    space = space.conditioned(found.to_user)
+    space = found.space
     likelihood = Likelihood(LogitKernel(), found.blocks)
     search = Search.exact(space.restrict_matrix(found.metric), data.n_choices, options.maxiter)
 

@@ -114,7 +114,8 @@ def _with_choices_drawn(panel: Panel, coefs: Array, rng: np.random.Generator) ->
     order = np.argsort(-utilities, axis=1)
     design = np.take_along_axis(design, order[..., None], axis=1)
     offset = np.take_along_axis(offset, order, axis=1)
-    return replace(panel, design=design[:, 1:] - design[:, :1], offset=offset[:, 1:] - offset[:, :1])
+    alts = np.take_along_axis(panel.alts, order, axis=1)
+    return replace(panel, alts=alts, design=design[:, 1:] - design[:, :1], offset=offset[:, 1:] - offset[:, :1])
 
 
 def mixed_scores(choices: RandomChoices, params: Array, panel: Panel, rng: np.random.Generator) -> Array:

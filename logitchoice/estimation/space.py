@@ -17,12 +17,12 @@ from logitchoice.likelihoods.kernel import Evaluation, first_order
 class ParameterSpace:
     """The parameters as ``to_user @ (offset + basis @ x)``, where the optimiser moves ``x``.
 
-    Each parameter is of one of three kinds. A *free* one is an entry of ``x``. A *tied* one follows from free ones that
-    come before it, by a constraint. A *fixed* one is its offset. So the basis is the identity in the free rows,
+    Each parameter is of one of three kinds. A *free* one is an entry of ``x``. A *tied* one follows from free ones, by
+    a constraint. A *fixed* one is its offset. So the basis is the identity in the free rows,
     ``ties`` in the tied rows, and zero in the rest, and it is never written out.
 
-    ``to_user`` undoes the conditioning of the design, and mixes only parameters that are `unconstrained`. What it is
-    applied to are the *kernel's* parameters.
+    ``to_user`` undoes the conditioning of the design, and leaves fixed parameters alone. What it is applied to are the
+    *kernel's* parameters, and it is those that are free, tied or fixed.
     """
 
     parameters: tuple[Parameter, ...]
@@ -101,12 +101,26 @@ class ParameterSpace:
 
     # Other spaces.
 
-    def conditioned(self, to_user: Array | None) -> "ParameterSpace":
-        return replace(self, to_user=to_user)
+    def conditioned(self, to_user: Array | None, variation: Array | None = None) -> "ParameterSpace":
+        """The same values of the user's parameters, reached through those of a kernel.
 
-    def constrained(self, equations: Equations) -> "ParameterSpace":
+        ``variation`` is the information in each of the kernel's, or zero. A constraint is solved for one that the data
+        pin down loosely: the other way round, a free column would be swamped by a multiple of the tied one.
+        """
+        if not self.has_ties:
+            return replace(self, to_user=to_user)
+        matrix, values = self.tie_equations
+        if to_user is not None:
+            matrix = without_rounding(matrix @ to_user, np.abs(matrix) @ np.abs(to_user))
+        with np.errstate(divide="ignore"):
+            units = None if variation is None else variation**-0.5
+        fixed = {position: self.offset[position] for position in np.flatnonzero(~self.estimated).tolist()}
+        return replace(self.of(self.parameters, fixed).constrained(Equations(matrix, values), units), to_user=to_user)
+
+    def constrained(self, equations: Equations, units: Array | None = None) -> "ParameterSpace":
         """The part of the space in which these equations hold too. Raises `Contradiction` if there is none."""
-        pivots, (matrix, values) = solved(self.in_free_parameters(equations))
+        free_units = None if units is None else units[self.free]
+        pivots, (matrix, values) = solved(self.in_free_parameters(equations), free_units)
         kept = np.ones(self.n_free, bool)
         kept[pivots] = False
         # The old free parameters, in terms of those that stay so.

@@ -21,9 +21,11 @@ from logitchoice.likelihoods.block import Block
 from logitchoice.pieces.heterogeneity import Level
 
 _LARGEST_LOG_SCALE = 100.0  # Variances of coefficients beyond it would come near the end of the floats.
+_FAR = 3.0  # the distance from zero to a column's nearest value, in widths of its range
+_VAGUE_LEVEL = 0.2  # the standard error of the log-scale at zero, against that of a typical case
 _UNIDENTIFIED = (
-    "The scale is not identified: {} is the same in every case, or a combination of those columns is. The scale has "
-    "no intercept, since the coefficients set its level. Drop one of them."
+    "The scale is not identified: {}, alone or in some combination, is the same in every case. The scale has no "
+    "intercept, since the coefficients set its level. Drop one of its terms."
 )
 
 
@@ -60,6 +62,32 @@ def _has_free_level(data: Dataset, space: ParameterSpace, level: Level) -> bool:
     return not data.design.roles.offsets and space.contains(doubled)
 
 
+def _how_to_centre(space: ParameterSpace, flags: Array) -> str:
+    """Advice that names one of the flagged columns, and a number rather than a dummy."""
+    of_scale = space.positions(Role.SCALE)
+    parameters = sorted((space.parameters[at] for at in of_scale[flags]), key=lambda each: any(each.levels))
+    return f"Measure it from a value in its range, as center({parameters[0].column}) does."
+
+
+def _require_near_origin(data: Dataset, space: ParameterSpace) -> None:
+    """Where the level of utility is set, the origin is part of the model. One far from the data is never meant."""
+    lowest, highest = data.scale_range
+    is_estimated = space.estimated[space.positions(Role.SCALE)]
+    has_intercept = (is_estimated & (lowest == highest)).any()
+    is_far = is_estimated & (data.scale_distances > _FAR * (highest - lowest))
+    if is_far.any() and not has_intercept:
+        far = listing(space.parameters[at].column for at in space.positions(Role.SCALE)[is_far])
+        raise DataError(
+            f"An offset, a fixed value or a constraint sets the level of utility for a case in which {far} (scale) is "
+            f"zero, and that is far from the data. {_how_to_centre(space, is_far)}"
+        )
+
+
+def _foremost(sizes: Array) -> Array:
+    """Flags of the largest."""
+    return sizes > sizes.max() / 4
+
+
 def _with_scale(origin: Array, rotation: Array, block: Block) -> Block:
     return replace(block, scale=rotation.T @ (block.scale - origin[:, None]))
 
@@ -71,46 +99,59 @@ class CentredScale:
     data: Dataset
     recentring: Recentring
     rotation: Array  # (P, P): from the search's d to the user's
-    names: list[str]  # of the columns
+    space: ParameterSpace
+    lacks_zero: Array  # flags of the user's columns whose range does not reach it
 
     @classmethod
     def of(cls, data: Dataset, space: ParameterSpace, level: Level) -> "CentredScale":
         """Raises `IdentificationError` if the columns are dependent."""
         of_scale = space.positions(Role.SCALE)
         identity = np.eye(len(of_scale))
-        origin = data.scale_centre * _has_free_level(data, space, level)
+        has_free_level = _has_free_level(data, space, level)
+        if not has_free_level:
+            _require_near_origin(data, space)
+        origin = data.scale_centre * has_free_level
         centred = data.with_blocks(data.blocks.transform(partial(_with_scale, origin, identity)))
 
         found = conditioned_traits(centred, "scale", space.part(of_scale), space.unconstrained[of_scale], _UNIDENTIFIED)
         rotation = np.eye(len(space))
-        if found.to_user is not None:
-            rotation[np.ix_(of_scale, of_scale)] = found.to_user
-            centred = data.with_blocks(data.blocks.transform(partial(_with_scale, origin, found.to_user)))
-        names = [column.name for column in data.design.parts["scale"].columns]
-        return cls(centred, Recentring(level, of_scale, origin), rotation, names)
+        if found.space.to_user is not None:
+            rotation[np.ix_(of_scale, of_scale)] = found.space.to_user
+            centred = data.with_blocks(data.blocks.transform(partial(_with_scale, origin, found.space.to_user)))
+        recentring = Recentring(level, of_scale, origin)
+        return cls(centred, recentring, rotation, space, data.scale_distances > 0)
 
     def from_user(self, params: Array) -> Array:
         return np.linalg.solve(self.rotation, self.recentring(params))
 
-    def _foremost(self, sizes: Array) -> list[str]:
-        """The columns with the largest of some sizes."""
-        return [name for name, size in zip(self.names, sizes, strict=True) if size > sizes.max() / 4]
+    def _names(self, flags: Array) -> list[str]:
+        return [self.space.names[position] for position in self.recentring.of_scale[flags]]
 
     def why_diverging(self, direction: Array) -> str:
         moves = np.abs(self.rotation @ direction)[self.recentring.of_scale] * self.data.column_sizes["scale"]
         return (
-            f"{listing(f'scale.{name}' for name in self._foremost(moves))} is diverging: the utility predicts the "
-            "choices of some cases without fail, or no better than chance. Drop that term from the scale, or merge its "
-            "levels."
+            f"{listing(self._names(_foremost(moves)))} is diverging: the utility predicts the choices of some cases "
+            "without fail, or no better than chance. Drop that term from the scale, or merge its levels."
         )
 
     def to_user(self, solution: Solution) -> Solution:
         params, back = self.rotation @ solution.params, self.recentring.inverse
-        if abs(back.log_factor(params)) <= _LARGEST_LOG_SCALE:
-            return solution.reparametrised(back(params), back.jacobian(params) @ self.rotation)
-        far = self._foremost(np.abs(back.origin * params[back.of_scale]))
-        raise DataError(
-            f"The coefficients are those of a case in which {listing(far)} (scale) is zero, and there they are too "
-            f"far from one to be held as numbers. Measure it from a value in its range, as center({far[0]}) does. "
-            + solution.convergence.message
-        )
+        if abs(back.log_factor(params)) > _LARGEST_LOG_SCALE:
+            is_far = _foremost(np.abs(back.origin * params[back.of_scale]))
+            raise DataError(
+                f"The coefficients are those of a case in which the column of {listing(self._names(is_far))} is zero, "
+                f"and there they are too far from one to be held as numbers. {_how_to_centre(self.space, is_far)} "
+                + solution.convergence.message
+            )
+        solution = solution.reparametrised(back(params), back.jacobian(params) @ self.rotation)
+        return replace(solution, notes=(*solution.notes, *self._extrapolation_notes(solution)))
+
+    def _extrapolation_notes(self, solution: Solution) -> list[str]:
+        level_errors = np.abs(self.recentring.origin) * np.linalg.norm(solution.root[self.recentring.of_scale], axis=1)
+        is_vague = self.lacks_zero & (level_errors > _VAGUE_LEVEL)
+        if not is_vague.any():
+            return []
+        return [
+            f"The column of {listing(self._names(is_vague))} is never near zero, so the coefficients are an "
+            f"extrapolation, and their own tests have little power. {_how_to_centre(self.space, is_vague)}"
+        ]

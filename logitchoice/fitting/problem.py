@@ -10,14 +10,14 @@ import numpy as np
 from logitchoice._typing import Array, Hypothesis, Params
 from logitchoice.data.dataset import Dataset
 from logitchoice.data.design import Design
+from logitchoice.estimation.equations import without_rounding
 from logitchoice.estimation.parameters import Role
 from logitchoice.estimation.search import FitOptions, Likelihood
 from logitchoice.estimation.solution import Estimator, Solution
 from logitchoice.estimation.space import ParameterSpace
 from logitchoice.exceptions import LogitChoiceError, warn
-from logitchoice.fitting.centring import CentredScale
 from logitchoice.fitting.restrictions import Restrictions, as_vector
-from logitchoice.fitting.runaway import runaway_direction
+from logitchoice.fitting.scale_search import solve_with_scale
 from logitchoice.pieces.chooser import Chooser
 from logitchoice.pieces.heterogeneity import Heterogeneity
 
@@ -45,6 +45,7 @@ class Problem:
     ) -> "Problem":
         restrictions = Restrictions.read(heterogeneity.parameters(), heterogeneity.aliases, fixed, constraints)
         heterogeneity.require_valid(restrictions.space)
+        heterogeneity.chooser.rule.require_valid(restrictions.space.fixed)
         return cls(data, heterogeneity, restrictions)
 
     def on(self, data: Dataset) -> "Problem":
@@ -75,8 +76,16 @@ class Problem:
     @cached_property
     def nests_constants(self) -> bool:
         """Whether the constants-only model is a special case of this one."""
-        is_constant = np.array([parameter.constant for parameter in self.space.parameters])
-        return self.design.has_constants and bool(self.space.unconstrained[is_constant].all())
+        parameters = self.space.parameters
+        is_constant = np.array([each.constant for each in parameters])
+        if not (self.design.has_constants and self.space.estimated[is_constant].all()):
+            return False
+        # No constraint may stop the constants of one alternative from rising together.
+        is_intercept = is_constant & [each.role is Role.COEFFICIENT for each in parameters]
+        alternatives = np.array([each.alternative for each in parameters])
+        rises = np.array([is_intercept & (alternatives == each) for each in set(alternatives[is_intercept])])
+        ties = self.space.tie_equations.matrix
+        return not without_rounding(ties @ rises.T, np.abs(ties) @ rises.T).any()
 
     @property
     def df_model(self) -> int:
@@ -114,15 +123,6 @@ class Problem:
             raise LogitChoiceError("Berkson's method inverts the plain logit's shares, so it is for that rule alone.")
 
     def _search(self, options: FitOptions) -> Solution:
-        of_scale = self.space.positions(Role.SCALE)
-        if not len(of_scale):
-            return self.heterogeneity.solve(self.data, self.space, options)
-        centred = CentredScale.of(self.data, self.space, self.heterogeneity.level)
-        if options.start_params is not None:
-            options = replace(options, start_params=centred.from_user(options.start_params))
-        solution = replace(self.heterogeneity.solve(centred.data, self.space, options), estimator=options.estimator)
-        if solution.converged and self.space.estimated[of_scale].any():
-            direction = runaway_direction(self.heterogeneity, centred.data, solution, of_scale)
-            if direction is not None:
-                solution = solution.failed(centred.why_diverging(direction))
-        return replace(centred.to_user(solution), scale_centre=self.data.scale_centre)
+        if len(self.space.positions(Role.SCALE)):
+            return solve_with_scale(self.data, self.heterogeneity, self.space, options)
+        return self.heterogeneity.solve(self.data, self.space, options)

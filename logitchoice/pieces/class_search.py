@@ -64,7 +64,7 @@ class ClassSearch:
 
         places = kernel.places[:, : kernel.n_coefs]
         self.pooled = pooled = fit_pooled(
-            data, _common(space, places), None, np.asarray(space.unconstrained[places].all(axis=0))
+            data, _common(space, places), None, np.asarray(space.estimated[places].all(axis=0))
         )
         self.rotation, traits_metric = self._conditioned_traits(space)
         self.panels = pooled.data.panels.transform(partial(_rotated_traits, self.rotation))
@@ -73,7 +73,8 @@ class ClassSearch:
         self.space = pooled.conditioning(space, count, *[self.rotation] * (count - 1))
         metric = block_diag(*[pooled.metric] * count, *[traits_metric] * (count - 1), chooser.others_metric(pooled))
         self.weights = np.diag(metric)
-        self.search = replace(pooled.search, metric=space.restrict_matrix(metric), radius=2.0, maxiter=options.maxiter)
+        metric = self.space.restrict_matrix(metric)
+        self.search = replace(pooled.search, metric=metric, radius=2.0, maxiter=options.maxiter)
 
     def _conditioned_traits(self, space: ParameterSpace) -> tuple[Array, Array]:
         """The membership variables' rotation, and their metric."""
@@ -81,10 +82,10 @@ class ClassSearch:
         places = np.arange(len(space))[kernel.membership].reshape(kernel.n_classes - 1, kernel.n_traits)
         if not places.size:
             return np.eye(kernel.n_traits), np.eye(kernel.n_traits)
-        rotatable = np.asarray(space.unconstrained[places].all(axis=0))
+        rotatable = np.asarray(space.estimated[places].all(axis=0))
         fault = "In membership, {} are collinear. Drop one of them."
         found = conditioned_traits(self.data, "membership", _common(space, places), rotatable, fault)
-        return np.eye(kernel.n_traits) if found.to_user is None else found.to_user, found.metric
+        return found.space.user_matrix, found.metric
 
     def solve(self, seed: int) -> Solution:
         space, search = self.space, self.search

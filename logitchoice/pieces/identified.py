@@ -37,6 +37,8 @@ def _error(found: rank.Deficiency, space: ParameterSpace, explanation: str) -> I
             "A scale shows only in how strongly cases respond to the same coefficients, and here coefficients of their "
             f"own can stand in for it. Drop those from the formula, or do without that scale: {_remedy(found, space)}."
         )
+    if space.has_ties or space.fixed:
+        explanation += " The fixed values and constraints may also be the cause."
     involved = listing((space.names[position] for position in found.involved), _NAMES_SHOWN)
     together = " together" if len(found.involved) > 1 else ""
     return IdentificationError(

@@ -81,6 +81,10 @@ class NestedRule(ChoiceRule):
         # Choices within nests pin down the coefficients over lambda.
         return lambdas, lambdas.mean() if len(lambdas) else 1.0
 
+    def require_valid(self, fixed: Mapping[str, float]) -> None:
+        if zeros := [name for name in self.start if fixed.get(name) == 0]:
+            raise FormulaError(f"{listing(zeros)} cannot be zero: utility within its nest is divided by it.")
+
     def require_informative(self, data: Dataset, space: ParameterSpace) -> None:
         counts = self._kernel.loading @ data.blocks.sum(partial(_informative_cases, self._kernel))
         uninformed = space.positions(Role.RULE)[counts == 0]

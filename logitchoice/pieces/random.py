@@ -39,7 +39,7 @@ from logitchoice.pieces.chooser import Chooser
 from logitchoice.pieces.heterogeneity import Heterogeneity
 from logitchoice.pieces.identified import require_spreads
 from logitchoice.pieces.random_options import read_random
-from logitchoice.pieces.starts import pooled_start, starting_point
+from logitchoice.pieces.starts import mirrored_start, negative_spreads, pooled_start, starting_point
 from logitchoice.progress import announce
 
 _DRAWS_PER_PERSON = 1024  # for one person's posterior, where errors do not average out
@@ -196,13 +196,21 @@ class RandomCoefficients(Heterogeneity):
         require_spreads(self.choices, pooled.data.panels, space, usual, metric)
 
         start = usual if options.start_params is None else space.from_user(options.start_params)
-        search = replace(pooled.search, metric=metric, radius=1.0, maxiter=options.maxiter, horizon=(start, _HORIZON))
+        # Under a scale that could not be centred, the coefficients may rightly be of any size.
+        horizon = None if data.scale_distances.any() else (start, _HORIZON)
+        search = replace(pooled.search, metric=metric, radius=1.0, maxiter=options.maxiter, horizon=horizon)
         integration = self._integration(pooled.data)
         rough = self._best_start(integration, space, start, search, options.n_starts or 1)
         found = simulated.refine(integration, space, rough, search, self.options.count, options.method)
 
         solution = solution_at(found.optimum, search, space)
         solution = replace(solution, simulation=found.simulation, notes=self._notes(space, found))
+        if space.has_ties and (negative := negative_spreads(mixing, space, found.optimum.params)):
+            names = listing(space.names[mixing.diagonal(dimension)] for dimension in negative)
+            return solution.failed(
+                f"The constraints push {names} below zero, where they no longer hold for the spread itself. Check "
+                "their signs, or hold it at zero."
+            )
         if not found.noise_for_curvature:
             return solution
         return solution.failed(
@@ -223,12 +231,23 @@ class RandomCoefficients(Heterogeneity):
         noise = np.random.default_rng(self.options.seed).standard_normal((count - 1, len(start)))
         moves = 1.5 * noise @ inverse_root(search.metric).T / np.sqrt(max(len(start), 1))
         optima = [simulated.rough_optimum(integration, space, each, search) for each in (start, *(start + moves))]
-        if count == 1:
+        if space.has_ties:
+            optima = self._with_positive_spreads(integration, space, optima, search)
+        if len(optima) == 1:
             return optima[0]
         adaptive = replace(integration, kind="adaptive")
         points = (space.full(optimum.params) for optimum in optima)
         values = [adaptive.likelihood(params, _DRAWS_TO_RANK_STARTS).value(params) for params in points]
         return optima[int(np.argmax(np.nan_to_num(values, nan=-np.inf)))]
+
+    def _with_positive_spreads(
+        self, integration: Integration, space: ParameterSpace, optima: list[simulated.Rough], search: Search
+    ) -> list[simulated.Rough]:
+        """Under constraints a spread's sign can matter. Those optima with none negative, if any can be found."""
+        if negative_spreads(self.mixing, space, optima[0].params):
+            start = mirrored_start(self.mixing, space, optima[0].params)
+            optima = [*optima, simulated.rough_optimum(integration, space, start, search)]
+        return [each for each in optima if not negative_spreads(self.mixing, space, each.params)] or optima
 
     def _notes(self, space: ParameterSpace, found: simulated.Simulated) -> tuple[str, ...]:
         mixing = self.mixing

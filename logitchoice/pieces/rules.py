@@ -110,6 +110,15 @@ class ChoiceRule:
         start = np.array(list(self.start.values()), float)
         return start + rng.standard_normal(len(start)), 1.0
 
+    def require_valid(self, fixed: Mapping[str, float]) -> None:
+        """Refuse fixed values at which it has no meaning.
+
+        Parameters
+        ----------
+        fixed : dict
+            The values that ``fixed`` or ``constraints`` give to any of the model's parameters, by name.
+        """
+
     def require_informative(self, data: Dataset, space: ParameterSpace) -> None:
         """Refuse, before any search, data that plainly say nothing about one of its parameters.
 

@@ -7,7 +7,9 @@ from scipy.linalg import block_diag
 
 from logitchoice._typing import Array
 from logitchoice.data.dataset import Dataset
+from logitchoice.estimation.parameters import Role
 from logitchoice.estimation.pooled import Pooled, fit_pooled
+from logitchoice.estimation.signs import Signs
 from logitchoice.estimation.space import ParameterSpace
 from logitchoice.exceptions import shown, warn
 from logitchoice.likelihoods.mixing import Mixing
@@ -15,6 +17,8 @@ from logitchoice.pieces.chooser import Chooser
 
 _STARTING_SPREAD = 0.7  # in utility, per standard deviation of the column; or in logs
 _STARTING_GROWTH = 1.3  # Coefficients grow once the mixing takes over part of the error.
+_LEAST_SHARE = 0.2  # of its usual start, to which a constraint may push a spread or a lambda
+_INSISTENT = 1e8  # a weight beside which the others give way
 _OTHER_SIGN = {"lognormal": "neg_lognormal", "neg_lognormal": "lognormal"}
 
 
@@ -31,7 +35,7 @@ def pooled_start(data: Dataset, space: ParameterSpace, mixing: Mixing) -> Pooled
     coefs = replace(coefs, offset=mixing.vectors(tastes)[:size])
 
     # A column that has a spread, or is the unit of money, must stay as it is.
-    rotatable = space.unconstrained[:size].copy()
+    rotatable = space.estimated[:size].copy()
     rotatable[list(mixing.random)] = False
     if mixing.price is not None:
         rotatable[mixing.price] = False
@@ -62,6 +66,26 @@ def _warn_of_sign(name: str, family: str, z: float) -> None:
     )
 
 
+def _nearest_start(space: ParameterSpace, params: Array, weights: Array, positive: Array) -> Array:
+    """The nearest free parameters. If they can, the flagged ones stay well above zero, and others give way."""
+    start = space.nearest(params, weights)
+    is_sunk = positive & (space.full(start) < _LEAST_SHARE * params)
+    return space.nearest(params, weights * np.where(is_sunk, _INSISTENT, 1))
+
+
+def negative_spreads(mixing: Mixing, space: ParameterSpace, free_params: Array) -> list[int]:
+    """The dimensions whose spread is below zero, and cannot just change its sign."""
+    params = space.full(Signs.of(mixing, space).positive(free_params))
+    return [dimension for dimension in range(mixing.dimensions) if params[mixing.diagonal(dimension)] < 0]
+
+
+def mirrored_start(mixing: Mixing, space: ParameterSpace, free_params: Array) -> Array:
+    """A start on the other side of zero from those spreads."""
+    params = space.full(Signs.of(mixing, space).positive(free_params))
+    is_flipped = np.isin(mixing.cells[1] - 1, negative_spreads(mixing, space, free_params))
+    return space.nearest(np.where(is_flipped, -params, params), np.where(is_flipped, _INSISTENT, 1))
+
+
 def starting_point(chooser: Chooser, mixing: Mixing, pooled: Pooled, space: ParameterSpace) -> tuple[Array, Array]:
     """Free parameters near the plain fit, and a metric for them in which a unit step changes utility by about one."""
     tastes, z, units = _tastes_near(pooled, mixing)
@@ -86,7 +110,8 @@ def starting_point(chooser: Chooser, mixing: Mixing, pooled: Pooled, space: Para
             spread = 0.3 * abs(tastes[position])
         params[mixing.diagonal(dimension)] = 2 * spread if distribution.shock else spread
 
-    start = space.nearest(params, least[mixing.cells[0]])
+    is_positive = (params > 0) & [each.role in (Role.SPREAD, Role.RULE) for each in space.parameters]
+    start = _nearest_start(space, params, least[mixing.cells[0]], is_positive)
     (jacobian,) = mixing.vector_jacobian(space.full(start), np.zeros((mixing.dimensions, 1)))[1]
     metric = jacobian.T @ block_diag(pooled.metric, others_metric) @ jacobian
     # A spread is measured as its mean is.

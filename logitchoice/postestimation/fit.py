@@ -196,6 +196,17 @@ class Fit:
         origin = np.zeros(0) if centre is None else centre
         return Recentring(self.problem.heterogeneity.level, self.space.positions(Role.SCALE), origin)
 
+    @cached_property
+    def at_typical_scale(self) -> tuple[Array, Array]:
+        """The parameters and their root there.
+
+        Where the scale's columns are far from zero, the coefficients at zero are an extrapolation, whose error would
+        swamp a test or a draw of what is the same at any scale.
+        """
+        if self.solution.scale_centre is None:
+            return self.params, self.root
+        return self._recentring(self.params), self._recentring.jacobian(self.params) @ self.root
+
     @property
     def typical_coefs(self) -> Array:
         """(R, K): the population's coefficients, times a typical scale."""
@@ -204,14 +215,8 @@ class Fit:
 
     @cached_property
     def tastes(self) -> SegmentTastes | RandomTastes:
-        """How the coefficients are spread over people, at a typical scale.
-
-        Their ratios are the same at any scale. But where its columns are far from zero, the coefficients at zero are an
-        extrapolation, whose error would swamp a test of the price or a draw of the ratio.
-        """
-        params, root = self.params, self.root
-        if self.solution.scale_centre is not None:
-            params, root = self._recentring(params), self._recentring.jacobian(params) @ root
+        """How the coefficients are spread over people, at a typical scale."""
+        params, root = self.at_typical_scale
         heterogeneity = self.problem.heterogeneity
         if heterogeneity.mixing.dimensions:
             return RandomTastes(params, root, heterogeneity.mixing)

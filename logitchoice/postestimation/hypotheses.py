@@ -123,7 +123,8 @@ def joint_test_of_slopes(fit: Fit) -> ChiSquaredTest:
     slopes = fit.slopes
     statistic = np.nan
     if slopes:
-        wald, rank = inference.wald_statistic(fit.params[slopes], fit.root[slopes])
+        params, root = fit.at_typical_scale
+        wald, rank = inference.wald_statistic(params[slopes], root[slopes])
         statistic = wald if rank == len(slopes) else np.nan
     if not fit.ratios:
         return inference.joint_test("Wald", statistic, len(slopes), fit.df)

@@ -85,7 +85,8 @@ class Spreads:
         values = flat(self.fit.params)
         root = self._delta_root(flat)
         root[np.linalg.norm(root, axis=1) < 1e-10 * np.abs(values)] = 0
-        return self.fit.derived(title, values, root, pd.Index(self.names), pd.Index(columns or self.names))
+        notes = self.fit.problem.chooser.utility.notes()
+        return self.fit.derived(title, values, root, pd.Index(self.names), pd.Index(columns or self.names), notes)
 
     def summary(self) -> DerivedFrame:
         found = self._described("Random coefficients", self.tastes.summaries, _SUMMARY_COLUMNS)

@@ -27,6 +27,7 @@ Label: TypeAlias = Hashable  # of a column, an alternative or a level
 Labels: TypeAlias = Label | Sequence[Label]
 Values: TypeAlias = ArrayLike | pd.Series | pd.DataFrame
 ColumnOrValues: TypeAlias = Label | Values  # the name of a column, or a value for each row
+By: TypeAlias = ColumnOrValues | Labels | None  # what to group cases by
 Data: TypeAlias = pd.DataFrame | ArrowTable | DaskFrame | Mapping[str, Values] | Array
 Params: TypeAlias = Values | Mapping[str, float]
 Hypothesis: TypeAlias = str | Sequence[str] | Mapping[str, float] | Values | tuple[Values, Values]

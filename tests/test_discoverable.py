@@ -151,13 +151,7 @@ def test_examples_give_what_they_show(example, tmp_path, monkeypatch):
         pytest.fail("".join(report), pytrace=False)
 
 
-def every_callable(lacking, reason):
-    """The names of `PUBLIC`, of which one is known to fall short."""
-    known = pytest.mark.xfail(reason=reason)
-    return [pytest.param(name, marks=known) if name == lacking else name for name in PUBLIC]
-
-
-@pytest.mark.parametrize("name", every_callable("WillingnessToPay.distribution", "quantiles has no description"))
+@pytest.mark.parametrize("name", PUBLIC)
 def test_parameters_are_described(name):
     thing = PUBLIC[name]
     assert inspect.getdoc(thing)
@@ -166,7 +160,7 @@ def test_parameters_are_described(name):
     assert all(described.values()), described
 
 
-@pytest.mark.parametrize("name", every_callable("to_long", "data is typed as Any"))
+@pytest.mark.parametrize("name", PUBLIC)
 def test_parameters_are_typed(name):
     for each in parameters(PUBLIC[name]):
         assert each.annotation not in (each.empty, typing.Any), each.name

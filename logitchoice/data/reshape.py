@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from logitchoice._typing import Array
+from logitchoice._typing import Array, Data
 from logitchoice.data.responses import flags
 from logitchoice.exceptions import DataError, counted, listing, shown, unknown
 from logitchoice.formula.columns import plain_label, positions_of, read_column
@@ -110,7 +110,7 @@ def _filled_rows(frame: pd.DataFrame) -> Array:
 
 
 def to_long(
-    data: Any,
+    data: Data,
     *,
     choice: Hashable = None,
     alternatives: Sequence[Hashable] | Mapping[Any, Hashable],

@@ -27,10 +27,10 @@ from logitchoice.plots.style import (
     marker,
     require_fit,
 )
-from logitchoice.postestimation.effects import own_shares
 from logitchoice.postestimation.inference import critical_value
 from logitchoice.postestimation.prediction import reported_slots
 from logitchoice.postestimation.scenarios import Averaging, alternative_index
+from logitchoice.postestimation.shares import own_shares
 from logitchoice.postestimation.variables import moves
 from logitchoice.public import public
 from logitchoice.results.base import ChoiceResults

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from logitchoice import limits
-from logitchoice._typing import Array, At, Data, Label, Labels
+from logitchoice._typing import Array, At, By, Data, Label, Labels
 from logitchoice.exceptions import LogitChoiceError, require_option, shown
 from logitchoice.formula.columns import Table
 from logitchoice.likelihoods.block import Block
@@ -19,19 +19,16 @@ from logitchoice.postestimation.fit import Fit
 from logitchoice.postestimation.prediction import row_values
 from logitchoice.postestimation.scenarios import (
     Averaging,
-    Grouping,
     Sums,
     alternative_index,
     holds_several,
     ratio,
     share_totals,
 )
-from logitchoice.postestimation.shares import own_shares, reported_alternatives, shares
+from logitchoice.postestimation.shares import reported_alternatives
 from logitchoice.postestimation.sides import logs_outcome, logs_variable, two_sides
 from logitchoice.postestimation.typical import typical_view
 from logitchoice.postestimation.variables import Move, moves, no_derivative, resolved, with_steps
-
-__all__ = ["diversion_ratios", "elasticities", "marginal_effects", "own_shares", "shares"]
 
 METHODS = {"dydx": "dy/dx", "eyex": "d(ln y)/d(ln x)", "dyex": "dy/d(ln x)", "eydx": "d(ln y)/dx"}
 WHOLE_CASE = "all"
@@ -171,7 +168,7 @@ def _for_each_case(averaging: Averaging, wanted: list[Move], method: str, title:
 
 
 def marginal_effects(
-    fit: Fit, at: str | At, method: str, variables: Labels | None, dummy: bool, data: Data | None, by: Grouping
+    fit: Fit, at: str | At, method: str, variables: Labels | None, dummy: bool, data: Data | None, by: By
 ) -> Derived:
     """The effect of each column on each probability: averaged over cases, at a typical one, or in each."""
     require_option("method", method, METHODS)
@@ -224,7 +221,7 @@ def _aggregate_elasticities(averaging: Averaging, move: Move) -> list[Sums]:
     return cells
 
 
-def elasticities(fit: Fit, variable: Label, average: str, data: Data | None, by: Grouping, at: At | None) -> Derived:
+def elasticities(fit: Fit, variable: Label, average: str, data: Data | None, by: By, at: At | None) -> Derived:
     """The elasticities of the aggregate shares to one column, or the means of the cases' own."""
     require_option("average", average, ("probability", "simple"))
     averaging = Averaging.of(fit, data, by, at)
@@ -242,7 +239,7 @@ def elasticities(fit: Fit, variable: Label, average: str, data: Data | None, by:
     return found
 
 
-def diversion_ratios(fit: Fit, variable: Label, data: Data | None, by: Grouping, at: At | None) -> Derived:
+def diversion_ratios(fit: Fit, variable: Label, data: Data | None, by: By, at: At | None) -> Derived:
     """Each other alternative's gain over an alternative's own loss, as its attribute changes."""
     averaging = Averaging.of(fit, data, by, at)
     move = _numeric_move(averaging, variable, "Diversion ratios", at_zero=True)

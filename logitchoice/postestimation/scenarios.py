@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from logitchoice import limits
-from logitchoice._typing import Array, At, ColumnOrValues, Data, Label, Labels
+from logitchoice._typing import Array, At, By, Data, Label
 from logitchoice.data.design import Design
 from logitchoice.data.sample import Sample, require_pointwise
 from logitchoice.exceptions import DataError, LogitChoiceError, one_or_many, shown, unknown
@@ -29,7 +29,6 @@ _BATCHES = 8
 
 T = TypeVar("T")
 
-Grouping = ColumnOrValues | Labels | None  # what ``by`` takes
 Setting = Mapping[Label, object]  # one value for each of some columns
 
 
@@ -129,7 +128,7 @@ def _grouping_column(frame: pd.DataFrame, key: Any) -> tuple[Label, pd.Series]:
     return key, frame[key]
 
 
-def _subgroups(sample: Sample, frame: pd.DataFrame, by: Grouping) -> tuple[Array, pd.Index]:
+def _subgroups(sample: Sample, frame: pd.DataFrame, by: By) -> tuple[Array, pd.Index]:
     """Each case's group, and the groups' labels. ``frame`` has a row for each of the sample's input rows."""
     keys = [by]
     if isinstance(by, list | tuple) and len(by) != len(frame):  # One as long as the data is a value for each row.
@@ -167,7 +166,7 @@ class Averaging:
     cells: pd.Index | None  # their labels; None for one cell that needs none
 
     @classmethod
-    def of(cls, fit: Fit, data: Data | None, by: Grouping = None, at: At | None = None) -> "Averaging":
+    def of(cls, fit: Fit, data: Data | None, by: By = None, at: At | None = None) -> "Averaging":
         sample, frame = fit.averaging_sample(data)
         combinations, cells = settings(fit.design, at)
         groups = None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from logitchoice._typing import Array, At, Data, Label
+from logitchoice._typing import Array, At, By, Data, Label
 from logitchoice.exceptions import DataError
 from logitchoice.parallel import thread_map, total
 from logitchoice.postestimation.derived import Derived
@@ -16,7 +16,6 @@ from logitchoice.postestimation.fit import Fit
 from logitchoice.postestimation.inference import proportion_interval
 from logitchoice.postestimation.scenarios import (
     Averaging,
-    Grouping,
     Setting,
     Sums,
     Totals,
@@ -52,7 +51,7 @@ class _Shares(NamedTuple):
         return replace(found, interval=partial(proportion_interval, found.values, found.errors, df=found.df))
 
 
-def _shares(fit: Fit, data: Data | None, by: Grouping, at: At | None) -> _Shares:
+def _shares(fit: Fit, data: Data | None, by: By, at: At | None) -> _Shares:
     averaging = Averaging.of(fit, data, by, at)
     alternatives = alternative_index(averaging.sample)
     kept = reported_alternatives(averaging)
@@ -60,7 +59,7 @@ def _shares(fit: Fit, data: Data | None, by: Grouping, at: At | None) -> _Shares
     return _Shares(averaging, alternatives[kept], [cell.mean().take(kept) for cell in totals])
 
 
-def shares(fit: Fit, data: Data | None, baseline: Data | None, by: Grouping, at: At | None) -> Derived:
+def shares(fit: Fit, data: Data | None, baseline: Data | None, by: By, at: At | None) -> Derived:
     """The mean probability of each alternative, or its change from a baseline."""
     after = _shares(fit, data, by, at)
     if baseline is None:
@@ -75,7 +74,7 @@ def shares(fit: Fit, data: Data | None, baseline: Data | None, by: Grouping, at:
     return averaging.derived("Change in predicted shares", changes, union)
 
 
-def own_shares(fit: Fit, variable: Label, values: list[object], data: Data | None, by: Grouping) -> Derived:
+def own_shares(fit: Fit, variable: Label, values: list[object], data: Data | None, by: By) -> Derived:
     """Shares at each value of a column. An attribute is set for one alternative at a time, giving its own share."""
     at = {variable: values}
     averaging = Averaging.of(fit, data, by, at)

@@ -14,7 +14,8 @@ from logitchoice.pieces.random import RandomCoefficients
 from logitchoice.postestimation.derived import Derived, DerivedFrame
 from logitchoice.postestimation.fit import Fit
 from logitchoice.postestimation.inference import critical_value, proportion_interval
-from logitchoice.postestimation.tastes import QUANTILES, RandomTastes, quantile_name
+from logitchoice.postestimation.taste_summaries import quantile_name
+from logitchoice.postestimation.tastes import QUANTILES, RandomTastes
 
 _CHORD = 1.959964  # in standard errors
 _NUDGE = 1e-5

@@ -16,22 +16,10 @@ from logitchoice.likelihoods.money import MoneyMetric
 from logitchoice.likelihoods.tilting import quadrature, tilts
 from logitchoice.postestimation.taste_summaries import (
     hermite_grid,
-    quantile_name,
     taste_covariance,
     taste_summary,
     weighted_description,
 )
-
-__all__ = [
-    "QUANTILES",
-    "Estimates",
-    "RandomTastes",
-    "Ratios",
-    "SegmentCoefficients",
-    "SegmentTastes",
-    "is_undetermined",
-    "quantile_name",
-]
 
 QUANTILES = (0.05, 0.25, 0.75, 0.95)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from logitchoice._typing import Array, At, Data, Label
+from logitchoice._typing import Array, At, By, Data, Label
 from logitchoice.data.design import Design
 from logitchoice.data.sample import Sample
 from logitchoice.exceptions import DataError, LogitChoiceError, listing, shown
@@ -18,7 +18,7 @@ from logitchoice.parallel import thread_map, total
 from logitchoice.postestimation.derived import Derived
 from logitchoice.postestimation.editing import View, columns_of
 from logitchoice.postestimation.fit import Fit
-from logitchoice.postestimation.scenarios import Averaging, Grouping, Sums, Totals
+from logitchoice.postestimation.scenarios import Averaging, Sums, Totals
 from logitchoice.postestimation.utility_slopes import require_estimated
 from logitchoice.postestimation.variables import Move, moves, utility_shape
 from logitchoice.postestimation.willingness import warn_of_weak_price
@@ -154,7 +154,7 @@ def _require_same_cases(new: Sample, old: Sample) -> None:
         raise LogitChoiceError("The scenario changes the weights, so the change in surplus is undefined.")
 
 
-def consumer_surplus(fit: Fit, data: Data, price: Label, baseline: Data | None, by: Grouping, at: At | None) -> Derived:
+def consumer_surplus(fit: Fit, data: Data, price: Label, baseline: Data | None, by: By, at: At | None) -> Derived:
     """The mean change in the log-sum from ``baseline`` to ``data``, over the marginal utility of money."""
     after = Averaging.of(fit, data, by, at)
     before = Averaging.of(fit, baseline)

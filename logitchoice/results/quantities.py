@@ -5,15 +5,13 @@ from typing import Literal
 
 import pandas as pd
 
-from logitchoice._typing import At, ColumnOrValues, Data, Label, Labels
+from logitchoice._typing import At, By, Data, Label, Labels
 from logitchoice.docstrings import RESULT_OPTIONS, documented
 from logitchoice.exceptions import LogitChoiceError
-from logitchoice.postestimation import effects, functions, markets, odds, welfare, willingness
+from logitchoice.postestimation import effects, functions, markets, odds, shares, welfare, willingness
 from logitchoice.postestimation.derived import Derived
 from logitchoice.public import public
 from logitchoice.results.predictions import Predictions
-
-By = ColumnOrValues | Labels | None
 
 _OPTIONS = RESULT_OPTIONS | {
     "variable": """str
@@ -51,7 +49,7 @@ class Quantities(Predictions):
         >>> results.shares(at={"PSI": [0, 1]}).estimate[1].round(2).tolist()
         [0.18, 0.55]
         """
-        return effects.shares(self.frozen_fit, data, baseline, by, at)
+        return shares.shares(self.frozen_fit, data, baseline, by, at)
 
     @documented(
         _OPTIONS,

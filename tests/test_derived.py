@@ -396,6 +396,32 @@ def test_wtp_under_random_coefficients():
     close(results.wtp("price", ci="krinsky-robb").conf_int(), found.conf_int(), 0.1)
 
 
+LOGNORMALS = {"cost": "neg_lognormal", "time": "lognormal"}
+
+
+@pytest.mark.parametrize(
+    ("options", "expected", "intervals"),
+    [
+        ({"constraints": "time = -0.6 * cost"}, 0.6, ["fieller"]),
+        ({"constraints": "time = -0.6 * cost", "random": {"time": "normal"}}, 0.6, ["fieller"]),
+        ({"constraints": "time = cost - 0.5", "random": LOGNORMALS}, np.exp(-0.5), []),
+        ({"fixed": {"time": 0.6}, "wtp_space": "cost"}, 0.6, ["fieller"]),
+        ({"fixed": {"time": 0.6}, "wtp_space": "cost", "random": {"time": "normal"}}, 0.6, ["fieller"]),
+    ],
+)
+def test_wtp_that_a_constraint_decides_has_no_test(options, expected, intervals):
+    frame = data.choices(60, spread=0.5)
+    ids = {**PANEL, "draws": 32, "draw_type": "halton"} if "random" in options else IDS
+    kind = lc.MixedLogit if options.keys() & {"random", "wtp_space"} else lc.ConditionalLogit
+    results = kind.from_formula("chosen ~ cost + time + quality", frame, **ids, **options).fit()
+    for ci in ["delta", "krinsky-robb", *intervals]:
+        table = results.wtp("cost", ci=ci).summary_frame()
+        close(table.loc["time", ["estimate", "ci_lower", "ci_upper"]], [expected] * 3, 1e-9)
+        assert table.loc["time", "std_err"] == 0
+        assert table.loc["time", ["z", "p_value"]].isna().all()
+        assert table.loc["quality", "ci_lower"] < table.loc["quality", "estimate"] < table.loc["quality", "ci_upper"]
+
+
 def test_moments_that_do_not_exist_are_refused():
     frame = data.train()
     results = lc.MixedLogit.from_formula("chosen ~ price + time", frame, **PANEL, random={"price": "normal"}).fit()

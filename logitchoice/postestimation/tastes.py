@@ -50,6 +50,10 @@ class Ratios:
         with np.errstate(all="ignore"):
             return -(coefs @ self.attribute.T) / (coefs @ self.price.T)
 
+    def each(self) -> list["Ratios"]:
+        """The rows, one at a time."""
+        return [Ratios(self.attribute[[row]], self.price[[row]]) for row in range(len(self.price))]
+
 
 @dataclass(frozen=True)
 class SegmentCoefficients:
@@ -204,8 +208,6 @@ class RandomTastes:
 
     def _median_gradient(self, ratio: Ratios, nodes: Array) -> Array:
         """(P,): the mean gradient of one ratio over the nodes at which it is near its median."""
-        if self.is_ratio_of_means(ratio):
-            nodes = np.hstack([nodes, -nodes])
         coefs, jacobian = (part[:, : self.mixing.n_coefs] for part in self.mixing.vector_jacobian(self.params, nodes))
         slopes = -(ratio.attribute + ratio(coefs) * ratio.price) / (coefs @ ratio.price.T)
         return np.einsum("rk,rkp->p", slopes, jacobian) / len(coefs)
@@ -213,15 +215,22 @@ class RandomTastes:
     def typical_ratios(self, ratios: Ratios) -> Estimates:
         """The medians over the population."""
         nodes = population_nodes(self.mixing.dimensions, _LOG_NODES, 0)
-        values = ratios(self._coefs(self.params, nodes))
+        coefs = self._coefs(self.params, nodes)
         middle = nodes.shape[1] // 2
         reach = int(_MEDIAN_WINDOW * nodes.shape[1])
-        near = np.argpartition(values, [middle - reach, middle + reach], axis=0)[middle - reach : middle + reach]
-        roots = []
-        for row, draws in enumerate(near.T):
-            ratio = Ratios(ratios.attribute[[row]], ratios.price[[row]])
-            roots.append(self._median_gradient(ratio, nodes[:, draws]) @ self.root)
-        return Estimates(np.median(values, axis=0), np.array(roots))
+        medians = []
+        gradients = []
+        for ratio in ratios.each():
+            if self._has_central_median(ratio):
+                values = ratio(self._coefs(self.params, self._centre))[:, 0]
+                near = self._centre
+            else:
+                values = ratio(coefs)[:, 0]
+                order = np.argpartition(values, [middle - reach, middle + reach])
+                near = nodes[:, order[middle - reach : middle + reach]]
+            medians.append(np.median(values))
+            gradients.append(self._median_gradient(ratio, near))
+        return Estimates(np.array(medians), np.array(gradients) @ self.root)
 
     def _random_in(self, slopes: Array) -> list[int]:
         """The random dimensions that some row of slopes depends on. A common scale cancels from every ratio."""
@@ -232,15 +241,30 @@ class RandomTastes:
         links = (self.mixing.distributions[q].link for q in self._random_in(ratios.attribute))
         return not self._random_in(ratios.price) and not any(links)
 
+    def _is_lognormal(self, slopes: Array) -> bool:
+        """Whether one row of slopes gives a multiple of a lognormal taste, or something that is not random."""
+        families = {self.mixing.families[q].removeprefix("neg_") for q in self._random_in(slopes)}
+        return not families or (families == {"lognormal"} and np.count_nonzero(slopes) == 1)
+
+    def _has_central_median(self, ratio: Ratios) -> bool:
+        """Whether one ratio, or its logarithm, is symmetric over people, so that its median needs no simulation."""
+        is_lognormal = self._is_lognormal(ratio.attribute) and self._is_lognormal(ratio.price)
+        return is_lognormal or self.is_ratio_of_means(ratio)
+
     def drawn_ratios(self, ratios: Ratios, count: int, seed: int) -> Array:
         """The medians at each of some draws of the parameters. There are fewer draws where each needs many nodes."""
-        if self.is_ratio_of_means(ratios):
-            nodes = self._centre
-        else:
-            nodes = population_nodes(self.mixing.dimensions, _LOG_NODES_PER_DRAW, 0)
+        is_central = np.array([self._has_central_median(ratio) for ratio in ratios.each()])
+        if not is_central.all():
             count = min(count, _DRAWS_WITH_NODES)
         draws = _drawn_params(self.params, self.root, count, seed)
-        return np.median([ratios(self._coefs(params, nodes)) for params in draws], axis=1)
+
+        def medians(nodes: Array) -> Array:
+            return np.median([ratios(self._coefs(params, nodes)) for params in draws], axis=1)
+
+        central = medians(self._centre)
+        if is_central.all():
+            return central
+        return np.where(is_central, central, medians(population_nodes(self.mixing.dimensions, _LOG_NODES_PER_DRAW, 0)))
 
     def require_ratio_of_means(self, ratios: Ratios) -> None:
         if not self.is_ratio_of_means(ratios):

@@ -29,6 +29,8 @@ from logitchoice.postestimation.variables import Move, moves, moves_of, no_deriv
 INTERVALS = ("delta", "fieller", "krinsky-robb")
 KRINSKY_ROBB_DRAWS = 20_000
 
+_ROUNDING = 1e-9  # of a standard error, beside its estimate
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class WillingnessToPay(Derived):
@@ -186,6 +188,17 @@ def _with_fiellers_test(found: Derived, top: Estimates, bottom: Estimates) -> De
     return replace(found, z=z, restate=restate)
 
 
+def _replaced(estimates: Estimates, flags: Array, values: Array | float) -> Estimates:
+    """The estimates, of which the flagged ones are known to have these values."""
+    return Estimates(np.where(flags, values, estimates.values), np.where(flags[:, None], 0.0, estimates.root))
+
+
+def _without_rounding(ratios: Estimates) -> Estimates:
+    """With no error where the two slopes' errors cancel, as for a fixed value in willingness-to-pay space."""
+    is_known = np.linalg.norm(ratios.root, axis=1) < _ROUNDING * np.abs(ratios.values)
+    return _replaced(ratios, is_known, ratios.values)
+
+
 def _with_interval(
     found: Derived, fit: Fit, ratios: Ratios, top: Estimates, bottom: Estimates, ci: str, seed: int
 ) -> Derived:
@@ -193,11 +206,17 @@ def _with_interval(
     if ci == "delta":
         return found
     tastes = fit.tastes
+    # A ratio that the constraints decide is a known number over one, however uncertain its two slopes are.
+    # Zero is left out, since a censored taste can have that median and no error without being known.
+    is_decided = (np.abs(found.values) > 0) & ~found.root.any(axis=1)
+    top = _replaced(top, is_decided, found.values)
+    bottom = _replaced(bottom, is_decided, 1.0)
     if ci == "fieller":
         tastes.require_ratio_of_means(ratios)
         interval = partial(_fieller, top.values, top.root, bottom.values, bottom.root, df=fit.df)
     else:
-        interval = partial(_percentiles, tastes.drawn_ratios(ratios, KRINSKY_ROBB_DRAWS, seed), df=fit.df)
+        drawn = tastes.drawn_ratios(ratios, KRINSKY_ROBB_DRAWS, seed)
+        interval = partial(_percentiles, np.where(is_decided, found.values, drawn), df=fit.df)
     found = replace(found, interval=interval)
     if tastes.is_ratio_of_means(ratios):
         return _with_fiellers_test(found, top, bottom)
@@ -248,7 +267,7 @@ def willingness_to_pay(
     top = tastes.typical_slopes(-ratios.attribute)
     bottom = tastes.typical_slopes(ratios.price)
     warn_of_weak_price(price, bottom, tastes.segments)
-    values, root = tastes.typical_ratios(ratios)
+    values, root = _without_rounding(tastes.typical_ratios(ratios))
 
     # 3. The table.
     index = pd.Index([row.label for row in by_setting[0]], name="attribute")

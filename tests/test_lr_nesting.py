@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from scipy import stats
 
 import logitchoice as lc
@@ -380,3 +381,122 @@ def test_what_a_rule_leaves_undetermined_is_no_degree_of_freedom(tmp_path):
         assert abs(test.pvalue - full.pvalues["class1.quality"]) < 0.01
     # Without constants no class can follow the rule, so all that they add counts.
     assert restricted.lr_test(latent("cost + time", frame=frame)).df == 4
+
+
+def tied(constraints=None, random=NORMALS, **options):
+    return mixed("cost + time + quality", random, constraints=constraints, **options)
+
+
+EQUAL_SPREADS = "sd.time = sd.quality"
+
+# The two fits, the degrees of freedom, and how many independent spreads vanish.
+SPREADS = {
+    "only tied": (lambda: (tied(), tied("sd.time = 1.5 * sd.quality")), 1, 0),
+    "tied to a mean": (lambda: (tied(), tied("sd.time = time")), 1, 0),
+    "tied diagonals": (
+        lambda: (tied(correlated=True), tied("chol.time:time = chol.quality:quality", correlated=True)),
+        1,
+        0,
+    ),
+    "a tie in both": (lambda: (tied(EQUAL_SPREADS), tied(f"{EQUAL_SPREADS}, quality = 0.3")), 1, 0),
+    "one of two": (lambda: (tied(), tied("sd.time = 0")), 1, 1),
+    "two": (lambda: (tied(), conditional("cost + time + quality")), 2, 2),
+    "two that are tied": (lambda: (tied(EQUAL_SPREADS), conditional("cost + time")), 2, 1),
+    "one, and a tie": (lambda: (tied(random=NORMALS | {"cost": "normal"}), tied(EQUAL_SPREADS)), 2, 1),
+    "with its mean": (lambda: (tied("sd.time = time", {"time": "normal"}), conditional("cost + quality")), 1, 0),
+}
+
+
+@pytest.mark.parametrize("pair", SPREADS)
+def test_only_independent_spreads_at_zero_are_bounded(pair):
+    fits, df, bounded = SPREADS[pair]
+    full, restricted = fits()
+    test = full.lr_test(restricted)
+    statistic = 2 * (full.llf - restricted.llf)
+    zeros = np.arange(bounded + 1)
+    tails = np.nan_to_num(stats.chi2.sf(statistic, df - zeros))
+    assert test.df == df
+    close(test.pvalue, stats.binom.pmf(zeros, bounded, 0.5) @ tails, atol=0)
+    assert ("mixture" in test.note) == bool(bounded)
+
+
+BY_REGION = "(cost + time):C(region)"
+SCALE_D = {"scale": "d"}
+
+# The two fits, the degrees of freedom, and whether their formulas show it.
+SCALES = {
+    "slopes": (lambda: (conditional(BY_REGION), conditional("cost + time", scale="region")), 1, True),
+    "constants": (
+        lambda: (conditional(f"{BY_REGION} | region"), conditional("cost + time | 1", scale="C(region)")),
+        4,
+        True,
+    ),
+    "three groups": (lambda: (logit("y ~ (x + z) * g"), logit("y ~ x + z", SHUFFLED, scale="g")), 4, True),
+    "two columns": (lambda: (logit("y ~ x * g * C(d)"), logit("y ~ x", scale="g + d")), 7, True),
+    "a number in its factor": (lambda: (logit("y ~ x * C(k)"), logit("y ~ x", scale="k")), 3, True),
+    "beside a scale": (lambda: (logit("y ~ x * C(d)", scale="w"), logit("y ~ x", scale="w + d")), 1, True),
+    "a dummy": (lambda: (logit("y ~ x * d"), logit("y ~ x", **SCALE_D)), 1, False),
+    "a fixed scale": (lambda: (logit("y ~ x * d"), logit("y ~ x", **SCALE_D, fixed={"scale.d": 0.5})), 2, False),
+    "an offset": (lambda: (logit("y ~ x * d + w:d", offset="w"), logit("y ~ x", **SCALE_D, offset="w")), 2, False),
+    "one random taste": (
+        lambda: (mixed(BY_REGION, {"time:C(region)[east]": "normal"}), conditional("cost + time", scale="region")),
+        2,
+        False,
+    ),
+}
+
+
+@pytest.mark.parametrize("pair", SCALES)
+def test_coefficients_by_group_hold_a_scale(pair, tmp_path):
+    fits, df, without_rows = SCALES[pair]
+    full, restricted = fits()
+    tests = [full.lr_test(restricted)]
+    if without_rows:
+        tests.append(loaded(full, tmp_path).lr_test(loaded(restricted, tmp_path)))
+    for test in tests:
+        close([test.statistic, test.df], [2 * (full.llf - restricted.llf), df])
+
+
+OTHER_SCALES = {
+    "common constants": lambda: (conditional(f"{BY_REGION} | 1"), conditional("cost + time | 1", scale="region")),
+    "a common intercept": lambda: (logit("y ~ (x + z):C(d)"), logit("y ~ x + z", **SCALE_D)),
+    "a common slope": lambda: (logit("y ~ x * g + z"), logit("y ~ x + z", scale="g")),
+    "a common offset": lambda: (logit("y ~ x * C(d)", offset="w"), logit("y ~ x", **SCALE_D, offset="w")),
+    "a fixed slope": lambda: (logit("y ~ x * g", fixed={"x:g[T.q]": 0}), logit("y ~ x", scale="g")),
+    "a line": lambda: (logit("y ~ x * w"), logit("y ~ x", scale="w")),
+    "a line in three values": lambda: (logit("y ~ x * k"), logit("y ~ x", scale="k")),
+    "a polynomial": lambda: (logit("y ~ x * (w + I(w**2) + I(w**3) + I(w**4))"), logit("y ~ x", scale="w")),
+    "a line far from zero": lambda: (logit("y ~ x * w"), logit("y ~ x", scale="I(w + 150)")),
+    "groups that are not crossed": lambda: (logit("y ~ x * (g + C(d))"), logit("y ~ x", scale="g + d")),
+    "other groups": lambda: (logit("y ~ x * g + d"), logit("y ~ x", **SCALE_D)),
+    "a random taste of one group": lambda: (
+        mixed(BY_REGION, {"time:C(region)[east]": "normal"}),
+        mixed("cost + time", {"time": "normal"}, scale="region"),
+    ),
+}
+
+
+@pytest.mark.parametrize("pair", OTHER_SCALES)
+def test_a_scale_needs_every_term_by_group(pair, tmp_path):
+    full, restricted = OTHER_SCALES[pair]()
+    for larger in full, loaded(full, tmp_path):
+        with pytest.raises(lc.LogitChoiceError, match="The models are not nested"):
+            larger.lr_test(restricted)
+
+
+@pytest.mark.parametrize("origin", [-150, 150])
+def test_the_origin_of_a_scale_hides_nothing(origin):
+    frame = PEOPLE.assign(t=PEOPLE.w + origin)
+    restricted = logit("y ~ x + k", frame, scale="t")
+    assert logit("y ~ x + z + k", frame, scale="t").lr_test(restricted).df == 1
+    with pytest.raises(lc.LogitChoiceError, match="has a term that is no combination"):
+        logit("y ~ x + z + g", frame, scale="t").lr_test(restricted)
+
+
+def test_a_line_times_a_step_bends_without_rows(tmp_path):
+    modes = sm.datasets.modechoice.load_pandas().data.rename(columns={"choice": "chosen"})
+    ids = {"case": "individual", "alt": "mode"}
+    full = conditional("gc + gc:I(gc > 100) | 1", modes, ids)
+    restricted = conditional("I(gc * (gc > 100)) | 1", modes, ids)
+    test = loaded(full, tmp_path).lr_test(loaded(restricted, tmp_path))
+    close([test.statistic, test.df], [2 * (full.llf - restricted.llf), 1])

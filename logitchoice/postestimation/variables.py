@@ -110,10 +110,10 @@ def moves(design: Design, sample: Sample | None, variables: Labels | None = None
     return [move for name in dict.fromkeys(names) for move in moves_of(design, name, sample, dummy)]
 
 
-def _product_shape(factors: Iterable[Factor], name: Label) -> Shape:
+def product_shape(factors: Iterable[Factor], name: Label) -> Shape:
     """How a product of factors moves with a column. Two that read it make a curve, unless both are flat."""
     shapes = [factor.shape(name) for factor in factors if name in factor.columns]
-    roughest = max(shapes)
+    roughest = max(shapes, default=Shape.CONSTANT)
     if len(shapes) > 1 and not roughest.is_flat:
         return max(roughest, Shape.CURVED)
     return roughest
@@ -127,7 +127,7 @@ def utility_shape(design: Design, name: Label) -> Shape:
     for encoder in design.parts.values():
         products = {tuple(dict(encoder.columns[index].pieces)) for index in encoder.using(name)}
         for codes in products:
-            found.add(_product_shape((encoder.factors[code] for code in codes), name))
+            found.add(product_shape((encoder.factors[code] for code in codes), name))
     roughest = max(found)
     if roughest.is_flat or roughest >= Shape.CURVED or found == {Shape.LINEAR}:
         return roughest

@@ -80,18 +80,20 @@ def _membership(fit: Fit) -> Array:
     return np.concatenate([np.tile(block.membership, block.shape[0]).T for block in blocks])
 
 
-def _lacking_in_span(full: Fit, restricted: Fit, places: Array) -> str:
+def _lacking_in_span(full: Fit, restricted: Fit, places: Array, scale: Array) -> str:
     """Slot by slot, for the average class, which shows a difference in a single case."""
     theirs = central_coefficients(restricted.problem, restricted.params).mean(axis=0)
     nearby = central_coefficients(restricted.problem, typical_params(restricted)).mean(axis=0)
     span = _linear_span(full.problem)
     blocks = _well_conditioned_blocks(full)
-    moved = _slot_values(restricted, lambda block: block.predictor(nearby - theirs))[places]
+    moved = scale * _slot_values(restricted, lambda block: block.predictor(nearby - theirs))[places]
+    # Beside a scale in a column far from zero, the coefficients can be small enough to pass for rounding.
+    moved /= np.abs(moved).max(initial=1e-300)
     if not _is_spanned(blocks, span, moved):
         return "the restricted one has a term that is no combination of the larger one's free terms"
     held = _slot_values(full, lambda block: block.utilities(span.offset))
     fitted = _slot_values(restricted, lambda block: block.utilities(theirs))[places]
-    if not _is_spanned(blocks, span, fitted - held):
+    if not _is_spanned(blocks, span, scale * fitted - held):
         return (
             "they differ in an offset, a fixed value or a constraint, by more than the larger one's free terms can "
             "make up"
@@ -111,20 +113,33 @@ def _lacking_in_membership(full: Fit, restricted: Fit, places: Array) -> str:
     return ""
 
 
-def _lacking_over_people(full: Fit, restricted: Fit, places: Array) -> str:
+def _lacking_over_people(full: Fit, restricted: Fit, places: Array, scale: Array) -> str:
     if reproduction.is_linear(full.problem):
         return ""
-    ours, theirs = coordinates.from_rows(full.problem, restricted.problem, places)
+    ours, theirs = coordinates.from_rows(full.problem, restricted.problem, places, scale)
     return reproduction.lacking(full, restricted, ours, theirs)
+
+
+def _lacking_at_scale(full: Fit, restricted: Fit, places: Array, scale: Array) -> str:
+    """With the restricted model's utilities multiplied by a number for each slot."""
+    return (
+        _lacking_in_span(full, restricted, places, scale)
+        or _lacking_in_membership(full, restricted, places)
+        or _lacking_over_people(full, restricted, places, scale)
+    )
 
 
 def _lacking(full: Fit, restricted: Fit, places: Array) -> str:
     """What the full design cannot reproduce, if anything, with the restricted one's slots taken at these places."""
+    scale = shapes.scale_left_to_terms(full, restricted, places)
+    if scale is not None and not _lacking_at_scale(full, restricted, places, scale):
+        return ""
+    reason = _lacking_at_scale(full, restricted, places, np.ones(len(places)))
+    if reason or scale is None:
+        return reason
     return (
-        _lacking_in_span(full, restricted, places)
-        or _lacking_in_membership(full, restricted, places)
-        or shapes.lacking_in_scale(full, restricted, places)
-        or _lacking_over_people(full, restricted, places)
+        "the restricted one has a scale that the larger one cannot make, either by its own scale or by giving each "
+        "group its own coefficient of every term, constant and offset"
     )
 
 

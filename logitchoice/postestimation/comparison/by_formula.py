@@ -6,6 +6,7 @@ import numpy as np
 
 from logitchoice._typing import Array, Label
 from logitchoice.data.design import Design
+from logitchoice.data.specification import UTILITY_PARTS
 from logitchoice.exceptions import listing, shown
 from logitchoice.fitting.problem import Problem
 from logitchoice.formula.expressions import Shape
@@ -14,6 +15,7 @@ from logitchoice.postestimation.comparison import coordinates, matching, reprodu
 from logitchoice.postestimation.comparison.refusals import refuse, refuse_without_rows
 from logitchoice.postestimation.comparison.reproduction import central_coefficients, typical_params
 from logitchoice.postestimation.fit import Fit
+from logitchoice.postestimation.variables import product_shape
 
 
 def _design_columns(design: Design) -> list[tuple[str, list[Factor]]]:
@@ -57,14 +59,6 @@ def _check_terms(ours: Design, theirs: Design) -> None:
         refuse("only the restricted one has constants")
 
 
-def _shape(factors: Iterable[Factor], name: Label) -> Shape:
-    """How the product of some factors moves with a column."""
-    shapes = [factor.shape(name) for factor in factors if name in factor.columns]
-    if shapes.count(Shape.LINEAR) > 1:
-        return Shape.CURVED
-    return max(shapes, default=Shape.CONSTANT)
-
-
 def _n_functions(problem: Problem, name: Label) -> int:
     """How many functions of one column alone, beyond a constant, a model's estimates prove to be independent."""
     fixed = {each.column for each in problem.space.parameters if each.name in problem.space.fixed}
@@ -81,7 +75,7 @@ def _shapes(problem: Problem, name: Label, ignored: Container[str | None] = ()) 
     """How each design column that reads a data column moves with it, other than the ignored ones."""
     parts = problem.design.parts.values()
     columns = [(part, part.columns[index]) for part in parts for index in part.using(name)]
-    return [_shape(part.factors_of(column), name) for part, column in columns if column.name not in ignored]
+    return [product_shape(part.factors_of(column), name) for part, column in columns if column.name not in ignored]
 
 
 def _check_shapes(full: Problem, restricted: Problem) -> None:
@@ -115,6 +109,50 @@ def _check_families(full: Problem, restricted: Problem) -> None:
             refuse(f"the taste for {shown(name)} is {family} in the restricted one, and not in the larger")
 
 
+def _products(design: Design, kind: str) -> list[list[Factor]]:
+    """The factors of each design column in one part."""
+    part = design.parts.get(kind)
+    return [part.factors_of(column) for column in part.columns] if part else []
+
+
+def _is_by_group(ours: Design, theirs: Design, groups: set[Label]) -> bool:
+    """Whether the full design has each of the restricted one's terms, times the levels of all these columns."""
+    for kind in UTILITY_PARTS:
+        crossed = []
+        for factors in _products(ours, kind):
+            levels = [each for each in factors if each.levels and each.shows_column and groups >= set(each.columns)]
+            if _read_by(levels) == groups:
+                crossed.append({each.code for each in factors} - {each.code for each in levels})
+        for factors in _products(theirs, kind):
+            # Within a group, a factor that reads nothing else is a constant.
+            if {each.code for each in factors if not groups >= set(each.columns)} not in crossed:
+                return False
+    return True
+
+
+def _terms_make_scale(full: Problem, restricted: Problem, strangers: list[Label]) -> bool:
+    """Whether the formulas prove that group-specific coefficients can make a scale in these columns."""
+    has_offsets = full.design.roles.offsets or restricted.design.roles.offsets
+    if has_offsets or not reproduction.is_linear(full) or coordinates.constrained_coefficients(full):
+        return False
+    read = map(_read_by, _products(restricted.design, "scale"))
+    groups = {name for names in read if not names.isdisjoint(strangers) for name in names}
+    return _is_by_group(full.design, restricted.design, groups)
+
+
+def _check_scale(full: Fit, restricted: Fit) -> None:
+    """The full model must make the restricted one's scale, by its own or by group-specific coefficients."""
+    strangers = shapes.scale_strangers(full, restricted)
+    if strangers and not _terms_make_scale(full.problem, restricted.problem, strangers):
+        refuse_without_rows(
+            f"only the restricted one has a scale in {listing(strangers)}",
+            "If each group has its own coefficients and constants, write them so, as in (a + b):C(group)",
+        )
+    reason = shapes.lacking_in_scale_values(full, restricted)
+    if reason:
+        refuse(reason)
+
+
 def _coefficient_sizes(fit: Fit) -> Array:
     """(K,): each coefficient's typical size, in the class where it is largest."""
     return np.abs(central_coefficients(fit.problem, typical_params(fit))).max(axis=0)
@@ -128,9 +166,7 @@ def check_formulas(full: Fit, restricted: Fit) -> None:
     _check_terms(full.design, restricted.design)
     _check_shapes(full.problem, restricted.problem)
     _check_families(full.problem, restricted.problem)
-    reason = shapes.lacking_in_scale_terms(full, restricted)
-    if reason:
-        refuse(reason)
+    _check_scale(full, restricted)
     if reproduction.is_linear(full.problem) and full.space.free.all():
         return
     sizes = np.concatenate([_coefficient_sizes(full), _coefficient_sizes(restricted)])

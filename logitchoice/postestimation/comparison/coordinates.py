@@ -37,12 +37,15 @@ def _centred_design(block: Block) -> Array:
     return (design - design.mean(axis=1, keepdims=True)).reshape(len(design), -1).T
 
 
-def from_rows(full: Problem, restricted: Problem, places: Array) -> tuple[Coordinates, Coordinates]:
-    """Distance is the root mean square gap in utility, with the restricted model's slots taken at these places."""
+def from_rows(full: Problem, restricted: Problem, places: Array, scale: Array) -> tuple[Coordinates, Coordinates]:
+    """Distance is the root mean square gap in utility.
+
+    The restricted model's slots are taken at these places, and their utilities multiplied by the scale.
+    """
     ours = np.concatenate(full.data.blocks.map(_centred_design))
     theirs = np.concatenate(restricted.data.blocks.map(_centred_design))
     # The triangle's columns have the same products with one another as the designs' have.
-    triangle = np.linalg.qr(np.hstack([ours, theirs[places]]), mode="r")
+    triangle = np.linalg.qr(np.hstack([ours, theirs[places] * scale[:, None]]), mode="r")
     return _split(triangle / np.sqrt(len(ours)), full.design.structure.size)
 
 

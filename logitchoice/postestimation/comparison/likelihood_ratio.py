@@ -37,10 +37,28 @@ def _n_parameters(full: Fit, restricted: Fit) -> tuple[int, int]:
     return full.solution.root.shape[1], restricted.solution.root.shape[1]
 
 
-def _n_spreads(fit: Fit) -> int:
-    """The random coefficients whose spread is not tied to another parameter."""
+def _spreads(fit: Fit) -> dict[str, int]:
+    """For each coefficient whose spread is not held at zero, the position of that spread."""
     mixing = fit.problem.heterogeneity.mixing
-    return sum(mixing.diagonal(dimension) not in fit.space.tied for dimension in varying_dimensions(fit.problem))
+    return {fit.space.names[mixing.random[q]]: mixing.diagonal(q) for q in varying_dimensions(fit.problem)}
+
+
+def _n_bounded(full: Fit, restricted: Fit) -> int:
+    """How many independent spreads the null puts at zero.
+
+    Spreads that are tied to each other count once. One that is tied to anything else does not count: its sign matters,
+    so zero is not the edge of its range.
+    """
+    ours = _spreads(full)
+    theirs = _spreads(restricted)
+    n_vanished = len(ours) - len(theirs)
+    if n_vanished <= 0:
+        return 0
+    # Where a coefficient has another name these are too many, which can only raise the p-value.
+    vanished = [position for name, position in ours.items() if name not in theirs]
+    ties = full.space.tie_equations.matrix[:, vanished]
+    n_ties = int(np.linalg.matrix_rank(ties)) if ties.size else 0
+    return max(n_vanished - n_ties, 0)
 
 
 def _mixture_tail(statistic: float, df: int, bounded: int) -> float:
@@ -70,7 +88,7 @@ def lr_test(full: Fit, restricted: Fit) -> ChiSquaredTest:
         )
     statistic = float(max(statistic, 0))
 
-    bounded = int(np.clip(_n_spreads(full) - _n_spreads(restricted), 0, df))
+    bounded = min(_n_bounded(full, restricted), df)
     notes = []
     if bounded:
         notes.append("The p-value is from a mixture of chi-squared distributions, since the null puts spreads at zero.")

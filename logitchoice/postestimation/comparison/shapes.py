@@ -1,5 +1,7 @@
 """Whether the larger model's choice rule, scale and constraints can be those of the restricted one."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from logitchoice._typing import Array, Label
@@ -69,31 +71,72 @@ def _scale_columns(fit: Fit) -> Array:
     return np.concatenate([np.tile(block.scale, block.shape[0]).T for block in fit.data.sample.blocks])
 
 
-def lacking_in_scale(full: Fit, restricted: Fit, places: Array) -> str:
-    """By the rows, with the restricted model's slots taken at these places."""
-    ours, theirs = (fit.space.positions(Role.SCALE) for fit in (full, restricted))
-    if not len(ours) and not len(theirs):
-        return ""
-    wanted = (_scale_columns(restricted) @ typical_params(restricted)[theirs])[places]
-    columns, space = _scale_columns(full), full.space.part(ours)
-    # The coefficients take up a constant.
-    gaps = wanted - columns @ space.offset
-    gaps -= gaps.mean()
-    free = space.contract((columns - columns.mean(axis=0)).T).T
-    free /= np.abs(free).max(axis=0, initial=1e-300)
-    residuals = gaps - free @ np.linalg.lstsq(free, gaps, rcond=None)[0]
-    if np.abs(residuals).max() > _ROUNDING * np.abs(gaps).max() + 1e-9:
-        return "the restricted one has a scale that the larger one's free terms of the scale cannot make"
-    return ""
+class _LogScale(NamedTuple):
+    """Each slot's log-scale, which is ``held + free @ x`` in the free parameters ``x``."""
+
+    held: Array  # (slots,)
+    free: Array  # (slots, F)
+    estimates: Array  # (F,)
+
+    @classmethod
+    def of(cls, fit: Fit, places: Array | slice = slice(None)) -> "_LogScale":
+        positions = fit.space.positions(Role.SCALE)
+        columns = _scale_columns(fit)[places]
+        space = fit.space.part(positions)
+        return cls(columns @ space.offset, space.contract(columns.T).T, fit.params[positions][space.free])
+
+    def can_move_by(self, change: Array) -> bool:
+        """Up to a constant, which the coefficients take up."""
+        change = change - change.mean()
+        free = self.free - self.free.mean(axis=0)
+        free /= np.abs(free).max(axis=0, initial=1e-300)
+        residuals = change - free @ np.linalg.lstsq(free, change, rcond=None)[0]
+        return bool(np.abs(residuals).max() <= _ROUNDING * np.abs(change).max() + 1e-9)
 
 
-def lacking_in_scale_terms(full: Fit, restricted: Fit) -> str:
-    """The same without rows, by the columns that the two scales read."""
+def _factors_by_group(columns: Array) -> Array:
+    """A random factor for each distinct row of some columns of a scale, and one where they are all zero.
+
+    The functions ``exp(z'd)`` of distinct ``z`` are linearly independent, so terms that can make them for every ``d``
+    can make any such factors. At one ``d``, a polynomial in ``z`` would come close enough to pass.
+    """
+    rounded = np.round(columns / np.abs(columns).max(axis=0), 12)
+    distinct, groups = np.unique(rounded, axis=0, return_inverse=True)
+    factors = np.random.default_rng(0).uniform(1.5, 3, len(distinct))
+    return np.where(distinct.any(axis=1), factors, 1)[groups.reshape(-1)]
+
+
+def scale_left_to_terms(full: Fit, restricted: Fit, places: Array) -> Array | None:
+    """(slots,): a typical value of the part of the restricted model's scale that the larger one's cannot make.
+
+    The larger one's terms must then make it, as group-specific coefficients can. None if there is no such part.
+    """
+    if not any(len(fit.space.positions(Role.SCALE)) for fit in (full, restricted)):
+        return None
+    ours = _LogScale.of(full)
+    theirs = _LogScale.of(restricted, places)
+    is_left = np.array([not ours.can_move_by(column) for column in theirs.free.T], bool)
+    gap = theirs.held - ours.held
+    makes_gap = ours.can_move_by(gap)
+    if makes_gap and not is_left.any():
+        return None
+    scale = np.ones(len(gap)) if makes_gap else np.exp(gap)
+    if is_left.any():
+        columns = theirs.free[:, is_left]
+        scale *= np.exp(columns @ theirs.estimates[is_left]) * _factors_by_group(columns)
+    return scale
+
+
+def scale_strangers(full: Fit, restricted: Fit) -> list[Label]:
+    """Without rows: the columns that only the restricted model's scale reads."""
     ours, theirs = (fit.design.variables("scale") for fit in (full, restricted))
     # A column that the larger one has under another name may be one of its scale's.
     renamed = matching.columns_in_common(full.data, restricted.data) - set(map(str, full.design.variables()))
-    if strangers := [name for name in theirs if name not in ours and not (ours and str(name) in renamed)]:
-        return f"only the restricted one has a scale in {listing(strangers)}"
+    return [name for name in theirs if name not in ours and not (ours and str(name) in renamed)]
+
+
+def lacking_in_scale_values(full: Fit, restricted: Fit) -> str:
+    """Without rows, by the names of the scales' parameters."""
     for position in full.space.positions(Role.SCALE):
         name = full.space.names[position]
         if name in restricted.space.names and full.space.fixed.get(name) not in (

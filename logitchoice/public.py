@@ -27,7 +27,7 @@ def public(function: Callable[P, T]) -> Callable[P, T]:
     @wraps(function)
     def call(*arguments: P.args, **options: P.kwargs) -> T:
         if not takes_any_keyword:
-            require_known(f"option of {function.__qualname__}", options, keywords, TypeError)
+            require_known(f"option of {function.__name__}", options, keywords, TypeError)
         keep_freed_memory()
         # Whoever sets the number of threads means those of BLAS too.
         blas = nullcontext() if config.current().n_jobs is None else SingleThreadedBlas()

@@ -121,7 +121,7 @@ MODELS = {
         lc.ConditionalLogit,
         "chosen ~ cost + time | income",
         lambda: choices(ragged=True),
-        {**IDS, "scale": "income + region", "constraints": "income:b = income:c, Intercept:b + Intercept:c = 0.1"},
+        {**IDS, "scale": "income + region"},
     ),
 }
 

@@ -8,7 +8,8 @@ import threading
 
 import numpy as np
 import pytest
-from scipy import special
+import statsmodels.api as sm
+from scipy import special, stats
 
 import logitchoice as lc
 from logitchoice import parallel, progress
@@ -74,6 +75,69 @@ def test_a_model_refuses_what_its_rule_cannot_give(tmp_path):
             call()
     restored = pickle.loads(pickle.dumps(results))
     assert type(restored.model) is PlainLogit and isinstance(restored.model.problem.chooser.rule, PlainRule)
+
+
+class Tremble(lc.ChoiceRule):
+    start = {"tremble": -2.0}
+
+    def log_probabilities(self, utilities, alternatives, params):
+        careless = special.expit(params[0])
+        return np.log((1 - careless) * special.softmax(utilities, axis=0) + careless / len(utilities))
+
+
+class Link(lc.ChoiceRule):
+    def __init__(self, name):
+        self.name = name
+
+    def log_probabilities(self, utilities, alternatives, params):
+        gap = utilities[1] - utilities[0]
+        return getattr(stats, self.name).logcdf([-gap, gap])
+
+
+def test_what_holds_for_the_logit_alone_is_not_given_for_a_probit():
+    def fit(formula, link):
+        return with_rule(lc.Logit, lambda _: Link(link)).from_formula(formula, data.people()).fit()
+
+    large, small = fit("y ~ x + z", "norm"), fit("y ~ x", "norm")
+    theirs = [sm.Probit.from_formula(formula, data.people()).fit(disp=0) for formula in ("y ~ x + z", "y ~ x")]
+    close(large.lr_test(small).statistic, 2 * (theirs[0].llf - theirs[1].llf))
+    for other in (lc.Logit.from_formula("y ~ x", data.people()).fit(), fit("y ~ x", "cauchy")):
+        with pytest.raises(lc.LogitChoiceError, match="not nested"):
+            large.lr_test(other)
+    with pytest.raises(lc.LogitChoiceError, match="no log odds ratio"):
+        large.odds_ratios()
+    assert np.isnan(large.llr_pvalue)
+    assert f"{theirs[0].wald_test('x = 0, z = 0', scalar=True).statistic:.2f}" in str(large.summary())
+
+
+@pytest.mark.parametrize("slip, message", [
+    (lambda u: np.log(0.95 * special.softmax(u, axis=0) + 0.05), "add up to 1.1"),
+    (lambda u: special.softmax(u, axis=0), "add up to"),
+    (lambda u: special.log_softmax(u, axis=1), "add up to"),
+    (lambda u: special.log_softmax(u, axis=0).T, "shape"),
+    (lambda u: None, "shape"),
+    (lambda u: special.log_softmax(u**3, axis=0), "differences"),
+])  # fmt: skip
+def test_a_slip_in_a_rule_is_named(slip, message):
+    rule = type("Slip", (lc.ChoiceRule,), {"log_probabilities": lambda self, utilities, *_: slip(utilities)})
+    model = with_rule(lc.ConditionalLogit, lambda _: rule()).from_formula("chosen ~ cost", data.choices(), **data.IDS)
+    with pytest.raises(lc.LogitChoiceError, match=f"Slip.log_probabilities must .*{message}"):
+        model.fit()
+    with pytest.raises(TypeError, match="make_rule must return an instance"):
+        with_rule(lc.ConditionalLogit, lambda _: rule).from_formula("chosen ~ cost", data.choices(), **data.IDS)
+
+
+def test_draws_are_placed_under_a_rule_that_is_not_log_concave():
+    frame = data.choices(30, 6, spread=1.0)
+    options = {**PANEL, "random": {"cost": "normal"}, "draws": 256}
+    model = with_rule(lc.MixedLogit, lambda _: Tremble()).from_formula("chosen ~ cost", frame, **options)
+    # With the wrong sign, most choices are put down to the tremble, where its log-likelihood is convex.
+    mean, spread, nodes = 2.0, 4.0, np.linspace(-7, 7, 1401)
+    utilities = frame.cost.to_numpy().reshape(30, 6, 4, 1) * (mean + spread * nodes)
+    chances = (1 - special.expit(-2)) * special.softmax(utilities, axis=2) + special.expit(-2) / 4
+    given_node = chances[frame.chosen.to_numpy(bool).reshape(30, 6, 4)].reshape(30, 6, -1).prod(axis=1)
+    expected = np.log(given_node @ special.softmax(-(nodes**2) / 2)).sum()
+    close(model.loglike({"cost": mean, "tremble": -2, "sd.cost": spread}), expected, atol=1.0)
 
 
 def nested_with(preset, frame, **options):

@@ -142,10 +142,15 @@ def _alternatives(design: Design, cases: Cases, closed: bool) -> tuple[Hashable,
     assert cases.alts is not None
     used = {cases.alt_labels[code] for code in np.unique(cases.alts)}
     new = [label for label in new if label in used]
-    if new and (closed or design.structure.n_features):
+    if new and design.structure.n_features:
         raise DataError(
             f"{unknown('alternative', new[0], design.alternatives)} The model has terms for particular alternatives, "
             "so it cannot predict a new one. Give it the label of the closest existing one, or fit without such terms."
+        )
+    if new and closed:
+        raise DataError(
+            f"{unknown('alternative', new[0], design.alternatives)} The model's nests, or its own choice rule, do not "
+            "take new alternatives. Give it the label of the closest existing one."
         )
     return (*design.alternatives, *new)
 

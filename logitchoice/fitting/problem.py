@@ -20,6 +20,7 @@ from logitchoice.fitting.restrictions import Restrictions, as_vector
 from logitchoice.fitting.scale_search import solve_with_scale
 from logitchoice.pieces.chooser import Chooser
 from logitchoice.pieces.heterogeneity import Heterogeneity
+from logitchoice.pieces.rule_checks import require_probabilities
 
 
 def is_plain_logit(heterogeneity: Heterogeneity) -> bool:
@@ -104,6 +105,7 @@ class Problem:
     def solve(self, options: FitOptions) -> Solution:
         self._require_estimator(options.estimator)
         rule = self.chooser.rule
+        require_probabilities(rule, self.data)
         rule.require_informative(self.data, self.space)
         solution = replace(self._search(options), estimator=options.estimator)
         solution = self.heterogeneity.finished(self.data, solution)

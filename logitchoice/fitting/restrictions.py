@@ -60,8 +60,8 @@ def _unique_names(parameters: Sequence[Parameter]) -> list[str]:
     names = [parameter.name for parameter in parameters]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise FormulaError(
-            f"Two parameters would be named {listing(repeated)}. Use a column in only one of parts 2 and 3, "
-            "or rename it."
+            f"Two parameters would be named {listing(repeated)}. Rename the column, or use it in only one of parts 2 "
+            "and 3."
         )
     return names
 

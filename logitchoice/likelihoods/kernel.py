@@ -80,6 +80,7 @@ class ChoiceKernel(ABC):
     """
 
     is_linear_logit = False  # whether a log-odds is the difference of two indices
+    is_log_concave = False  # whether the log-likelihood is concave in the coefficients
     takes_many_vectors = False  # whether one `response` can hold several
 
     @abstractmethod

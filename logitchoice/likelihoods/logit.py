@@ -38,6 +38,7 @@ class LogitKernel(ChoiceKernel):
     """The logit rule on a linear utility, fused into one pass."""
 
     is_linear_logit = True
+    is_log_concave = True
     takes_many_vectors = True
 
     def evaluate(self, block: Block, params: Array, order: int = 2) -> Evaluation:

@@ -149,10 +149,18 @@ class _NewtonStep(NamedTuple):
     UG: Array  # (n, Q, K): U'G
 
 
-def _newton_step(mixing: Mixing, S: Array, z: Array, here: _LogPosterior) -> _NewtonStep:
+def _without_negative_curvature(matrices: Array) -> Array:
+    values, vectors = np.linalg.eigh(matrices)
+    return (vectors * values.clip(0)[:, None, :]) @ vectors.swapaxes(1, 2)
+
+
+def _newton_step(choices: RandomChoices, S: Array, z: Array, here: _LogPosterior) -> _NewtonStep:
+    mixing = choices.mixing
     U_transposed = S.T * mixing.shock_slopes(z.T).T[:, :, None]
     UG = np.einsum("nqk,nlk->nql", U_transposed, here.G)
     precision = _finite(np.einsum("nqk,nrk->nqr", UG, U_transposed))
+    if not choices.choice.is_log_concave:
+        precision = _without_negative_curvature(precision)
     # The prior adds the identity. A little more keeps rounding in an enormous curvature from making it indefinite.
     largest = precision.diagonal(0, 1, 2).max(axis=1)
     precision += np.eye(mixing.dimensions) * (1 + 1e-10 * largest[:, None, None])
@@ -191,7 +199,7 @@ def laplace(choices: RandomChoices, panel: Panel, params: Array, start: Array | 
 
     for steps_left in reversed(range(_MODE_STEPS)):
         # 1. Only the units that still have something to gain move on.
-        newton = _newton_step(mixing, S, z, here)
+        newton = _newton_step(choices, S, z, here)
         moving = np.flatnonzero(damping * newton.decrement > _MODE_TOLERANCE)
         if len(moving) == 0 or steps_left == 0:
             break

@@ -44,6 +44,10 @@ class ScaledKernel(ChoiceKernel):
     def takes_many_vectors(self) -> bool:  # type: ignore[override]
         return self.inner.takes_many_vectors
 
+    @property
+    def is_log_concave(self) -> bool:  # type: ignore[override]
+        return self.inner.is_log_concave
+
     def _scaled(self, block: Block, params: Array) -> tuple[Block, Array]:
         """The inner kernel's block and parameters."""
         scale = np.exp(params[-self.n_scale :] @ block.scale)

@@ -21,6 +21,7 @@ from logitchoice.models.reading import Options, Reading, caller_environment
 from logitchoice.pieces.chooser import Chooser
 from logitchoice.pieces.heterogeneity import Heterogeneity
 from logitchoice.pieces.homogeneous import Homogeneous
+from logitchoice.pieces.rule_checks import require_rule
 from logitchoice.pieces.rules import ChoiceRule, LogitRule
 from logitchoice.pieces.utilities import ScaledUtility, Utility
 from logitchoice.postestimation import forecasts
@@ -177,6 +178,7 @@ class ChoiceModel(Displayed, ModelAdapter):
         if design.parts["scale"].columns:
             utility = ScaledUtility(utility)
         rule = self.make_rule(design, options)
+        require_rule(rule)
         heterogeneity = self.make_heterogeneity(Chooser(utility, rule), options)
         if not is_plain_logit(heterogeneity):
             design = replace(design, rows_per_case=None)  # Only the logit's own kernel takes sparse blocks.

@@ -47,6 +47,7 @@ def _informative_cases(kernel: NestedKernel, block: Block) -> Array:
 class NestedRule(ChoiceRule):
     """Errors that are correlated within each nest."""
 
+    extends_logit = True
     first_step = 0.4
 
     def __init__(self, alternatives: Sequence[Label], nests: Mapping[str, Labels] | None, shared_lambda: bool) -> None:

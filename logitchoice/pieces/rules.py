@@ -25,14 +25,23 @@ class ChoiceRule:
     ----------
     start : dict
         The rule's own parameters: each one's name, and the value that a search starts from.
+    takes_new_alternatives : bool
+        Whether it can predict a label that the fit never saw.
+    extends_logit : bool
+        Whether it is the logit at its `start`, and has the logit's odds between some alternatives everywhere. Odds
+        ratios and the likelihood ratio against the null model need that.
+    is_logit : bool
+        Whether it is the logit itself, which has closed forms for Firth's penalty, priors, the IIA test and sparse
+        designs.
+    first_step : float
+        The longest first step that a search can trust, in utility.
     """
 
     start: Mapping[str, float] = MappingProxyType({})
-
-    # What it declares.
-    is_logit = False  # and so has closed forms for Firth's penalty, priors, the IIA test and sparse designs
-    takes_new_alternatives = False  # whether it can predict a label that the fit never saw
-    first_step = 1.0  # the longest that a search can trust, in utility
+    takes_new_alternatives = False
+    extends_logit = False
+    is_logit = False
+    first_step = 1.0
 
     def log_probabilities(self, utilities: Array, alternatives: Array, params: Array) -> Array:
         """The log of each alternative's probability. Only differences between a case's utilities may matter.
@@ -40,7 +49,7 @@ class ChoiceRule:
         Parameters
         ----------
         utilities : ndarray
-            (J, n), for n cases that each offer J alternatives.
+            (J, n), for n cases that each offer J alternatives. In a prediction, J may be one.
         alternatives : ndarray
             (J, n): the position of each among the model's ``alternatives``.
         params : ndarray
@@ -51,7 +60,7 @@ class ChoiceRule:
         ndarray
             (J, n).
         """
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must define log_probabilities.")
 
     def logsum(self, utilities: Array, alternatives: Array, params: Array) -> Array:
         """The expected maximum utility. Without it, the results refuse ``logsum`` and ``consumer_surplus``.
@@ -165,6 +174,7 @@ class LogitRule(ChoiceRule):
     """Independent Gumbel errors."""
 
     is_logit = True
+    extends_logit = True
     takes_new_alternatives = True
 
     def kernel(self) -> ChoiceKernel:

@@ -28,6 +28,9 @@ def _base_levels(design: Design) -> dict[str, str]:
 
 
 def odds_ratios(fit: Fit) -> Derived:
+    rule = fit.problem.chooser.rule
+    if not rule.extends_logit:
+        raise LogitChoiceError(f"Under {type(rule).__name__}, a coefficient is no log odds ratio. Use get_margeff.")
     rows = [position for position, parameter in enumerate(fit.space.parameters) if parameter.in_utility]
     if not rows:
         raise LogitChoiceError("No parameter of this model is a coefficient in utility, so none has an odds ratio.")

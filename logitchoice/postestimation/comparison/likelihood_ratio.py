@@ -6,6 +6,7 @@ from scipy.special import binom
 from logitchoice.exceptions import LogitChoiceError
 from logitchoice.postestimation.comparison.nesting import require_nested
 from logitchoice.postestimation.comparison.reproduction import varying_dimensions
+from logitchoice.postestimation.comparison.shapes import assumes_nested_rule
 from logitchoice.postestimation.fit import Fit
 from logitchoice.postestimation.inference import ChiSquaredTest, chi2_tail
 
@@ -92,6 +93,8 @@ def lr_test(full: Fit, restricted: Fit) -> ChiSquaredTest:
     notes = []
     if bounded:
         notes.append("The p-value is from a mixture of chi-squared distributions, since the null puts spreads at zero.")
+    if assumes_nested_rule(full, restricted):
+        notes.append("It is assumed that some value of the larger model's rule's parameters gives the restricted rule.")
     if not has_rows:
         notes.append("Without both fits' rows in memory, nesting was checked on their formulas only.")
     return ChiSquaredTest(

@@ -9,6 +9,7 @@ from logitchoice.estimation.equations import Equations, without_rounding, writte
 from logitchoice.estimation.parameters import Role
 from logitchoice.exceptions import listing, shown
 from logitchoice.pieces.nests import NestedRule
+from logitchoice.pieces.rules import ChoiceRule
 from logitchoice.postestimation.comparison import matching
 from logitchoice.postestimation.comparison.reproduction import typical_params
 from logitchoice.postestimation.fit import Fit
@@ -40,11 +41,24 @@ def _lacking_in_nests(full: Fit, restricted: Fit) -> str:
     return ""
 
 
+def _is_same_rule(ours: ChoiceRule, theirs: ChoiceRule) -> bool:
+    return type(ours) is type(theirs) and repr(vars(ours)) == repr(vars(theirs))
+
+
+def assumes_nested_rule(full: Fit, restricted: Fit) -> bool:
+    """Whether it is taken on trust that a user's rule has the restricted model's as a special case."""
+    ours, theirs = (fit.problem.chooser.rule for fit in (full, restricted))
+    return not ours.extends_logit and not _is_same_rule(ours, theirs)
+
+
 def lacking_in_rule(full: Fit, restricted: Fit) -> str:
     ours, theirs = (fit.problem.chooser.rule for fit in (full, restricted))
-    is_known = theirs.is_logit or isinstance(theirs, NestedRule)
-    if not is_known and type(theirs) is not type(ours):
-        return f"only the restricted one has the rule {type(theirs).__name__}"
+    if _is_same_rule(ours, theirs):
+        return _lacking_in_nests(full, restricted)
+    if not (theirs.is_logit or isinstance(theirs, NestedRule)):
+        return f"only the restricted one has the rule {type(theirs).__name__}, or has it with other settings"
+    if not ours.extends_logit and not full.space.estimated[full.space.positions(Role.RULE)].any():
+        return f"the rule {type(ours).__name__} has no free parameter that could make it the restricted one's"
     return _lacking_in_nests(full, restricted)
 
 

@@ -108,7 +108,7 @@ class Dataset:
     @cached_property
     def n_choices(self) -> float:
         """Their weighted number."""
-        return float(sum(self.pieces.gather(lambda sample: sum(block.mass.sum() for block in sample.blocks))))
+        return float(sum(self.pieces.gather(lambda sample: sum(block.choice_weights.sum() for block in sample.blocks))))
 
     @cached_property
     def column_sizes(self) -> dict[str, Array]:
@@ -119,7 +119,7 @@ class Dataset:
     @cached_property
     def scale_centre(self) -> Array:
         """The mean of each column of the scale."""
-        return self.blocks.sum(lambda block: block.scale @ block.mass) / self.n_choices
+        return self.blocks.sum(lambda block: block.scale @ block.choice_weights) / self.n_choices
 
     @cached_property
     def scale_range(self) -> tuple[Array, Array]:

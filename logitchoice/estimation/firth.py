@@ -35,7 +35,7 @@ def _leverages(coefs: Array, root: Array, block: Block) -> _Leverages:
     response = LogitResponse(block, coefs[None])
     probabilities = response.probabilities[0]
     scores = response.log_derivatives(root.T)[0]
-    leverage = np.einsum("djn,djn->jn", scores, scores) * probabilities * block.mass
+    leverage = np.einsum("djn,djn->jn", scores, scores) * probabilities * block.choice_weights
     return _Leverages(probabilities, leverage, scores)
 
 

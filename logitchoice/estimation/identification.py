@@ -52,8 +52,8 @@ class Conditioned:
 
 def _mean_information(blocks: Blocks) -> Array:
     """The information per choice, at equal shares."""
-    information, mass = blocks.sum(lambda block: (equal_shares_information(block), block.mass.sum()))
-    return information / mass
+    information, n_choices = blocks.sum(lambda block: (equal_shares_information(block), block.choice_weights.sum()))
+    return information / n_choices
 
 
 def _is_well_conditioned(information: Array, noise: Array) -> bool:

@@ -77,7 +77,7 @@ def coarse_start(likelihood: Likelihood, space: ParameterSpace, params: Array, s
     blocks = likelihood.blocks.thinned(COARSE_STRIDE)
     if blocks is likelihood.blocks or not search.maxiter or not len(params):
         return Start(params)
-    n_choices = blocks.sum(lambda block: block.mass.sum())
+    n_choices = blocks.sum(lambda block: block.choice_weights.sum())
     objective = space.objective(Likelihood(likelihood.kernel, blocks).evaluate)
     rough = replace(search, n_choices=n_choices, tolerance=1.0, maxiter=min(_COARSE_STEPS, search.maxiter))
     optimum = maximise(objective, params, rough)

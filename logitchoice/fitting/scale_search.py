@@ -36,7 +36,11 @@ def _moments(data: Dataset, centre: Array, reach: Array) -> tuple[Array, Array]:
     def sums(block: Block) -> tuple[Array, Array, Array]:
         gaps = block.scale - centre[:, None]
         is_near = np.abs(gaps) <= reach[:, None]
-        return is_near @ block.mass, (is_near * gaps) @ block.mass, (is_near * gaps**2) @ block.mass
+        return (
+            is_near @ block.choice_weights,
+            (is_near * gaps) @ block.choice_weights,
+            (is_near * gaps**2) @ block.choice_weights,
+        )
 
     count, total, squares = data.blocks.sum(sums)
     shift = total / count

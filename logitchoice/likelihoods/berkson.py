@@ -25,7 +25,7 @@ class BerksonKernel(LogitKernel):
     def evaluate(self, block: Block, params: Array, order: int = 2) -> Evaluation:
         shares, gaps = _gaps(block, params)
         centred = block.centred(shares)
-        weighted_gaps = gaps * shares * block.mass
+        weighted_gaps = gaps * shares * block.choice_weights
         value = -0.5 * float(np.vdot(weighted_gaps, gaps))
         return Evaluation(value, centred.total(weighted_gaps), centred.covariance(shares))
 

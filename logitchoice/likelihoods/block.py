@@ -72,7 +72,7 @@ class Block:
         return min(self.shape[1] / cases_per_block(self.structure, self.shape[0]), 1)
 
     @property
-    def mass(self) -> Array:
+    def choice_weights(self) -> Array:
         """The weighted number of choices in each case."""
         if self.trials is None:
             return self.weights
@@ -340,15 +340,15 @@ class Block:
         return replace(self, generic=self.generic - means[:, None, :])
 
     def covariance(self, probabilities: Array) -> Array:
-        """``sum_n mass Var(d)`` under the probabilities, for a block that is centred on them.
+        """``sum_n choice_weights Var(d)`` under the probabilities, for a block that is centred on them.
 
         No entry is a difference of large sums, so one extreme value does not erase the other cases.
         """
         structure = self.structure
-        mass = self.mass
+        choice_weights = self.choice_weights
         expected = probabilities
         if structure.n_generic:  # Only the generic columns read it.
-            expected = probabilities * mass
+            expected = probabilities * choice_weights
         if not structure.n_features:
             return self._assembled(expected, None)
 
@@ -356,7 +356,7 @@ class Block:
         active = self._active(probabilities)
         variances = 1 - active
         variances *= active
-        variances *= mass
+        variances *= choice_weights
         # A product with its own transpose costs half.
         rooted = self._features() * np.sqrt(variances, out=variances)[:, None, :]
         own = row_products(rooted, rooted)
@@ -365,5 +365,5 @@ class Block:
 
         # Between two alternatives it has the weight -P P'.
         reused = rooted.reshape(-1, self.shape[1])[: structure.size - structure.n_generic]
-        means = self._fill_feature_sums(probabilities * np.sqrt(mass), reused)
+        means = self._fill_feature_sums(probabilities * np.sqrt(choice_weights), reused)
         return self._assembled(expected, own, means)

@@ -50,7 +50,7 @@ class LogitKernel(ChoiceKernel):
         if block.trials is not None:
             value += float(block.weights @ log_combinations(block))
 
-        weighted -= probabilities * block.mass  # The weighted counts become the weighted residuals.
+        weighted -= probabilities * block.choice_weights  # The weighted counts become the weighted residuals.
         if order == 1:
             return first_order(value, block.total(weighted))
         # A case's residuals add up to zero, so centring leaves the score as it is.

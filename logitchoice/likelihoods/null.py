@@ -22,7 +22,7 @@ def _combinations(block: Block) -> float:
 
 
 def _equal_shares(block: Block) -> float:
-    return _combinations(block) - block.mass.sum() * np.log(block.shape[0])
+    return _combinations(block) - block.choice_weights.sum() * np.log(block.shape[0])
 
 
 def equal_shares_loglike(blocks: Blocks) -> float:
@@ -36,7 +36,7 @@ def _constants_only(constants: Array, block: Block) -> tuple[float, Array]:
         utilities += block.offset
     logit = Softmax(utilities)
     value = np.vdot(block.outcome * block.weights, logit.log_probabilities) + _combinations(block)
-    return value, block.alternative_totals(logit.probabilities * block.mass)
+    return value, block.alternative_totals(logit.probabilities * block.choice_weights)
 
 
 def constants_only_loglike(blocks: Blocks) -> float:

@@ -169,7 +169,7 @@ class SparseBlock(Block):
         # The rows of the listed coefficients. Slots that list none are skipped.
         slots = np.flatnonzero((self.positions < size).any(axis=(0, 2)))
         rows = self.positions[:, slots]
-        expected = self.values[:, slots] * (probabilities[slots] * self.mass)
+        expected = self.values[:, slots] * (probabilities[slots] * self.choice_weights)
 
         # 1. Against the stored generic columns, which are centred, so that only a slot's own term is left.
         for column, values in zip(split.stored["generic"], self.generic, strict=True):

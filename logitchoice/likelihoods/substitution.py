@@ -65,7 +65,7 @@ def add_slopes(
     if logs and population.is_mixture:
         mean_slopes = _mean_slopes(population, block, rates, alts)
 
-    for run, response, run_weights, gradients in population.weighted_runs(block, block.mass, logs):
+    for run, response, run_weights, gradients in population.weighted_runs(block, block.choice_weights, logs):
         for number, alt in enumerate(alts):
             rate, places, design = rates.of(block, alt, population.vectors[run])
             weights = run_weights

@@ -119,7 +119,7 @@ class ScaledUtility(Utility):
         return [each.prefixed("scale.", "Log of the scale") for each in columns]
 
     def own_metric(self, data: Dataset, size: float) -> Array:
-        products = data.blocks.sum(lambda block: (block.scale * block.mass) @ block.scale.T)
+        products = data.blocks.sum(lambda block: (block.scale * block.choice_weights) @ block.scale.T)
         # A log is never measured more coarsely than in its own units, however small the utility.
         return products / data.n_choices * max(size, 1)
 

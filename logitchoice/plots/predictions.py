@@ -201,7 +201,7 @@ def _binned(sample: Sample, population: Population, bins: int) -> pd.DataFrame:
     def of_block(block: Block) -> Array:
         predicted = population.probabilities(block)
         chosen = block.outcome * block.weights
-        offers = np.broadcast_to(block.mass, block.shape)
+        offers = np.broadcast_to(block.choice_weights, block.shape)
         return np.stack([part[slots].reshape(-1) for part in (predicted, chosen, offers)])
 
     predicted, chosen, offers = np.hstack(list(thread_map(of_block, sample.blocks)))

@@ -29,7 +29,7 @@ _CASES_WORTH_PICKING_FROM = 300
 def _difference(population: Population, logs: bool, block: Block, sides: Sides, slots: Array | None = None) -> Sums:
     """The weighted sums above less those below, with the edits made in these slots or else in all."""
     factor = sides.factor[0] if slots is None else (sides.factor * slots).sum(axis=0)
-    weights = factor * block.mass
+    weights = factor * block.choice_weights
     above = Sums(*population.shares(edited(block, sides.upper, slots), weights, logs))
     below = Sums(*population.shares(edited(block, sides.lower, slots), weights, logs))
     return above - below
@@ -97,11 +97,11 @@ def _rates(block: Block, slopes: Edits) -> Rates:
 def _weight_behind(block: Block, logs: bool, case_level: bool) -> Array:
     """The weight of all the cases; or for logs, of those that offer each alternative, or each pair."""
     if not logs:
-        return np.array(block.mass.sum())
+        return np.array(block.choice_weights.sum())
     offered = block.by_alternative(np.ones(block.shape))
     if case_level:
-        return offered @ block.mass
-    return (offered * block.mass) @ offered.T
+        return offered @ block.choice_weights
+    return (offered * block.choice_weights) @ offered.T
 
 
 def _of_trait(population: Population, method: str, move: Move, view: View) -> Totals:
@@ -142,7 +142,7 @@ def _effect_of_utility(population: Population, views: Iterable[View]) -> Totals:
         block = view.block
         if sums is None:
             sums = _no_effects(population, block)
-        weight += block.mass.sum()
+        weight += block.choice_weights.sum()
         unit = Rates(
             offset=np.ones(block.shape),
             design=np.empty((0, *block.shape)),

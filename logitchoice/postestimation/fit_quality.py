@@ -162,9 +162,9 @@ def performance(sample: Sample, population: Population, llf: float, with_shares:
         combinations = np.sum(block.weights * log_combinations(block))
         totals = np.zeros(())
         if with_shares:
-            expected = probabilities * block.mass
+            expected = probabilities * block.choice_weights
             totals = np.transpose([block.alternative_totals(observed), block.alternative_totals(expected)])
-        return hits, block.mass.sum(), combinations, totals
+        return hits, block.choice_weights.sum(), combinations, totals
 
     hits, n_choices, combinations, totals = total(thread_map(of_block, sample.blocks))
     shares = None

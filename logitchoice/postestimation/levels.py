@@ -76,11 +76,11 @@ class LevelShifts:
         for _, response, _, _ in self._each_level.runs(block, copies=2):
             if logs:
                 found = response.log_probabilities
-                weights = np.broadcast_to(block.mass, found.shape)
+                weights = np.broadcast_to(block.choice_weights, found.shape)
             else:
                 found = response.probabilities
-                weights = found * block.mass  # since dp = p d(log p)
-            values.append(block.by_alternative(found) @ block.mass)
+                weights = found * block.choice_weights  # since dp = p d(log p)
+            values.append(block.by_alternative(found) @ block.choice_weights)
             jacobians.append(response.log_jacobian(weights))
         return Sums(np.concatenate(values), np.concatenate(jacobians))
 

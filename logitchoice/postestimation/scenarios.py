@@ -253,4 +253,4 @@ def ratio(numerator: Sums, denominator: Sums) -> Sums:
 def share_totals(population: Population, view: View) -> Totals:
     """Each alternative's probability, summed over a view's cases."""
     block = view.block
-    return Totals(Sums(*population.shares(block, block.mass)), block.mass.sum())
+    return Totals(Sums(*population.shares(block, block.choice_weights)), block.choice_weights.sum())

@@ -89,11 +89,11 @@ def own_shares(fit: Fit, variable: Label, values: list[object], data: Data | Non
         own = []
         for alt in range(len(alternatives)):
             changed = edited(block, edits, block.slot_alts == alt)
-            own.append(Sums(*population.shares(changed, block.mass)).take(alt))
+            own.append(Sums(*population.shares(changed, block.choice_weights)).take(alt))
         is_outside = np.arange(len(alternatives)) == block.structure.outside  # It has no attributes to set.
         own_values = np.where(is_outside, np.nan, [each.values for each in own])
         own_jacobian = np.array([each.jacobian for each in own])
-        return Totals(Sums(own_values, own_jacobian), block.mass.sum())
+        return Totals(Sums(own_values, own_jacobian), block.choice_weights.sum())
 
     def of_cell(views: list[View], setting: Setting) -> Sums:
         return total(thread_map(partial(of_view, setting), views)).mean()

@@ -100,7 +100,7 @@ class _Rows(NamedTuple):
 def _stacked(views: list[View]) -> _Rows:
     blocks = [view.block for view in views]
     rows = np.concatenate([block.rows.reshape(-1) for block in blocks])
-    weights = np.concatenate([np.broadcast_to(block.mass, block.rows.shape).reshape(-1) for block in blocks])
+    weights = np.concatenate([np.broadcast_to(block.choice_weights, block.rows.shape).reshape(-1) for block in blocks])
     alts = np.concatenate([block.slot_alts[: len(block.rows)].reshape(-1) for block in blocks])
     speakers = []
     start = 0

@@ -116,8 +116,8 @@ def _surplus(population: Population, which: list[int], slopes: Array, views: lis
         block = view.block
         own = np.zeros((population.vectors.shape[1], block.shape[1]))
         own[which] = slopes[:, block.cases]
-        sums, wrong_sign = population.surplus(block, block.mass, own)
-        return _Surplus(Totals(Sums(*sums), block.mass.sum()), wrong_sign)
+        sums, wrong_sign = population.surplus(block, block.choice_weights, own)
+        return _Surplus(Totals(Sums(*sums), block.choice_weights.sum()), wrong_sign)
 
     return total(thread_map(of_view, views))
 
@@ -135,7 +135,7 @@ def _require_money(fit: Fit, price: Label, slopes: Array) -> None:
 
 
 def _case_weights(sample: Sample) -> Array:
-    weights = sample.by_case(block.mass for block in sample.blocks)
+    weights = sample.by_case(block.choice_weights for block in sample.blocks)
     return weights / weights.sum()
 
 

@@ -67,7 +67,7 @@ def _is_spanned(blocks: list[Block], space: ParameterSpace, target: Array) -> bo
     sizes = np.abs(flattened(residuals(coefs)))
     for _ in range(_REFINEMENTS):
         pairs = zip(blocks, residuals(coefs), strict=True)
-        slopes = total(block.total(gap * block.mass / len(gap)) for block, gap in pairs)
+        slopes = total(block.total(gap * block.choice_weights / len(gap)) for block, gap in pairs)
         coefs += space.expand(inverse @ space.contract(slopes))
     # By a quantile, since one extreme value must not excuse every other slot.
     tolerance = _RELATIVE_ROUNDING * (sizes + np.quantile(sizes, 0.9)) + _ABSOLUTE_ROUNDING

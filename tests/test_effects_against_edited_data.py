@@ -182,8 +182,10 @@ def check_money(fit, frame, term, has_rows):
             fit.wtp("cost", variables=term.column)
     scenario = frame.assign(**{term.column: point[term.column]})
     sizes = frame.n.groupby(frame.case).sum() if "n" in frame else None
-    gain = np.average(fit.logsum(scenario) - fit.logsum(frame), weights=sizes)
-    close(fit.consumer_surplus(scenario, "cost", frame).estimate, -gain / money)
+    # Under a scale, each case has its own utility of money.
+    dearer = fit.predict(frame.assign(cost=frame.cost + 1), "utility") - fit.predict(frame, "utility")
+    gains = (fit.logsum(scenario) - fit.logsum(frame)) / -dearer.groupby(frame.case).first()
+    close(fit.consumer_surplus(scenario, "cost", frame).estimate, np.average(gains, weights=sizes))
 
 
 @pytest.mark.parametrize("seed", seeds(2 * len(TERMS)))

@@ -84,7 +84,8 @@ def check_terms(kernel, block, params, terms):
     close(kernel.scores(block, params).T, scores, 1e-9)
     for order in (1, 2):
         evaluation = kernel.evaluate(block, params, order)
-        close(evaluation.value, block.weights @ loglikes, 1e-9)
+        if order == 2 or not np.isnan(evaluation.value):
+            close(evaluation.value, block.weights @ loglikes, 1e-9)
         close(evaluation.score, block.weights @ scores, 1e-9)
     close(evaluation.information, -np.tensordot(block.weights, hessians, 1), 1e-9)
 
@@ -449,7 +450,8 @@ def test_likelihoods_on_a_block(rule, n_scale, shape):
     near(kernel.scores(block, params).T, scores)
     for order in (1, 2):
         value, score, information = kernel.evaluate(block, params, order)
-        close(value, block.weights @ loglikes(params))
+        if order == 2 or not np.isnan(value):
+            close(value, block.weights @ loglikes(params))
         near(score, block.weights @ scores)
     near(-information, derivative(lambda at: kernel.scores(block, at) @ block.weights, params, 1e-4))
 

@@ -23,7 +23,7 @@ _SLOW = 0.3  # A decrement that shrinks by less than this in a step calls for a 
 
 
 class Objective(Protocol):
-    """A function to maximise. At first order it may leave out the information."""
+    """A function to maximise. At first order it may leave out the information, and the value."""
 
     def __call__(self, params: Array, order: int = 2, /) -> Evaluation: ...
 
@@ -161,6 +161,14 @@ def _bfgs_update(inverse: Array, step: Array, fall: Array) -> Array:
     return inverse + np.outer(step, step * (1 + fall @ pulled) / curvature - pulled) - np.outer(pulled, step)
 
 
+def _is_uphill(trial: Evaluation, current: Evaluation, step: Array) -> bool:
+    """Armijo's rule. Where the values are left out, the rise is taken from the slopes at both ends."""
+    if math.isnan(current.value):
+        rise = float((current.score + trial.score) @ step) / 2
+        trial, current = trial._replace(value=rise), current._replace(value=0.0)
+    return _is_sufficient(trial, current, step)
+
+
 def _score_steps(objective: Objective, params: Array, information: Array, search: Search) -> Optimum:
     """BFGS steps from a guess at the information, for as long as they make good progress."""
     root = inverse_root(information)
@@ -182,7 +190,7 @@ def _score_steps(objective: Objective, params: Array, information: Array, search
 
         trial = objective(params + step, 1)
         fall = current.score - trial.score
-        if not (_is_sufficient(trial, current, step) and step @ fall > 0):
+        if not (_is_uphill(trial, current, step) and step @ fall > 0):
             return Optimum(params, current, False, iteration, decrement)
         inverse = _bfgs_update(inverse, step, fall)
         params, current, last_decrement = params + step, trial, decrement

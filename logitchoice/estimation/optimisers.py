@@ -57,7 +57,8 @@ def maximise(method: str, objective: Objective, start: Array, search: Search) ->
     """Where one of `METHODS` stops."""
     from scipy.optimize import basinhopping, minimize
 
-    problem = _Whitened(objective, start, search, order=2 if method in _WITH_HESSIAN else 1)
+    first_order_suffices = method not in _WITH_HESSIAN and not np.isnan(objective(start, 1).value)
+    problem = _Whitened(objective, start, search, order=1 if first_order_suffices else 2)
     arguments: dict[str, Any] = {"method": METHODS[method], "options": {"maxiter": search.maxiter}}
     if method not in _WITHOUT_GRADIENT:
         arguments["jac"] = problem.gradient

@@ -40,6 +40,6 @@ def runaway_direction(heterogeneity: Heterogeneity, data: Dataset, solution: Sol
     height = likelihood.value(solution.params)
     for side in (step, -step):
         profile = refit(likelihood, solution.params + side, others, data.n_choices)
-        if profile.evaluation.value > height - _ROUNDING:
+        if likelihood.value(solution.params + side + others @ profile.params) > height - _ROUNDING:
             return side
     return None

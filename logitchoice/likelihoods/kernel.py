@@ -12,7 +12,10 @@ from logitchoice.likelihoods.tasks import conditional_by_tasks
 
 
 class Evaluation(NamedTuple):
-    """The weighted log-likelihood, its score, and minus its Hessian. The last is empty at first order."""
+    """The weighted log-likelihood, its score, and minus its Hessian.
+
+    At first order the last is empty, and the value may be left out, as NaN.
+    """
 
     value: float
     score: Array
@@ -30,7 +33,7 @@ class Kernel(Protocol):
     """
 
     def evaluate(self, block: Any, params: Array, order: int = 2) -> Evaluation:
-        """The value and score; and at second order the information, in the same pass."""
+        """The score; and at second order the value and the information, in the same pass."""
 
     def loglikes(self, block: Any, params: Array) -> Array:
         """The unweighted log-likelihood of each independent term, (n,)."""

@@ -45,14 +45,15 @@ class LogitKernel(ChoiceKernel):
         logit = Softmax(block.utilities(params))
         weighted = block.outcome * block.weights
         probabilities = logit.probabilities
-        value = float(np.vdot(weighted, logit.log_probabilities))
+        # At first order the logs would be a third of the work.
+        value = np.nan if order == 1 else float(np.vdot(weighted, logit.log_probabilities))
         del logit  # Its utilities would crowd the cache.
-        if block.trials is not None:
-            value += float(block.weights @ log_combinations(block))
 
         weighted -= probabilities * block.choice_weights  # The weighted counts become the weighted residuals.
         if order == 1:
             return first_order(value, block.total(weighted))
+        if block.trials is not None:
+            value += float(block.weights @ log_combinations(block))
         # A case's residuals add up to zero, so centring leaves the score as it is.
         centred = block.centred(probabilities)
         return Evaluation(value, centred.total(weighted), centred.covariance(probabilities))

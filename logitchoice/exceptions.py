@@ -3,7 +3,9 @@
 import difflib
 import inspect
 import warnings
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from pandas.api.types import is_list_like
@@ -46,8 +48,23 @@ class LogitChoiceWarning(UserWarning):
     """The call went on, but something about the data or the model deserves a look."""
 
 
+_muted = ContextVar("muted", default=False)
+
+
+@contextmanager
+def muted() -> Iterator[None]:
+    """Hold back the package's warnings in this thread. Python's own filters are shared by all threads."""
+    token = _muted.set(True)
+    try:
+        yield
+    finally:
+        _muted.reset(token)
+
+
 def warn(message: str, category: type[Warning] = LogitChoiceWarning) -> None:
     """Warn at the user's line, however deep in the package the cause was found."""
+    if _muted.get():
+        return
     frame = inspect.currentframe()
     level = 1
     while frame is not None and frame.f_globals.get("__name__", "").startswith("logitchoice."):

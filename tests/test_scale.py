@@ -313,3 +313,11 @@ def test_coefficients_that_an_offset_keeps_far_from_the_start_are_not_diverging(
     options = {"case": "case", "panel": "person", "offset": "known", "scale": "z", "random": {"x": "normal"}}
     found = lc.MixedLogit.from_formula("chosen ~ x", frame, **options).fit()
     assert found.converged and abs(found.params["scale.z"] + 0.9) < 3 * found.bse["scale.z"]
+
+
+def test_a_code_for_missing_is_named_and_a_rare_dummy_is_not():
+    frame = married_women().assign(rare=lambda frame: frame.index % 40 == 0)
+    assert lc.Logit.from_formula("y ~ k5 + age + lwg", frame, scale="rare").fit().converged
+    frame.loc[3, "inc"] = 999999
+    with pytest.raises(lc.DataError, match="'inc' reaches 999999"):
+        lc.Logit.from_formula("y ~ k5 + age + lwg", frame, scale="inc").fit()

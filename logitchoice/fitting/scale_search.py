@@ -5,7 +5,6 @@ between the plain logit, where the search starts, and the maximum. So the search
 their values are ordinary.
 """
 
-import warnings
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -18,7 +17,7 @@ from logitchoice.estimation.parameters import Role
 from logitchoice.estimation.search import FitOptions
 from logitchoice.estimation.solution import Solution
 from logitchoice.estimation.space import ParameterSpace
-from logitchoice.exceptions import LogitChoiceError
+from logitchoice.exceptions import DataError, LogitChoiceError, muted, shown
 from logitchoice.fitting.centring import CentredScale
 from logitchoice.fitting.runaway import runaway_direction
 from logitchoice.likelihoods.block import Block
@@ -27,6 +26,7 @@ from logitchoice.pieces.heterogeneity import Heterogeneity
 # In standard deviations from the mean.
 _EXTREME = 5.5  # which a normal column does not reach
 _ORDINARY = 3.0
+_ABSURD = 1000.0  # in those of the ordinary values
 _CLEARLY_HIGHER = 1e-3  # in log-likelihood
 
 
@@ -52,6 +52,18 @@ def _with_ordinary_values(centre: Array, reach: Array, stand_ins: Array, block: 
     return replace(block, scale=np.where(is_near, block.scale, stand_ins[:, None]))
 
 
+def _require_plausible(data: Dataset, has_tail: Array, centre: Array, spread: Array) -> None:
+    """Any ``d`` that matters to the other cases would give such a value a scale beyond the floats."""
+    lowest, highest = data.scale_range
+    farthest = np.where(highest - centre > centre - lowest, highest, lowest)
+    for index in np.flatnonzero(has_tail & (np.abs(farthest - centre) > _ABSURD * spread)):
+        raise DataError(
+            f"In the scale, {shown(data.design.parts['scale'].columns[index].name)} reaches {farthest[index]:.7g}, "
+            f"while its ordinary values have a mean of {centre[index]:.3g} and a standard deviation of "
+            f"{spread[index]:.3g}. If that is a code for a missing value, make it NaN. Otherwise take logs."
+        )
+
+
 def _without_extremes(data: Dataset) -> Dataset | None:
     """The data with the far values of each long-tailed column at the mean of its others. None if there is no tail."""
     centre = data.scale_centre
@@ -66,6 +78,7 @@ def _without_extremes(data: Dataset) -> Dataset | None:
     has_tail &= spread_left > 1e-6 * np.abs(stand_ins - centre)
     if not has_tail.any():
         return None
+    _require_plausible(data, has_tail, stand_ins, spread_left)
     reach = np.where(has_tail, reach, np.inf)
     return data.with_blocks(data.blocks.transform(partial(_with_ordinary_values, centre, reach, stand_ins)))
 
@@ -89,13 +102,12 @@ def solve_with_scale(
     data: Dataset, heterogeneity: Heterogeneity, space: ParameterSpace, options: FitOptions
 ) -> Solution:
     """The maximum, in the user's parameters."""
+    tamed = _without_extremes(data)
     first = _from_one_start(data, heterogeneity, space, options)
-    tamed = _without_extremes(data) if options.start_params is None else None
-    if tamed is None:
+    if tamed is None or options.start_params is not None:
         return first
     # The first search has given any warning or error that is about the user's own data.
-    with warnings.catch_warnings(), suppress(LogitChoiceError):
-        warnings.simplefilter("ignore")
+    with muted(), np.errstate(all="ignore"), suppress(LogitChoiceError):
         start = _from_one_start(tamed, heterogeneity, space, options).params
         second = _from_one_start(data, heterogeneity, space, replace(options, start_params=start, n_starts=None))
         if second.converged and (not first.converged or second.llf > first.llf + _CLEARLY_HIGHER):

@@ -288,12 +288,17 @@ def test_a_constraint_holds_for_spreads_that_are_not_negative():
     assert found.llf < model(None).fit().llf - 20
     with pytest.warns(ConvergenceWarning, match="push 'sd.cost' below zero"):
         model("sd.time = sd.cost + 1.4").fit()
+    same_sign, other_sign = (model(text).fit() for text in ("sd.time = time", "sd.time = -time"))
+    assert same_sign.converged and other_sign.converged
+    close(same_sign.random_summary(), other_sign.random_summary(), 0.02, 0.01)
 
 
 def test_lambdas_start_above_zero():
     with pytest.warns(lc.LogitChoiceWarning, match="outside"):
         nested = data.build("nested", constraints="lambda.cd = lambda.ab + 2").fit()
     assert nested.converged and nested.params["lambda.ab"] > 0
+    cramped = data.build("nested", constraints="3 * lambda.ab + lambda.cd = 1").fit()
+    assert cramped.converged and (cramped.params[["lambda.ab", "lambda.cd"]] > 0).all()
     for options in ({"constraints": "lambda.ab = 0"}, {"fixed": {"lambda.ab": 0}}):
         with pytest.raises(lc.FormulaError, match="'lambda.ab' cannot be zero"):
             data.build("nested", **options)

@@ -17,7 +17,7 @@ from logitchoice.pieces.chooser import Chooser
 
 _STARTING_SPREAD = 0.7  # in utility, per standard deviation of the column; or in logs
 _STARTING_GROWTH = 1.3  # Coefficients grow once the mixing takes over part of the error.
-_LEAST_SHARE = 0.2  # of its usual start, to which a constraint may push a spread or a lambda
+_FLOORS = (0.5, 0.1, 0.02)  # shares of its usual start, at which to hold a spread or a lambda that a constraint sinks
 _INSISTENT = 1e8  # a weight beside which the others give way
 _OTHER_SIGN = {"lognormal": "neg_lognormal", "neg_lognormal": "lognormal"}
 
@@ -66,17 +66,46 @@ def _warn_of_sign(name: str, family: str, z: float) -> None:
     )
 
 
-def _nearest_start(space: ParameterSpace, params: Array, weights: Array, positive: Array) -> Array:
-    """The nearest free parameters. If they can, the flagged ones stay well above zero, and others give way."""
-    start = space.nearest(params, weights)
-    is_sunk = positive & (space.full(start) < _LEAST_SHARE * params)
-    return space.nearest(params, weights * np.where(is_sunk, _INSISTENT, 1))
+def _nearest_start(space: ParameterSpace, params: Array, weights: Array) -> Array:
+    """The nearest free parameters. If they can, spreads and lambdas stay above zero, and others give way."""
+    if not space.has_ties:
+        return params[space.free]
+    # A spread that is a multiple of a mean must not pull that mean across zero.
+    follows = np.zeros(len(params), bool)
+    for position in space.positions(Role.SPREAD):
+        follows[position] = _is_a_multiple_of_means(space, position)
+    weights = weights / np.where(follows, _INSISTENT, 1)
+    positive = np.array([each.role in (Role.SPREAD, Role.RULE) for each in space.parameters])
+    positive &= space.estimated & (params > 0) & ~follows
+
+    nearest = space.nearest(params, weights)
+    for share in _FLOORS:
+        floor = share * params
+        start, is_held = nearest, np.zeros(len(params), bool)
+        while True:
+            is_sunk = positive & (space.full(start) < floor / 2)
+            if not is_sunk.any():
+                return start
+            if is_held[is_sunk].all():
+                break
+            is_held |= is_sunk
+            start = space.nearest(np.where(is_held, floor, params), weights * np.where(is_held, _INSISTENT, 1))
+    return nearest
+
+
+def _is_a_multiple_of_means(space: ParameterSpace, position: int) -> bool:
+    """Whether a spread is tied to means alone, as in ``sd.x = x``. The tie then holds between absolute values."""
+    matrix, values = space.tie_equations
+    own = matrix[:, position] != 0
+    other_spreads = np.setdiff1d(space.positions(Role.SPREAD), position)
+    return bool(own.any()) and not values[own].any() and not matrix[own][:, other_spreads].any()
 
 
 def negative_spreads(mixing: Mixing, space: ParameterSpace, free_params: Array) -> list[int]:
-    """The dimensions whose spread is below zero, and cannot just change its sign."""
+    """The dimensions whose spread is below zero, where that sign matters."""
     params = space.full(Signs.of(mixing, space).positive(free_params))
-    return [dimension for dimension in range(mixing.dimensions) if params[mixing.diagonal(dimension)] < 0]
+    negative = [dimension for dimension in range(mixing.dimensions) if params[mixing.diagonal(dimension)] < 0]
+    return [dimension for dimension in negative if not _is_a_multiple_of_means(space, mixing.diagonal(dimension))]
 
 
 def mirrored_start(mixing: Mixing, space: ParameterSpace, free_params: Array) -> Array:
@@ -110,8 +139,7 @@ def starting_point(chooser: Chooser, mixing: Mixing, pooled: Pooled, space: Para
             spread = 0.3 * abs(tastes[position])
         params[mixing.diagonal(dimension)] = 2 * spread if distribution.shock else spread
 
-    is_positive = (params > 0) & [each.role in (Role.SPREAD, Role.RULE) for each in space.parameters]
-    start = _nearest_start(space, params, least[mixing.cells[0]], is_positive)
+    start = _nearest_start(space, params, least[mixing.cells[0]])
     (jacobian,) = mixing.vector_jacobian(space.full(start), np.zeros((mixing.dimensions, 1)))[1]
     metric = jacobian.T @ block_diag(pooled.metric, others_metric) @ jacobian
     # A spread is measured as its mean is.

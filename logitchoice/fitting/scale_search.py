@@ -56,7 +56,9 @@ def _require_plausible(data: Dataset, has_tail: Array, centre: Array, spread: Ar
     """Any ``d`` that matters to the other cases would give such a value a scale beyond the floats."""
     lowest, highest = data.scale_range
     farthest = np.where(highest - centre > centre - lowest, highest, lowest)
-    for index in np.flatnonzero(has_tail & (np.abs(farthest - centre) > _ABSURD * spread)):
+    is_absurd = has_tail & (np.abs(farthest - centre) > _ABSURD * spread)
+    if is_absurd.any():
+        index = is_absurd.argmax()
         raise DataError(
             f"In the scale, {shown(data.design.parts['scale'].columns[index].name)} reaches {farthest[index]:.7g}, "
             f"while its ordinary values have a mean of {centre[index]:.3g} and a standard deviation of "

@@ -197,7 +197,8 @@ class RandomCoefficients(Heterogeneity):
 
         start = usual if options.start_params is None else space.from_user(options.start_params)
         # Under a scale that could not be centred, the coefficients may rightly be of any size.
-        horizon = None if data.scale_distances.any() else (start, _HORIZON)
+        is_uncentred = len(space.positions(Role.SCALE)) > 0 and data.scale_distances.any()
+        horizon = None if is_uncentred else (start, _HORIZON)
         search = replace(pooled.search, metric=metric, radius=1.0, maxiter=options.maxiter, horizon=horizon)
         integration = self._integration(pooled.data)
         rough = self._best_start(integration, space, start, search, options.n_starts or 1)
@@ -244,8 +245,8 @@ class RandomCoefficients(Heterogeneity):
         self, integration: Integration, space: ParameterSpace, optima: list[simulated.Rough], search: Search
     ) -> list[simulated.Rough]:
         """Under constraints a spread's sign can matter. Those optima with none negative, if any can be found."""
-        if negative_spreads(self.mixing, space, optima[0].params):
-            start = mirrored_start(self.mixing, space, optima[0].params)
+        if negative := negative_spreads(self.mixing, space, optima[0].params):
+            start = mirrored_start(self.mixing, space, optima[0].params, negative)
             optima = [*optima, simulated.rough_optimum(integration, space, start, search)]
         return [each for each in optima if not negative_spreads(self.mixing, space, each.params)] or optima
 

@@ -66,6 +66,19 @@ def _warn_of_sign(name: str, family: str, z: float) -> None:
     )
 
 
+def _nearest_above(space: ParameterSpace, params: Array, weights: Array, positive: Array, floor: Array) -> Array | None:
+    """The nearest free parameters, with each flagged one that sinks held at its floor. None if they cannot all be."""
+    is_held = np.zeros(len(params), bool)
+    while True:
+        start = space.nearest(np.where(is_held, floor, params), weights * np.where(is_held, _INSISTENT, 1))
+        is_sunk = positive & (space.full(start) < floor / 2)
+        if not is_sunk.any():
+            return start
+        if is_held[is_sunk].all():
+            return None
+        is_held |= is_sunk
+
+
 def _nearest_start(space: ParameterSpace, params: Array, weights: Array) -> Array:
     """The nearest free parameters. If they can, spreads and lambdas stay above zero, and others give way."""
     if not space.has_ties:
@@ -78,19 +91,11 @@ def _nearest_start(space: ParameterSpace, params: Array, weights: Array) -> Arra
     positive = np.array([each.role in (Role.SPREAD, Role.RULE) for each in space.parameters])
     positive &= space.estimated & (params > 0) & ~follows
 
-    nearest = space.nearest(params, weights)
     for share in _FLOORS:
-        floor = share * params
-        start, is_held = nearest, np.zeros(len(params), bool)
-        while True:
-            is_sunk = positive & (space.full(start) < floor / 2)
-            if not is_sunk.any():
-                return start
-            if is_held[is_sunk].all():
-                break
-            is_held |= is_sunk
-            start = space.nearest(np.where(is_held, floor, params), weights * np.where(is_held, _INSISTENT, 1))
-    return nearest
+        start = _nearest_above(space, params, weights, positive, share * params)
+        if start is not None:
+            return start
+    return space.nearest(params, weights)
 
 
 def _is_a_multiple_of_means(space: ParameterSpace, position: int) -> bool:
@@ -108,10 +113,10 @@ def negative_spreads(mixing: Mixing, space: ParameterSpace, free_params: Array) 
     return [dimension for dimension in negative if not _is_a_multiple_of_means(space, mixing.diagonal(dimension))]
 
 
-def mirrored_start(mixing: Mixing, space: ParameterSpace, free_params: Array) -> Array:
-    """A start on the other side of zero from those spreads."""
+def mirrored_start(mixing: Mixing, space: ParameterSpace, free_params: Array, negative: list[int]) -> Array:
+    """A start on the other side of zero from the `negative_spreads`."""
     params = space.full(Signs.of(mixing, space).positive(free_params))
-    is_flipped = np.isin(mixing.cells[1] - 1, negative_spreads(mixing, space, free_params))
+    is_flipped = np.isin(mixing.cells[1] - 1, negative)
     return space.nearest(np.where(is_flipped, -params, params), np.where(is_flipped, _INSISTENT, 1))
 
 

@@ -55,8 +55,9 @@ _BUILDING = {
         Parameters to hold at given values.""",
     "constraints": """str or (array, array), optional
         Linear equalities among the parameters, as ``t_test`` takes them: ``"a = b, c + d = 1"``, or ``(R, q)``.""",
-    "missing": """{"drop", "raise"}
-        What to do with a case that has a missing value.""",
+    "missing": """{"drop", "alternative", "raise"}
+        What to do about a missing value: drop its case; in long data drop its row alone, and the case only if that
+        row was chosen; or refuse the data.""",
 }
 _FITTING = {
     "start_params": """array, Series or dict, optional
@@ -67,12 +68,16 @@ _FITTING = {
         The most steps to take.""",
     "disp": """bool, optional
         Whether a progress bar appears once the fit has run for a few seconds. The default is `set_config`'s.""",
-    "cov_type": """{"nonrobust", "opg", "HC0", "HC1", "cluster"}, optional
+    "cov_type": """{"nonrobust", "opg", "HC0", "HC1", "cluster", "bootstrap"}, optional
         The default is the inverse Hessian; with sampling weights, HC0; and with a panel that the likelihood itself
         ignores, clusters.""",
     "cov_kwds": """dict, optional
-        For clusters: ``groups``, a column or array; and ``use_correction``, True, False or ``"stata"``. With
-        ``strata`` or ``fpc`` it is a survey design, whose ``groups`` may be left out and whose tests are t and F.""",
+        For clusters: ``groups``, a column or array, or two of them; and ``use_correction``, True, False or
+        ``"stata"``. With ``strata`` or ``fpc`` it is a survey design, whose ``groups`` may be left out. For the
+        bootstrap: ``reps`` (500), ``groups``, ``strata`` and ``seed`` (0).""",
+    "use_t": """bool, optional
+        Whether tests are t and F: on the clusters less one, or else on ``df_resid``. By default they are so only in a
+        survey design, and with no more clusters than parameters.""",
     "penalty": """{None, "firth"}
         Firth's penalty gives finite estimates under separation. It is for plain logit models. Tests and intervals
         are then those of the profile penalised likelihood.""",

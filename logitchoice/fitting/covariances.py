@@ -224,7 +224,9 @@ def _cluster_request(problem: Problem, options: dict[str, Any]) -> Request:
     return Request("cluster", options, problem, clusters)
 
 
-def request(problem: Problem, cov_type: str | None, cov_kwds: Mapping[str, object] | None) -> Request:
+def request(
+    problem: Problem, cov_type: str | None, cov_kwds: Mapping[str, object] | None, use_t: bool | None = None
+) -> Request:
     """Check what the user asked for."""
     if not isinstance(cov_kwds, Mapping | None):
         raise LogitChoiceError("cov_kwds must be a dictionary, such as {'groups': 'firm'}.")

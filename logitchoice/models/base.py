@@ -18,6 +18,7 @@ from logitchoice.estimation.search import METHODS
 from logitchoice.fitting.problem import Problem, is_plain_logit
 from logitchoice.models import running, views
 from logitchoice.models.reading import Options, Reading, caller_environment
+from logitchoice.models.regularised import Regularisable
 from logitchoice.pieces.chooser import Chooser
 from logitchoice.pieces.heterogeneity import Heterogeneity
 from logitchoice.pieces.homogeneous import Homogeneous
@@ -35,15 +36,15 @@ from logitchoice.storage import files
 from logitchoice.storage.state import Identity, Stored
 
 M = TypeVar("M", bound="ChoiceModel")
-CovType = Literal["nonrobust", "opg", "HC0", "HC1", "cluster"]
-Missing = Literal["drop", "raise"]
+CovType = Literal["nonrobust", "opg", "HC0", "HC1", "cluster", "bootstrap"]
+Missing = Literal["drop", "alternative", "raise"]
 EvalEnv: TypeAlias = int | patsy.EvalEnvironment
 
 _NOT_OPTIONS = ("self", "cls", "formula", "data", "subset", "eval_env", "endog", "exog")
 _PIECES = ("make_utility", "make_rule", "make_heterogeneity")
 
 
-class ChoiceModel(Displayed, ModelAdapter):
+class ChoiceModel(Regularisable, Displayed, ModelAdapter):
     """The base of every model, which is an outcome, a utility, a choice rule and a kind of heterogeneity.
 
     The public classes are presets. For a new model, subclass the nearest, and override `make_rule`, `make_utility` or
@@ -314,6 +315,7 @@ class ChoiceModel(Displayed, ModelAdapter):
         disp: bool | int | None = None,
         cov_type: CovType | None = None,
         cov_kwds: Mapping[str, object] | None = None,
+        use_t: bool | None = None,
         penalty: Literal["firth"] | None = None,
         n_starts: int | None = None,
         n_jobs: int | None = None,

@@ -170,6 +170,7 @@ class MixedLogit(ConditionalLogit):
         disp: bool | int | None = None,
         cov_type: CovType | None = None,
         cov_kwds: Mapping[str, object] | None = None,
+        use_t: bool | None = None,
         penalty: Literal["firth"] | None = None,
         n_starts: int | None = None,
         n_jobs: int | None = None,

@@ -52,7 +52,7 @@ def fit(problem: Problem, methods: Collection[str], given: Options) -> Fit:
     announce("Fitting")
     with settings, SingleThreadedBlas():
         # A covariance that cannot be had is refused before any time is spent on the search.
-        request = covariances.request(problem, given["cov_type"], given["cov_kwds"])
+        request = covariances.request(problem, given["cov_type"], given["cov_kwds"], given["use_t"])
         solution = problem.solve(options)
         covariance = request.covariance(solution)
     if not solution.converged:

@@ -1,4 +1,4 @@
-"""Tests and intervals for the parameters of a fit: Wald's, or after Firth's penalty the profile's."""
+"""Tests of the parameters of a fit: Wald's, or after Firth's penalty the profile's."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -9,7 +9,7 @@ import pandas as pd
 from logitchoice._typing import Array, Hypothesis
 from logitchoice.adapter import ContrastResults, WaldTestResults
 from logitchoice.estimation.equations import Equations, read_equations
-from logitchoice.exceptions import LogitChoiceError, require_option, unknown
+from logitchoice.exceptions import LogitChoiceError, unknown
 from logitchoice.postestimation import inference, ratios
 from logitchoice.postestimation.fit import Fit
 from logitchoice.postestimation.inference import ChiSquaredTest, Hypotheses
@@ -21,21 +21,6 @@ def z_values(fit: Fit) -> Array:
     if fit.ratios:
         return fit.ratios.signed_roots(np.eye(size), np.zeros(size))
     return inference.z_values(fit.params, fit.errors)
-
-
-def limits(fit: Fit, alpha: float, method: str | None = None) -> Array:
-    """(P, 2)."""
-    require_option("method", method, (None, "wald", "profile"))
-    if fit.ratios and method != "wald":
-        found = fit.ratios.limits(np.eye(len(fit.params)), alpha)
-        return np.where(fit.space.estimated[:, None], found, np.nan)
-    if method == "profile":
-        raise LogitChoiceError(
-            "Only a converged fit(penalty='firth') has profile intervals, and one stored by version 0.1 must be "
-            "fitted again. Otherwise use method='wald'."
-        )
-    reach = inference.critical_value(alpha, fit.df) * fit.errors
-    return fit.params[:, None] + np.outer(reach, [-1, 1])
 
 
 def _undetermined(fit: Fit, matrix: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The core of every result: estimates, fit statistics and tests."""
+"""The core of every result: estimates, their uncertainty, and fit statistics."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -8,21 +8,18 @@ import numpy as np
 import pandas as pd
 
 from logitchoice._typing import Array, Hypothesis, Label
-from logitchoice.adapter import ContrastResults, ResultsAdapter, WaldTestResults
+from logitchoice.adapter import ResultsAdapter
 from logitchoice.docstrings import MODEL_OPTIONS, RESULT_OPTIONS, documented
 from logitchoice.exceptions import LogitChoiceError, one_or_many, require_known
 from logitchoice.fitting import covariances
 from logitchoice.fitting.problem import Problem
-from logitchoice.postestimation import functions, hypotheses, inference
+from logitchoice.postestimation import functions, hypotheses, inference, intervals
 from logitchoice.postestimation.fit import Fit
 from logitchoice.postestimation.statistics import Statistics
 from logitchoice.public import public
 from logitchoice.storage.state import Storable
 
 R = TypeVar("R", bound="Estimates")
-
-_SCALAR = """bool
-    Accepted as in statsmodels. A statistic is always a number."""
 
 
 class Model(Storable, Protocol):
@@ -110,7 +107,7 @@ class Estimates(ResultsAdapter):
         >>> results.conf_int().loc["GPA"].round(2).tolist()
         [0.63, 5.05]
         """
-        return pd.DataFrame(hypotheses.limits(self.frozen_fit, alpha, method), self._index)
+        return pd.DataFrame(intervals.limits(self.frozen_fit, alpha, method), self._index)
 
     def cov_params(
         self, r_matrix: Hypothesis | None = None, column: str | int | Sequence[str | int] | None = None
@@ -151,7 +148,7 @@ class Estimates(ResultsAdapter):
             ``estimate``, ``std_err``, ``z``, ``p_value``, ``ci_lower`` and ``ci_upper``.
         """
         fit = self.frozen_fit
-        columns = [fit.estimates, self.bse, self.tvalues, self.pvalues, hypotheses.limits(fit, alpha)]
+        columns = [fit.estimates, self.bse, self.tvalues, self.pvalues, intervals.limits(fit, alpha)]
         return pd.DataFrame(np.column_stack(columns), self._index, inference.FRAME_COLUMNS)
 
     @documented(
@@ -274,104 +271,3 @@ class Estimates(ResultsAdapter):
     def bic(self) -> float:
         """Schwarz's criterion, with the number of cases."""
         return Statistics(self.frozen_fit).bic
-
-    # Tests. A hypothesis about what has no finite estimate gives NaN.
-
-    @documented(RESULT_OPTIONS)
-    @public
-    def t_test(self, r_matrix: Hypothesis) -> ContrastResults:
-        """Test linear hypotheses one by one. After Firth's penalty, by the signed root of the penalised ratio.
-
-        {parameters}
-
-        Returns
-        -------
-        statsmodels.stats.contrast.ContrastResults
-
-        Examples
-        --------
-        >>> results = lc.Logit.from_formula("GRADE ~ GPA + PSI", sm.datasets.spector.load_pandas().data).fit()
-        >>> round(results.t_test("GPA = PSI").pvalue.item(), 2)
-        0.58
-        """
-        return hypotheses.t_test(self.frozen_fit, r_matrix)
-
-    @documented(
-        RESULT_OPTIONS,
-        use_f="""bool, optional
-            Refer the statistic to an F distribution. That is the default where ``use_t``, as in a survey design.""",
-        scalar=_SCALAR,
-    )
-    @public
-    def wald_test(self, r_matrix: Hypothesis, *, use_f: bool | None = None, scalar: bool = True) -> ContrastResults:
-        """Test linear hypotheses jointly. After Firth's penalty, by the penalised likelihood ratio.
-
-        {parameters}
-
-        Returns
-        -------
-        statsmodels.stats.contrast.ContrastResults
-
-        Examples
-        --------
-        >>> results = lc.Logit.from_formula("GRADE ~ GPA + PSI", sm.datasets.spector.load_pandas().data).fit()
-        >>> round(results.wald_test("GPA = 0, PSI = 0").pvalue, 3)
-        0.014
-        """
-        return hypotheses.wald_test(self.frozen_fit, r_matrix, use_f)
-
-    @documented(RESULT_OPTIONS)
-    def f_test(self, r_matrix: Hypothesis) -> ContrastResults:
-        """`wald_test`, referred to an F distribution.
-
-        {parameters}
-
-        Returns
-        -------
-        statsmodels.stats.contrast.ContrastResults
-        """
-        return self.wald_test(r_matrix, use_f=True)
-
-    @documented(
-        RESULT_OPTIONS,
-        skip_single="""bool
-            Leave out terms with one parameter.""",
-        extra_constraints="""list of (name, hypothesis)
-            More tests, each as in `wald_test`.""",
-        combine_terms="""list of str
-            For each, one more test of all the terms whose names contain it.""",
-        scalar=_SCALAR,
-    )
-    @public
-    def wald_test_terms(
-        self,
-        skip_single: bool = False,
-        extra_constraints: Sequence[tuple[str, Hypothesis]] = (),
-        combine_terms: Sequence[str] = (),
-        scalar: bool = True,
-    ) -> WaldTestResults:
-        """Test each term of the formula: all its columns, for all alternatives, at once.
-
-        {parameters}
-
-        Returns
-        -------
-        statsmodels.stats.contrast.WaldTestResults
-        """
-        return hypotheses.wald_test_terms(self.frozen_fit, skip_single, extra_constraints or (), combine_terms or ())
-
-    def t_test_pairwise(self, term_name: str, *_: object, **__: object) -> None:
-        """Not supported: statsmodels' version would read the wrong parameters. Use `t_test`.
-
-        Parameters
-        ----------
-        term_name : str
-            The factor.
-
-        Raises
-        ------
-        LogitChoiceError
-        """
-        raise LogitChoiceError(
-            f"Compare levels of {term_name} with t_test, as in 'g[T.b] = g[T.c]', or with shares(at=)."
-        )

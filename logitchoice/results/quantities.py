@@ -11,7 +11,7 @@ from logitchoice.exceptions import LogitChoiceError
 from logitchoice.postestimation import effects, functions, markets, odds, shares, welfare, willingness
 from logitchoice.postestimation.derived import Derived
 from logitchoice.public import public
-from logitchoice.results.predictions import Predictions
+from logitchoice.results.diagnostics import Diagnostics
 
 _OPTIONS = RESULT_OPTIONS | {
     "variable": """str
@@ -23,7 +23,7 @@ _OPTIONS = RESULT_OPTIONS | {
 }
 
 
-class Quantities(Predictions):
+class Quantities(Diagnostics):
     """`Predictions`, and their averages and ratios. See `ChoiceResults`."""
 
     @documented(

@@ -17,8 +17,8 @@ class Partitions(Protocol):
     def gather(self, function: Callable[[Any], T]) -> list[T]:
         """Apply a function to each piece and bring the results here."""
 
-    def transform(self, function: Callable[[Any], Any]) -> "Partitions":
-        """Apply a function to each piece and leave the results where they are."""
+    def transform(self, function: Callable[..., Any], *each: Sequence[Any]) -> "Partitions":
+        """Apply a function to each piece, and its own item of any other lists. Leave the results where they are."""
 
     def fold(self, function: Callable[[T, Any], T], state: T, finish: Callable[[T], T]) -> T:
         """Pass a state through the pieces in turn, and bring it here once finished."""
@@ -33,8 +33,8 @@ class InMemory:
     def gather(self, function: Callable[[Any], T]) -> list[T]:
         return [function(self.piece)]
 
-    def transform(self, function: Callable[[Any], Any]) -> "InMemory":
-        return InMemory(function(self.piece))
+    def transform(self, function: Callable[..., Any], *each: Sequence[Any]) -> "InMemory":
+        return InMemory(function(self.piece, *(items[0] for items in each)))
 
     def fold(self, function: Callable[[T, Any], T], state: T, finish: Callable[[T], T]) -> T:
         return finish(function(state, self.piece))
@@ -51,9 +51,9 @@ class Viewed:
         view = self.view
         return self.source.gather(lambda piece: function(view(piece)))
 
-    def transform(self, function: Callable[[Any], Any]) -> Partitions:
+    def transform(self, function: Callable[..., Any], *each: Sequence[Any]) -> Partitions:
         view = self.view
-        return self.source.transform(lambda piece: function(view(piece)))
+        return self.source.transform(lambda piece, *items: function(view(piece), *items), *each)
 
     def fold(self, function: Callable[[T, Any], T], state: T, finish: Callable[[T], T]) -> T:
         view = self.view

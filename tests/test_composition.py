@@ -14,7 +14,6 @@ from scipy import special, stats
 import logitchoice as lc
 from logitchoice import parallel, progress
 from logitchoice.estimation.parameters import Role
-from logitchoice.estimation.search import Likelihood
 from logitchoice.likelihoods import block
 from logitchoice.pieces.nests import NestedRule
 from tests import data
@@ -198,17 +197,6 @@ def test_fitting_changes_nothing_in_a_model(kind):
     expected = results.predict()
     results.params[:] = 0
     assert results.predict().equals(expected)
-
-
-@pytest.mark.parametrize("kind", ["mnl", "scaled", "nested, constrained", "latent", "mixed"])
-def test_a_refit_with_other_weights_is_the_fit_on_repeated_units(kind, monkeypatch):
-    frame = data.frame(kind)
-    expected = data.build(kind, freq_weights="f").fit()
-    fit, orders, evaluate = data.fitted(kind).frozen_fit, [], Likelihood.evaluate
-    monkeypatch.setattr(Likelihood, "evaluate", lambda *arguments: orders.append(arguments[2]) or evaluate(*arguments))
-    found = fit.refit(lambda sample: frame.f.to_numpy()[sample.first] / frame.f.mean())
-    close((found - expected.params) / expected.bse, 0, atol=0.1 if kind == "mixed" else 1e-4)
-    assert orders[0] == 1 and (kind != "mnl" or set(orders) == {1})
 
 
 def threads_used(call, monkeypatch):

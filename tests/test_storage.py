@@ -126,7 +126,7 @@ def test_a_failed_save_leaves_the_earlier_file(tmp_path, monkeypatch):
     (lambda text: text[: len(text) // 2], "truncated"),
     (lambda text: "", "truncated"),
     (lambda text: "[1, 2]", "does not hold"),
-    (lambda text: text.replace('"version": 3', '"version": 4'), "newer logitchoice"),
+    (lambda text: text.replace('"version": 4', '"version": 5'), "newer logitchoice"),
     (lambda text: text.replace('"design"', '"desing"'), "damaged"),
     (lambda text: text.replace('"$module": "numpy"', '"$module": "os"'), "module 'os'"),
 ])  # fmt: skip

@@ -13,7 +13,7 @@ from logitchoice._typing import Array
 from logitchoice.data.design import Design
 from logitchoice.data.learning import Census, Learned, encoded, estimation_sample, learn
 from logitchoice.data.sample import Sample, require_pointwise
-from logitchoice.data.sources import CaseLabels, unit_labels
+from logitchoice.data.sources import CaseLabels
 from logitchoice.data.specification import Roles, Specification, named
 from logitchoice.data.strata import Tally, strata_table, tally, unit_columns
 from logitchoice.exceptions import DataError
@@ -147,7 +147,7 @@ def whole_units(data: DaskFrame, roles: Roles, columns: Sequence[Hashable], rank
     return data.shuffle(on=keys)
 
 
-def _ranked(samples: Any) -> Partitions:
+def _ranked(samples: Partitions) -> Partitions:
     """The samples, each knowing how many units come before it."""
     counts = samples.gather(lambda sample: sample.n_units)
     first_ranks = (np.cumsum(counts) - counts).tolist()
@@ -155,7 +155,7 @@ def _ranked(samples: Any) -> Partitions:
 
 
 def _labels(what: str, name: Hashable, sample: Sample) -> tuple[Array, pd.Index]:
-    return unit_labels(what, sample.table.whole(name), sample)
+    return sample.case_labels(sample.table.whole(name), what)
 
 
 def _tally(roles: Roles, design: Mapping[str, Any], frame: pd.DataFrame) -> Tally:

@@ -45,22 +45,6 @@ def is_dask(data: object) -> bool:
     return hasattr(type(data), "__dask_graph__")
 
 
-def unit_labels(what: str, column: Column, sample: Sample) -> tuple[Array, pd.Index]:
-    """A column's codes for each case, if it keeps each unit of a panel whole."""
-    codes, labels = sample.case_labels(column, what)
-    if sample.units is not None:
-        of_unit = np.empty(sample.n_units, codes.dtype)
-        of_unit[sample.units] = codes
-        split = codes != of_unit[sample.units]
-        if split.any():
-            people = sample.unit_index()[np.unique(sample.units[split])].tolist()
-            raise DataError(
-                f"{what} splits {sample.roles.panel} {', '.join(map(str, people[:5]))} between clusters. "
-                "Cluster on the panel, or on something that contains it."
-            )
-    return codes, labels
-
-
 @dataclass(frozen=True)
 class LocalSource:
     """A frame, and the rows of it that ``subset`` picked."""
@@ -82,7 +66,7 @@ class LocalSource:
             require_columns(self.frame, [values], f" ({what} names it.)")
             return read_column(self.frame[values], values)
         if np.ndim(values) > 1:
-            raise DataError(f"{what} must be one column: two-way clustering is not supported.")
+            raise DataError(f"{what} must be one column. Only groups can have two, and no more.")
         if len(values) == len(self.frame) or (isinstance(values, pd.Series) and len(values) > len(self.frame)):
             return read_column(pd.Series(aligned(values, self.frame, what)), what)
         return None
@@ -97,7 +81,10 @@ class LocalSource:
         # One value for each case that was used: unambiguous only where the cases come in order.
         if len(values) == len(sample.first) and (np.diff(sample.first) > 0).all():
             return _column_of_cases(what, values, sample)
-        raise DataError(f"{what} must name a column, or give one value for each of the {len(self.frame):,} rows.")
+        raise DataError(
+            f"{what} must name a column, or give one value for each of the {len(self.frame):,} rows. Only groups can "
+            "have two columns, and no more."
+        )
 
     def _design_column(self, what: str, values: Any, sample: Sample) -> Column:
         """A column of a survey design, which covers the rows that the fit leaves out too."""
@@ -125,7 +112,7 @@ class LocalSource:
         self, design: Design, census: Census, samples: Partitions, wanted: Mapping[str, Any]
     ) -> tuple[Partitions, dict[str, CaseLabels]]:
         (sample,) = samples.gather(lambda piece: piece)
-        found = {what: unit_labels(what, self._column(what, values, sample), sample) for what, values in wanted.items()}
+        found = {what: sample.case_labels(self._column(what, values, sample), what) for what, values in wanted.items()}
         return samples, {what: partial(_constant, labels) for what, labels in found.items()}
 
 

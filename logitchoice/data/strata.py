@@ -105,6 +105,6 @@ def strata_table(tallies: Sequence[Tally]) -> pd.DataFrame:
     psus = _stacked([each.psus for each in tallies])
     if "psu" in psus:
         psus = psus.drop_duplicates()
-    sampled = psus.groupby("stratum", sort=False)["count"].sum()
+    sampled = psus.groupby("stratum", observed=True)["count"].sum()
     fraction = _sampling_fractions(sampled, _stacked([each.fpc for each in tallies]))
     return pd.DataFrame({"sampled": sampled, "fraction": fraction})

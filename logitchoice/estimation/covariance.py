@@ -25,9 +25,10 @@ from logitchoice.likelihoods.sparse import expandable, written_out
 from logitchoice.parallel import thread_map, total
 from logitchoice.partitions import Partitions
 
-COV_TYPES = ("nonrobust", "opg", "HC0", "HC1", "cluster")
+COV_TYPES = ("nonrobust", "opg", "HC0", "HC1", "cluster", "bootstrap")
 
 _MOST_CANCELLATION = 1e7
+_ROUNDING = 1e-12
 
 Scores = Callable[[Any], Array]  # from a kernel's own kind of block to its terms' unweighted scores, (M, n)
 
@@ -41,6 +42,12 @@ class Covariance:
     description: str
     options: dict[str, Any]
     df: float = np.inf  # the degrees of freedom of its tests
+    replicates: Array | None = None  # (R, P): the estimates of a bootstrap's replicates that did not fail
+
+    @property
+    def is_clustered(self) -> bool:
+        """Whether it allows for cases that are not independent draws, as the likelihood takes them to be."""
+        return self.type == "cluster" or any(key in self.options for key in ("groups", "strata", "fpc"))
 
 
 @dataclass(frozen=True)
@@ -56,9 +63,20 @@ class Meat(NamedTuple):
     """The middle of a sandwich."""
 
     products: Array
-    clusters: float = 0  # those with a case in use
+    clusters: float = 0  # those with a case in use; of two ways, the fewer
     strata: int = 0  # of a survey, those with a case in use
     sampled: float = 0  # all the PSUs of those strata
+    of_ways: tuple[float, ...] = ()  # the clusters of each of two ways
+    repaired: bool = False
+
+
+class ClusterScores(NamedTuple):
+    """The clusters in use, one by one."""
+
+    sums: Array  # (G, D): their scores
+    strata: Array  # (G,): rows of the survey's table
+    repeats: Array  # (G,): how many alike each stands for
+    of_cases: list[Array]  # for each partition, the cluster of each case
 
 
 def matrix_root(matrix: Array) -> Array:
@@ -139,23 +157,34 @@ def _unit_products(scores: Scores, basis: Array, sample: Sample) -> tuple[Array,
 
 def _case_strata(clusters: Clusters, sample: Sample) -> Array:
     """Each case's row in the survey's table."""
-    assert clusters.survey is not None
-    if clusters.strata is None:
+    if clusters.survey is None or clusters.strata is None:
         return np.zeros(len(sample.first), np.intp)
     codes, labels = clusters.strata(sample)
     return clusters.survey.index.get_indexer(labels)[codes]
 
 
-def _labelled_sums(scores: Scores, basis: Array, clusters: Clusters, sample: Sample) -> tuple[Array, pd.Index] | None:
-    """Scores summed by cluster, and the clusters' labels. In a survey these are (stratum, id), as ids may restart."""
-    if not sample.blocks:
-        return None
+def _unit_strata(clusters: Clusters, sample: Sample) -> Array:
+    strata = np.empty(sample.n_units, np.intp)
+    strata[sample.case_units] = _case_strata(clusters, sample)
+    return strata
+
+
+def _cluster_labels(clusters: Clusters, sample: Sample) -> tuple[Array, pd.Index]:
+    """Each case's code, and the codes' labels. In a survey these are (stratum, id), as ids may restart."""
     assert clusters.groups is not None
     codes, labels = clusters.groups(sample)
-    if clusters.survey is not None:
-        codes, cells = pd.factorize(_case_strata(clusters, sample) * len(labels) + codes)
-        levels = [np.arange(len(clusters.survey)), labels]
-        labels = pd.MultiIndex(levels=levels, codes=np.divmod(cells, len(labels)), verify_integrity=False)
+    if clusters.survey is None:
+        return codes, labels
+    codes, cells = pd.factorize(_case_strata(clusters, sample) * len(labels) + codes, sort=True)
+    levels = [np.arange(len(clusters.survey)), labels]
+    return codes, pd.MultiIndex(levels=levels, codes=np.divmod(cells, len(labels)), verify_integrity=False)
+
+
+def _labelled_sums(scores: Scores, basis: Array, clusters: Clusters, sample: Sample) -> tuple[Array, pd.Index] | None:
+    """Scores summed by cluster, and the clusters' labels."""
+    if not sample.blocks:
+        return None
+    codes, labels = _cluster_labels(clusters, sample)
     return _group_sums(sample, scores, basis, codes, len(labels)), labels
 
 
@@ -165,7 +194,7 @@ def _cluster_sums(pieces: Partitions, scores: Scores, basis: Array, clusters: Cl
     if len(found) == 1:
         return found[0]
     sums = pd.concat(pd.DataFrame(*each) for each in found)
-    sums = sums.groupby(level=list(range(sums.index.nlevels)), sort=False).sum()
+    sums = sums.groupby(level=list(range(sums.index.nlevels)), observed=True).sum()
     return sums.to_numpy(), sums.index
 
 
@@ -175,6 +204,48 @@ def cluster_products(pieces: Partitions, scores: Scores, basis: Array, clusters:
         return Meat(*total(pieces.gather(partial(_unit_products, scores, basis))))
     sums, _ = _cluster_sums(pieces, scores, basis, clusters)
     return Meat(sums.T @ sums, len(sums))
+
+
+def two_way_products(first: Meat, second: Meat, crossed: Meat) -> Meat:
+    """Those of both ways, less those of their cells, which both count (Cameron, Gelbach and Miller)."""
+    products = first.products + second.products - crossed.products
+    counts = (first.clusters, second.clusters)
+    if not (products.size and np.isfinite(products).all()):
+        return Meat(products, min(counts), of_ways=counts)
+    variances, directions = np.linalg.eigh(products)
+    is_negative = variances < -_ROUNDING * np.trace(first.products + second.products)
+    # The usual repair puts zero there, which would make the worst estimated directions look the most precise.
+    one_way = [np.einsum("dk,de,ek->k", directions, way.products, directions) for way in (first, second)]
+    variances = np.where(is_negative, np.maximum(*one_way), variances)
+    return Meat((directions * variances) @ directions.T, min(counts), of_ways=counts, repaired=bool(is_negative.any()))
+
+
+def _unit_scores(scores: Scores, basis: Array, clusters: Clusters, sample: Sample) -> tuple[Array, ...]:
+    if not sample.blocks:
+        none = np.zeros(0, np.intp)
+        return np.zeros((0, basis.shape[1])), none, none, none
+    sums, repeats = _unit_sums(scores, basis, sample)
+    return sums, _unit_strata(clusters, sample), repeats, sample.case_units
+
+
+def _positions_among(everywhere: pd.Index, clusters: Clusters, sample: Sample) -> Array:
+    if not sample.blocks:
+        return np.zeros(0, np.intp)
+    codes, labels = _cluster_labels(clusters, sample)
+    return everywhere.get_indexer(labels)[codes]
+
+
+def cluster_scores(pieces: Partitions, scores: Scores, basis: Array, clusters: Clusters) -> ClusterScores:
+    """A row for each cluster, brought to this process."""
+    if clusters.groups is None:
+        sums, strata, repeats, units = zip(*pieces.gather(partial(_unit_scores, scores, basis, clusters)), strict=True)
+        firsts = np.cumsum([0, *map(len, sums)])
+        of_cases = [own + first for own, first in zip(units, firsts, strict=False)]
+        return ClusterScores(np.concatenate(sums), np.concatenate(strata), np.concatenate(repeats), of_cases)
+    totals, labels = _cluster_sums(pieces, scores, basis, clusters)
+    of_clusters = np.zeros(len(labels), np.intp) if clusters.survey is None else labels.get_level_values(0).to_numpy()
+    of_cases = pieces.gather(partial(_positions_among, labels, clusters))
+    return ClusterScores(totals, of_clusters, np.ones(len(labels)), of_cases)
 
 
 class _Moments(NamedTuple):
@@ -199,9 +270,7 @@ def _unit_moments(scores: Scores, basis: Array, clusters: Clusters, factors: Arr
     if not sample.blocks:
         return None
     sums, repeats = _unit_sums(scores, basis, sample)
-    strata = np.empty(len(sums), np.intp)
-    strata[sample.case_units] = _case_strata(clusters, sample)
-    return _moments(sums, strata, repeats, factors)
+    return _moments(sums, _unit_strata(clusters, sample), repeats, factors)
 
 
 def _require_estimable(strata: pd.DataFrame) -> None:

@@ -95,7 +95,8 @@ def penalised_surface(data: Dataset, space: ParameterSpace, centre: Array, root:
     found = conditioned(data, space)
     space = found.space
     search = Search.exact(space.restrict_matrix(found.metric), data.n_choices, FitOptions.maxiter)
-    return Surface(firth.objective(found.blocks, space), space.from_user(centre), space.from_user(root), search)
+    objective = firth.objective(found.blocks, space)
+    return Surface(objective, space.from_user(centre), space.from_user(root), search, is_penalised=True)
 
 
 def _information_is_stale(blocks: Blocks, space: ParameterSpace, optimum: Optimum) -> bool:

@@ -1,4 +1,4 @@
-"""The profile of a penalised likelihood: its maximum under linear constraints.
+"""The profile of a likelihood, penalised or not: its maximum under linear constraints.
 
 Positions are measured from the estimate along the columns of its root, so in the model's own standard errors. The
 deviance is twice the fall from the maximum. Were the likelihood quadratic, it would be the squared distance.
@@ -21,6 +21,7 @@ _FADED = 0.5  # the share of the estimate's information below which one start is
 _MORE_STARTS = 3
 _NEAR = 0.15  # A stride this short, as a share of the distance, can rely on the starts that its neighbours tried.
 _MOST_STRIDES = 100
+_LAST_STEP = 1e-3  # as a share of the distance; it leaves an error of about its square
 FAR = -np.log(FLAT) / 2  # Where the information is about to vanish, the penalty alone gives twice this deviance.
 
 
@@ -37,17 +38,18 @@ class Surface:
     centre: Array
     root: Array
     search: Search
+    is_penalised: bool  # by Firth's rule, whose curvature the information then leaves out
 
     @cached_property
     def height(self) -> float:
         return self.objective(self.centre).value
 
     def __call__(self, position: Array) -> Evaluation:
-        """The value is from the maximum, and is minus infinity where rounding would swamp the information."""
+        """A penalised value is minus infinity where rounding would swamp the information."""
         with np.errstate(all="ignore"):
             value, score, information = self.objective(self.centre + self.root @ position)
         information = self.root.T @ information @ self.root
-        if _is_below(information, FLAT):
+        if self.is_penalised and _is_below(information, FLAT):
             value = -np.inf
         return Evaluation(value, self.root.T @ score, information)
 
@@ -60,7 +62,7 @@ class Point(NamedTuple):
     slope: float  # of the deviance
     nuisance: Array
     drift: Array  # the slope of ``nuisance``
-    faded: bool = False  # whether the nuisance has lost much of its information
+    faded: bool = False  # whether, under a penalty, the nuisance has lost much of its information
 
 
 class _Visit(NamedTuple):
@@ -117,7 +119,7 @@ class Path:
             found = self._surface(distance * along + across @ nuisance)
             restricted = Evaluation(found.value, across.T @ found.score, across.T @ found.information @ across)
             if np.isfinite(found.value):
-                if last:
+                if last and self._surface.is_penalised:
                     restricted = _with_secant(restricted, nuisance - last.nuisance, across.T @ last.evaluation.score)
                 last = _Visit(nuisance, found)
             return restricted
@@ -139,7 +141,7 @@ class Path:
             slope=-2 * slope,
             nuisance=optimum.params,
             drift=drift,
-            faded=_is_below(own, _FADED),
+            faded=self._surface.is_penalised and _is_below(own, _FADED),
         )
 
     def continued(self, start: Point, distance: float) -> Point | None:
@@ -176,6 +178,36 @@ class Path:
             if abs(stride) < _SHORTEST_STRIDE * abs(start.distance):
                 break
         return start
+
+    def crossing(self, critical: float, furthest: float) -> float:
+        """The distance at which the root of the deviance first reaches a critical value, on the way to ``furthest``.
+
+        It is ``furthest`` if the profile stays below, and NaN if the search fails.
+        """
+        side = np.sign(furthest)
+        inside, outside = self.origin, furthest
+        distance = side * critical
+        for _ in range(_MOST_STRIDES):
+            distance = side * min(side * distance, side * furthest)
+            point = self.towards(distance, inside)
+            root = np.sqrt(point.deviance)
+            if point is inside:
+                break
+            if root > critical:
+                outside = point.distance
+            elif point.distance == furthest:
+                return furthest
+            else:
+                inside = point
+
+            # Newton's step on the root of the deviance, which is nearly a straight line. It may at most double.
+            step = (critical - root) * 2 * root / point.slope if side * point.slope > 0 else side * np.inf
+            if abs(step) < _LAST_STEP * max(abs(point.distance), 1):
+                return point.distance + step
+            distance = side * min(side * (point.distance + step), 2 * abs(point.distance))
+            if outside != furthest and not side * inside.distance < side * distance < side * outside:
+                distance = (inside.distance + outside) / 2
+        return np.nan
 
     def deviance(self) -> float:
         """The deviance at the gaps as given, or NaN if the search fails.

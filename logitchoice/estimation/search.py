@@ -3,15 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from logitchoice._typing import Array
-from logitchoice.data.sample import Sample
 from logitchoice.estimation import optimisers
 from logitchoice.estimation.identification import COARSE_STRIDE
-from logitchoice.estimation.newton import Objective, Optimum, Search, is_flat, maximise
+from logitchoice.estimation.newton import EXACT, Objective, Optimum, Search, is_flat, maximise
 from logitchoice.estimation.solution import Estimator
 from logitchoice.estimation.space import ParameterSpace
 from logitchoice.likelihoods.kernel import Evaluation, Kernel, first_order
@@ -19,6 +18,8 @@ from logitchoice.partitions import Blocks
 
 METHODS = ("newton", *optimisers.METHODS)
 FLAT = 1e-9  # A direction with less than this share of the metric's information is not estimated at all.
+_LOST = 1e-6  # the share of a direction's information at which a refit no longer estimates it
+_REFIT_STEPS = 50
 _COARSE_STEPS = 15
 _POOR_GUESS = 1e-3  # A part of the data with less than this share in some direction cannot speak for the whole.
 
@@ -34,9 +35,9 @@ class FitOptions:
     n_starts: int | None = None
 
 
-def _reweighted(factors_of: Callable[[Sample], Array], sample: Sample) -> Sample:
-    factors = factors_of(sample)
-    return sample.with_blocks([block.reweighted(factors) for block in sample.blocks])
+def _reweighted(factors_of: Callable[[Any], Array], piece: Any) -> Any:
+    factors = factors_of(piece)
+    return piece.with_blocks([block.reweighted(factors) for block in piece.blocks])
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Likelihood:
         kernel = self.kernel  # so that Dask is sent this alone
         return float(self.blocks.sum(lambda block: kernel.loglikes(block, params) @ block.weights))
 
-    def reweighted(self, factors_of: Callable[[Sample], Array]) -> "Likelihood":
+    def reweighted(self, factors_of: Callable[[Any], Array]) -> "Likelihood":
         """The likelihood with its weights multiplied: by a factor for each case, which is one number within a unit."""
         return Likelihood(self.kernel, Blocks(self.blocks.pieces.transform(partial(_reweighted, factors_of))))
 
@@ -93,22 +94,39 @@ def checked(optimum: Optimum, search: Search) -> Optimum:
     return optimum
 
 
-def refit(
-    likelihood: Likelihood, params: Array, root: Array, n_choices: float, needs_information: bool = False
-) -> Optimum:
-    """Maximise a likelihood that is near one whose estimates and root are known, from that warm start.
+def in_positions(objective: Objective, centre: Array, root: Array) -> Objective:
+    """An objective as a function of the position ``x`` that stands for ``centre + root @ x``."""
 
-    The answer is a position: the new estimates are ``params + root @ position``. In positions, the constraints hold
-    of themselves, and the identity is a good guess at the information.
-    """
-
-    def objective(position: Array, order: int = 2) -> Evaluation:
-        value, score, information = likelihood.evaluate(params + root @ position, order)
+    def of_position(position: Array, order: int = 2) -> Evaluation:
+        value, score, information = objective(centre + root @ position, order)
         if order == 1:
             return first_order(value, root.T @ score)
         return Evaluation(value, root.T @ score, root.T @ information @ root)
 
-    identity = np.eye(root.shape[1])
-    search = Search.exact(identity / n_choices, n_choices, FitOptions.maxiter)
-    optimum = maximise(objective, np.zeros(len(identity)), search, identity, needs_information)
-    return checked(optimum, search) if optimum.evaluation.information.size else optimum
+    return of_position
+
+
+def refit(
+    objective: Objective,
+    start: Array,
+    n_choices: float,
+    needs_information: bool = False,
+    tolerance: float | None = None,
+) -> Optimum:
+    """Maximise an objective that is near one whose estimates are known, in positions along their root.
+
+    There the identity is a good guess at the information. ``tolerance`` is in squared standard errors, and by default
+    that of an exact fit.
+    """
+    identity = np.eye(len(start))
+    tolerance = tolerance or EXACT * n_choices
+    # Steps are measured in standard errors, so that one parameter's drift to infinity shows among many cases.
+    search = Search(identity, 1.0, tolerance, _REFIT_STEPS, radius=Search.radius * np.sqrt(n_choices))
+    optimum = maximise(objective, start, search, identity, needs_information)
+    if (
+        optimum.converged
+        and optimum.evaluation.information.size
+        and is_flat(optimum.evaluation.information, search, _LOST)
+    ):
+        return replace(optimum, converged=False)
+    return optimum

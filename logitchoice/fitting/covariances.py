@@ -1,4 +1,4 @@
-"""From ``cov_type`` and ``cov_kwds`` to a covariance."""
+"""From a request for a covariance to that covariance."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -8,10 +8,8 @@ from typing import Any
 import numpy as np
 
 from logitchoice._typing import Array
-from logitchoice.data.sources import CaseLabels
 from logitchoice.estimation import firth
 from logitchoice.estimation.covariance import (
-    COV_TYPES,
     Clusters,
     Covariance,
     Meat,
@@ -21,18 +19,18 @@ from logitchoice.estimation.covariance import (
     outer_products,
     robust_root,
     survey_products,
+    two_way_products,
 )
 from logitchoice.estimation.newton import inverse_root
 from logitchoice.estimation.search import Likelihood
 from logitchoice.estimation.solution import Estimator, Solution
-from logitchoice.exceptions import DataError, LogitChoiceError, counted, require_option, shown, unknown, warn
+from logitchoice.exceptions import DataError, LogitChoiceError, counted, warn
+from logitchoice.fitting.bootstrap import Bootstrap
+from logitchoice.fitting.clustering import COLUMN_OPTIONS, crossed, read_clustering, ways_of
+from logitchoice.fitting.cov_options import KEYS, read_options
 from logitchoice.fitting.problem import Problem
 
-SANDWICHES = ("HC0", "HC1", "cluster")
-COLUMN_OPTIONS = ("groups", "strata", "fpc")
-
-_CLUSTER_OPTIONS = (*COLUMN_OPTIONS, "use_correction", "df_correction")
-_SANDWICH_NAMES = ("robust", "sandwich", "huber", "white", "hc", "hc2", "hc3")
+SANDWICHES = ("HC0", "HC1", "cluster", "bootstrap")  # The last is one in effect: it does not trust the likelihood.
 _DESCRIPTIONS = {
     "nonrobust": "inverse Hessian",
     "opg": "outer product (opg)",
@@ -48,7 +46,7 @@ class Request:
     type: str
     options: dict[str, Any]
     problem: Problem  # with the columns that the clusters need
-    clusters: Clusters | None = None
+    ways: tuple[Clusters, ...] = ()
 
     @property
     def _n_cases(self) -> float:
@@ -57,13 +55,16 @@ class Request:
     def likelihood(self, solution: Solution) -> Likelihood:
         return self.problem.heterogeneity.maximised(self.problem.data, solution)
 
+    # The middle of the sandwich.
+
     def uncorrected(self, likelihood: Likelihood, scores: Scores, basis: Array) -> Meat:
-        """The sum of outer products of some scores, over clusters or else terms, with no correction."""
+        """The sum of outer products of some scores, over every way's clusters or else terms, with no correction."""
         pieces = likelihood.blocks.pieces
-        if self.clusters is not None:
-            return cluster_products(pieces, scores, basis, self.clusters)
-        products = outer_products(pieces, scores, basis, sandwich=self.type != "opg")
-        return Meat(products, clusters=self._n_cases)
+        if not self.ways:
+            return Meat(outer_products(pieces, scores, basis, sandwich=self.type != "opg"), clusters=self._n_cases)
+        meats = [cluster_products(pieces, scores, basis, way) for way in self.ways]
+        # Each way's clusters would hold equal shares of the information, and those shares add up too.
+        return Meat(np.sum([each.products for each in meats], axis=0), 1 / sum(1 / each.clusters for each in meats))
 
     def _residual_df(self) -> float:
         df = self._n_cases - self.problem.space.n_free
@@ -73,35 +74,48 @@ class Request:
             )
         return df
 
-    def meat(self, likelihood: Likelihood, scores: Scores, basis: Array) -> Meat:
-        """The sum of outer products of some scores, as this covariance forms and corrects it."""
+    def _of_survey(self, likelihood: Likelihood, scores: Scores, basis: Array, design: Clusters) -> Meat:
+        corrected = bool(self.options.get("use_correction", True))
+        meat = survey_products(likelihood.blocks.pieces, scores, basis, design, corrected)
+        if meat.clusters < 2:
+            # The scores sum to zero at the estimates, so the one PSU's total is as empty as the others'.
+            raise DataError(
+                "Every case in use lies in one PSU, so the design cannot show how the estimates vary between "
+                "PSUs. Widen the subpopulation; or, to describe that PSU alone, fit without cov_kwds."
+            )
+        return meat
+
+    def _of_clusters(self, likelihood: Likelihood, scores: Scores, basis: Array, clusters: Clusters) -> Meat:
+        if clusters.survey is not None:
+            return self._of_survey(likelihood, scores, basis, clusters)
+        meat = cluster_products(likelihood.blocks.pieces, scores, basis, clusters)
+        if meat.clusters < 2:
+            raise DataError("Clustered standard errors need at least two clusters. Use cov_type='nonrobust' or 'HC0'.")
         correction = self.options.get("use_correction", True)
-        if self.clusters is not None and self.clusters.survey is not None:
-            meat = survey_products(likelihood.blocks.pieces, scores, basis, self.clusters, bool(correction))
-            if meat.clusters < 2:
-                # The scores sum to zero at the estimates, so the one PSU's total is as empty as the others'.
-                raise DataError(
-                    "Every case in use lies in one PSU, so the design cannot show how the estimates vary between "
-                    "PSUs. Widen the subpopulation; or, to describe that PSU alone, fit without cov_kwds."
-                )
-            return meat
-        meat = self.uncorrected(likelihood, scores, basis)
         factor = 1.0
-        if self.type == "HC1":
-            factor = self._n_cases / self._residual_df()
-        if self.clusters is not None:
-            if meat.clusters < 2:
-                raise DataError(
-                    "Clustered standard errors need at least two clusters. Use cov_type='nonrobust' or 'HC0'."
-                )
-            if correction:
-                factor *= meat.clusters / (meat.clusters - 1)
-            if correction is True:  # "stata" leaves this one out.
-                factor *= (self._n_cases - 1) / self._residual_df()
+        if correction:
+            factor *= meat.clusters / (meat.clusters - 1)
+        if correction is True and self.type == "cluster":  # "stata" leaves this one out.
+            factor *= (self._n_cases - 1) / self._residual_df()
         return meat._replace(products=meat.products * factor)
 
+    def meat(self, likelihood: Likelihood, scores: Scores, basis: Array) -> Meat:
+        """The sum of outer products of some scores, as this covariance forms and corrects it."""
+        of_clusters = partial(self._of_clusters, likelihood, scores, basis)
+        if len(self.ways) == 2:
+            first, second = self.ways
+            return two_way_products(of_clusters(first), of_clusters(second), of_clusters(crossed(first, second)))
+        if self.ways:
+            return of_clusters(self.ways[0])
+        meat = self.uncorrected(likelihood, scores, basis)
+        if self.type == "HC1":
+            return meat._replace(products=meat.products * (self._n_cases / self._residual_df()))
+        return meat
+
+    # The root.
+
     def _penalised_root(self, solution: Solution, likelihood: Likelihood, scores: Scores, products: Array) -> Array:
-        """The root after Firth's penalty, with what the scores cannot show where data are scarce."""
+        """The root after Firth's penalty, with what neither scores nor replicates can show where data are scarce."""
         root = solution.root
         sandwich = self
         seen = products
@@ -124,11 +138,27 @@ class Request:
             products = products + directions @ directions.T
         return robust_root(solution.root, products, self.type)
 
+    def _resampled(self, solution: Solution) -> tuple[Array, Array]:
+        """A bootstrap's covariance along the solution's root, which stands in for the meat; and its replicates."""
+        size = solution.root.shape[1]
+        if not (solution.converged and size):
+            return np.full((size, size), np.nan), np.empty((0, len(solution.params)))
+        bootstrap = Bootstrap.of(self.problem, solution, self.ways[0])
+        positions = bootstrap.positions(self.options["reps"], self.options["seed"])
+        return np.atleast_2d(np.cov(positions.T)), solution.params + positions @ solution.root.T
+
+    # What is said of it.
+
+    @property
+    def _is_clustered(self) -> bool:
+        return any(key in self.options for key in COLUMN_OPTIONS)
+
     def _describe_clusters(self, meat: Meat) -> str:
-        groups = self.options.get("groups")
-        by = ""
-        if groups is not None and np.ndim(groups) == 0:
-            by = f" by {groups}"
+        names = [getattr(way, "name", None) if np.ndim(way) else way for way in ways_of(self.options.get("groups"))]
+        by = "" if any(name is None for name in names) else f" by {' and '.join(map(str, names))}"
+        if meat.of_ways:
+            first, second = meat.of_ways
+            return f"clustered{by} ({first:,.0f} and {second:,.0f} clusters{', repaired' * meat.repaired})"
         if not meat.strata:
             return f"clustered{by} ({counted(meat.clusters, 'cluster')})"
         strata = "1 stratum" if meat.strata == 1 else f"{meat.strata:,} strata"
@@ -137,110 +167,76 @@ class Request:
             details.append("fpc")
         return f"survey design{by} ({', '.join(details)})"
 
-    def _clustered(self, root: Array, meat: Meat) -> Covariance:
-        """The covariance, with the degrees of freedom that its clusters leave."""
+    def _describe(self, meat: Meat, replicates: Array | None) -> str:
+        if replicates is None:
+            return self._describe_clusters(meat) if self.ways else _DESCRIPTIONS[self.type]
+        reps = self.options["reps"]
+        failed = f", {reps - len(replicates):,} failed" if len(replicates) < reps else ""
+        bootstrap = f"bootstrap ({reps:,} replicates{failed})"
+        return f"{bootstrap}, {self._describe_clusters(meat)}" if self._is_clustered else bootstrap
+
+    def _df(self, meat: Meat, size: int) -> float:
+        """The degrees of freedom of tests of this many parameters."""
+        use_t = self.options.get("use_t")
+        if not self._is_clustered:
+            return self._residual_df() if use_t else np.inf
         df = np.inf
         if meat.strata:
             df = meat.sampled - meat.strata
-        if meat.clusters <= root.shape[1]:
-            df = min(df, float(meat.clusters - 1))
+        elif use_t:
+            df = meat.clusters - 1 if self.options.get("df_correction", True) else self._residual_df()
+        if meat.clusters <= size:
+            df = min(df, meat.clusters - 1)
             clusters = "PSUs with a case in use" if meat.strata else "clusters"
+            tests = "" if use_t is False else f" Tests use the t distribution, with df = {df:g}."
             warn(
-                f"There are only {meat.clusters:g} {clusters} for {root.shape[1]} parameters, so clustered errors are "
-                f"unreliable. Tests use the t distribution, with df = {df:g}."
+                f"There are only {meat.clusters:g} {clusters} for {size} parameters, so clustered errors are "
+                f"unreliable.{tests}"
             )
-        return Covariance(
-            type=self.type, root=root, description=self._describe_clusters(meat), options=self.options, df=df
-        )
+        return np.inf if use_t is False else float(df)
 
     def covariance(self, solution: Solution) -> Covariance:
+        size = solution.root.shape[1]
         if self.type == "nonrobust":
-            return Covariance(self.type, solution.root, _DESCRIPTIONS[self.type], {})
+            df = self._df(Meat(np.eye(size)), size)
+            return Covariance(self.type, solution.root, _DESCRIPTIONS[self.type], self.options, df)
+
         likelihood = self.likelihood(solution)
         scores = partial(likelihood.kernel.scores, params=solution.params)
         meat = self.meat(likelihood, scores, solution.root)
-        if solution.estimator is Estimator.FIRTH and solution.root.size:
-            root = self._penalised_root(solution, likelihood, scores, meat.products)
+        products, replicates = meat.products, None
+        if self.type == "bootstrap":
+            products, replicates = self._resampled(solution)
+        if meat.repaired:
+            warn(
+                "The two-way covariance is not positive semi-definite, and has been repaired: where its variance was "
+                "negative, it has the larger of the two one-way variances. Few clusters, or a dummy for each, "
+                "cause this."
+            )
+
+        if solution.estimator is Estimator.FIRTH and size:
+            root = self._penalised_root(solution, likelihood, scores, products)
+        elif replicates is not None:
+            root = solution.root @ matrix_root(products)
         else:
-            root = self._root(solution, meat.products)
+            root = self._root(solution, products)
         if solution.converged and not np.isfinite(root).all():
             raise DataError(
                 "The outer product of the scores is singular: there are too few units. Use cov_type='nonrobust'."
             )
-        if self.clusters is None:
-            return Covariance(self.type, root, _DESCRIPTIONS[self.type], {})
-        return self._clustered(root, meat)
-
-
-def is_survey(options: Mapping[str, object]) -> bool:
-    return "strata" in options or "fpc" in options
-
-
-def _read_type(problem: Problem, cov_type: str | None, options: Mapping[str, object]) -> str:
-    """The name in `COV_TYPES` that was asked for, or else the default for these data."""
-    roles = problem.design.roles
-    if cov_type is None:
-        if options or (roles.panel is not None and not problem.heterogeneity.varies):
-            return "cluster"
-        if roles.weights is not None:
-            return "HC0"
-        return "nonrobust"
-    if str(cov_type).lower() in _SANDWICH_NAMES:
-        # By spelling alone, the closest name to "robust" is its opposite.
-        raise LogitChoiceError(
-            f"Unknown cov_type {shown(cov_type)}. For the robust sandwich use 'HC0' or 'HC1', or with groups 'cluster'."
+        return Covariance(
+            self.type, root, self._describe(meat, replicates), self.options, self._df(meat, size), replicates
         )
-    spellings = {name.lower(): name for name in COV_TYPES}
-    cov_type = spellings.get(str(cov_type).lower(), cov_type)
-    require_option("cov_type", cov_type, COV_TYPES)
-    return cov_type
-
-
-def _cluster_request(problem: Problem, options: dict[str, Any]) -> Request:
-    """Check the options of a clustered covariance, and read the columns that they name."""
-    roles = problem.design.roles
-    if options.get("use_correction", True) not in (True, False, "stata"):
-        raise LogitChoiceError(unknown("use_correction", options["use_correction"], (True, False, "stata")))
-    if options.get("use_correction", "stata") != "stata":
-        options["use_correction"] = bool(options["use_correction"])
-    if roles.panel is not None:
-        options.setdefault("groups", roles.panel)
-    columns = {key: options[key] for key in COLUMN_OPTIONS if key in options}
-    if not columns:
-        raise LogitChoiceError("cov_type='cluster' needs cov_kwds={'groups': column or array}, or a model with panel=.")
-    if roles.panel is not None and np.ndim(columns["groups"]) == 0 and columns["groups"] == roles.panel:
-        del columns["groups"]  # The units are the clusters.
-    survey = None
-    if is_survey(options):
-        samples = problem.data.pieces
-        assert problem.data.source is not None
-        survey = problem.data.source.strata(roles, samples, columns)
-    wanted = {f"cov_kwds[{key!r}]": values for key, values in columns.items() if key != "fpc"}
-    labels: dict[str, CaseLabels] = {}
-    if wanted:
-        data, labels = problem.data.with_labels(wanted)
-        problem = problem.on(data)
-    clusters = Clusters(labels.get("cov_kwds['groups']"), labels.get("cov_kwds['strata']"), survey)
-    return Request("cluster", options, problem, clusters)
 
 
 def request(
     problem: Problem, cov_type: str | None, cov_kwds: Mapping[str, object] | None, use_t: bool | None = None
 ) -> Request:
-    """Check what the user asked for."""
-    if not isinstance(cov_kwds, Mapping | None):
-        raise LogitChoiceError("cov_kwds must be a dictionary, such as {'groups': 'firm'}.")
-    options = dict(cov_kwds or {})
-    cov_type = _read_type(problem, cov_type, options)
-    for key in options:
-        if key not in _CLUSTER_OPTIONS or cov_type != "cluster":
-            raise TypeError(
-                f"{unknown('key in cov_kwds', key, _CLUSTER_OPTIONS)} They apply to cov_type='cluster' only."
-            )
-    if cov_type != "cluster":
+    """Check what the user asked for, and read the columns that it names."""
+    cov_type, options = read_options(problem, cov_type, cov_kwds, use_t)
+    if cov_type not in KEYS:
         return Request(cov_type, options, problem)
-    given = {key: value for key, value in options.items() if value is not None or key not in COLUMN_OPTIONS}
-    return _cluster_request(problem, given)
+    return Request(cov_type, options, *read_clustering(problem, options))
 
 
 def repeated_request(problem: Problem, covariance: Covariance) -> Request:
@@ -251,5 +247,8 @@ def repeated_request(problem: Problem, covariance: Covariance) -> Request:
             f"cov_kwds[{lost[0]!r}] was an array, which stored results do not hold. Give it again, through "
             "get_robustcov_results; or name a column, which a pickle keeps."
         )
-    cov_type = covariance.type if covariance.type in SANDWICHES else "HC0"
-    return request(problem, cov_type, covariance.options)
+    if covariance.is_clustered:
+        return request(
+            problem, "cluster", {key: value for key, value in covariance.options.items() if key in KEYS["cluster"]}
+        )
+    return request(problem, "HC1" if covariance.type == "HC1" else "HC0", None)

@@ -10,7 +10,7 @@ from scipy.linalg import null_space
 
 from logitchoice._typing import Array
 from logitchoice.data.dataset import Dataset
-from logitchoice.estimation.search import refit
+from logitchoice.estimation.search import in_positions, refit
 from logitchoice.estimation.solution import Solution
 from logitchoice.likelihoods.block import Block
 from logitchoice.pieces.heterogeneity import Heterogeneity
@@ -39,7 +39,8 @@ def runaway_direction(heterogeneity: Heterogeneity, data: Dataset, solution: Sol
     likelihood = heterogeneity.maximised(data, solution)
     height = likelihood.value(solution.params)
     for side in (step, -step):
-        profile = refit(likelihood, solution.params + side, others, data.n_choices)
+        objective = in_positions(likelihood.evaluate, solution.params + side, others)
+        profile = refit(objective, np.zeros(others.shape[1]), data.n_choices)
         if likelihood.value(solution.params + side + others @ profile.params) > height - _ROUNDING:
             return side
     return None

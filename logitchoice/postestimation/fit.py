@@ -1,6 +1,6 @@
 """What was estimated, and what can be done with it. All of post-estimation starts from one of these."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -11,7 +11,6 @@ from logitchoice._typing import Array, Data
 from logitchoice.data.dataset import Dataset
 from logitchoice.data.design import Design
 from logitchoice.data.sample import Sample
-from logitchoice.estimation import search
 from logitchoice.estimation.covariance import Covariance
 from logitchoice.estimation.parameters import Role
 from logitchoice.estimation.pooled import penalised_surface
@@ -228,12 +227,6 @@ class Fit:
         return SegmentTastes(params, root, coefs, shares, segments, n_undetermined=n_open)
 
     # Other fits.
-
-    def refit(self, factors_of: Callable[[Sample], Array]) -> Array | None:
-        """The estimates with each case's weight multiplied, from a warm start. None if the search fails."""
-        likelihood = self.problem.heterogeneity.maximised(self.data, self.solution).reweighted(factors_of)
-        optimum = search.refit(likelihood, self.params, self.solution.root, self.data.n_choices)
-        return self.params + self.solution.root @ optimum.params if optimum.converged else None
 
     def with_covariance(self, covariance: Covariance) -> "Fit":
         solution = self.solution

@@ -8,7 +8,7 @@ import numpy as np
 from logitchoice._typing import Array, Label, Labels
 from logitchoice.estimation.covariance import matrix_root
 from logitchoice.estimation.newton import inverse_root
-from logitchoice.estimation.search import Likelihood, refit
+from logitchoice.estimation.search import Likelihood, in_positions, refit
 from logitchoice.exceptions import LogitChoiceError, listing, one_or_many, require_known, require_option, warn
 from logitchoice.fitting.covariances import repeated_request
 from logitchoice.likelihoods.block import Block
@@ -35,7 +35,7 @@ def _require_testable(fit: Fit, labels: list[Label], method: str) -> None:
     require_known("alternative", labels, alternatives)
     if not labels or len(set(alternatives) - set(labels)) < 2:
         raise LogitChoiceError("The IIA test needs at least one alternative dropped, and two left.")
-    if method == "hausman" and (fit.covariance.type == "cluster" or fit.design.roles.weights is not None):
+    if method == "hausman" and (fit.covariance.is_clustered or fit.design.roles.weights is not None):
         raise LogitChoiceError(
             "With sampling weights or clusters, the classical test is not valid. Use method='suest'."
         )
@@ -69,7 +69,8 @@ def iia_test(fit: Fit, drop: Labels, method: str) -> ChiSquaredTest:
             f"Without {listing(labels)} no coefficient can be estimated, so there is nothing to compare."
         )
 
-    optimum = refit(restricted, params, basis, fit.data.n_choices, needs_information=True)
+    objective = in_positions(restricted.evaluate, params, basis)
+    optimum = refit(objective, np.zeros(basis.shape[1]), fit.data.n_choices, needs_information=True)
     if not optimum.converged:
         raise LogitChoiceError(
             f"Without {listing(labels)} some choices are predicted perfectly, so the test is undefined."

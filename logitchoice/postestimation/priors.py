@@ -8,6 +8,7 @@ import numpy as np
 from logitchoice._typing import Array, Label
 from logitchoice.data.design import Coefficient, Design
 from logitchoice.estimation.covariance import matrix_root
+from logitchoice.estimation.solution import Solution
 from logitchoice.exceptions import LogitChoiceError, listing, require_known
 from logitchoice.likelihoods.null import chosen_totals
 from logitchoice.postestimation.fit import Fit
@@ -46,7 +47,7 @@ def _objection(fit: Fit) -> str | None:
         return "it has been corrected already"
     if roles.weights is not None:
         return "it has sampling weights, which correct it already"
-    if fit.covariance.type == "cluster" or roles.panel is not None:
+    if fit.covariance.is_clustered or roles.panel is not None:
         return "its cases are clustered, so they were not sampled on the outcome alone"
     if not (_constants(fit.design) and fit.problem.nests_constants):
         return "it lacks a free constant for every alternative but the base"
@@ -65,6 +66,13 @@ def _constant_directions(fit: Fit) -> Array:
         directions[position, coefficient.alternative] = 1 / height
     directions[:, design.base] = -directions.sum(axis=1)
     return directions
+
+
+def uncorrected(fit: Fit) -> Solution:
+    """The solution at the maximum of the sample's likelihood."""
+    if fit.priors is None:
+        return fit.solution
+    return replace(fit.solution, params=fit.params - _constant_directions(fit) @ np.log(fit.priors.factors))
 
 
 def corrected(fit: Fit, priors: Mapping[Label, float]) -> Fit:
@@ -90,6 +98,6 @@ def corrected(fit: Fit, priors: Mapping[Label, float]) -> Fit:
     return Fit(
         problem=fit.problem,
         solution=replace(fit.solution, params=params),
-        covariance=replace(fit.covariance, root=root),
+        covariance=replace(fit.covariance, root=root, replicates=None),
         priors=Priors(shares.tolist(), factors.tolist()),
     )

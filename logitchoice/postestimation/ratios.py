@@ -98,7 +98,7 @@ class PenalisedRatios:
         for position in free:
             self._curve(identity[position])
         for group in [*((position,) for position in free), *self.groups]:
-            self._deviance(identity[list(group)], np.zeros(len(group)))
+            self.deviance(identity[list(group)], np.zeros(len(group)))
 
     def recorded_in(self, profile: Profile) -> Profile:
         """The solution's record, with what `of` needs to do without rows."""
@@ -162,13 +162,17 @@ class PenalisedRatios:
             self.curves[position] = self._traced(np.eye(len(weights))[position])
         return self.curves[position], error * np.sign(weights[position])
 
-    def _deviance(self, matrix: Array, values: Array) -> float:
+    def deviance_in_positions(self, constraints: Array, gaps: Array) -> float:
+        """The deviance under ``constraints @ position = gaps``. See `profile`."""
+        return _reported(Path(self._surface, constraints, gaps).deviance())
+
+    def deviance(self, matrix: Array, values: Array) -> float:
         """The deviance under ``matrix @ params = values``, from what is remembered if that will do."""
         gaps = values - matrix @ self.estimates
         used = tuple(np.flatnonzero(matrix.any(axis=0) & self._free).tolist())
 
         def maximised() -> float:
-            return _reported(Path(self._surface, matrix @ self.model_root, gaps).deviance())
+            return self.deviance_in_positions(matrix @ self.model_root, gaps)
 
         at_zero = np.array_equal(values, matrix @ np.where(self._free, 0, self.estimates))
         if at_zero and np.linalg.matrix_rank(matrix[:, used]) == len(used):
@@ -190,7 +194,7 @@ class PenalisedRatios:
         for number, (weights, value) in enumerate(zip(matrix, values, strict=True)):
             inflation = self._errors(weights).inflation
             if inflation > 0:
-                deviance = self._deviance(weights[None], value[None])
+                deviance = self.deviance(weights[None], value[None])
                 roots[number] = np.sign(weights @ self.estimates - value) * np.sqrt(deviance) / inflation
         return roots
 
@@ -214,4 +218,4 @@ class PenalisedRatios:
         if not wald > 0:
             return wald
         by_model = inference.wald_statistic(matrix @ self.estimates - values, matrix @ self.model_root)[0]
-        return self._deviance(matrix, values) * wald / by_model
+        return self.deviance(matrix, values) * wald / by_model

@@ -155,7 +155,7 @@ class ChoiceResults(Displayed, Quantities):
 
     @public
     def lr_test(self, restricted: "ChoiceResults") -> ChiSquaredTest:
-        """The likelihood-ratio test. It allows for spreads at zero.
+        """The likelihood-ratio test. It allows for spreads at zero. After Firth's penalty it is the penalised one.
 
         Parameters
         ----------

@@ -51,6 +51,8 @@ class Estimates(ResultsAdapter):
         self.mle_retvals = _retvals(fit)
         self.cov_type = fit.covariance.type
         self.cov_kwds = {**fit.covariance.options, "description": fit.covariance.description}
+        if fit.covariance.replicates is not None:
+            self.cov_kwds["failed"] = self.cov_kwds["reps"] - len(fit.covariance.replicates)
 
     @property
     def _index(self) -> pd.Index:
@@ -87,11 +89,14 @@ class Estimates(ResultsAdapter):
 
     @documented(
         RESULT_OPTIONS,
-        method="""{"wald", "profile"}, optional
-            The default is Wald's; and after Firth's penalty, the profile of the penalised likelihood.""",
+        method="""{"wald", "profile", "percentile"}, optional
+            The default is Wald's; and after Firth's penalty, the profile's. A profile interval holds the values that
+            the likelihood-ratio test does not reject. Percentiles are those of a bootstrap's replicates.""",
     )
     @public
-    def conf_int(self, alpha: float = 0.05, *, method: Literal["wald", "profile"] | None = None) -> pd.DataFrame:
+    def conf_int(
+        self, alpha: float = 0.05, *, method: Literal["wald", "profile", "percentile"] | None = None
+    ) -> pd.DataFrame:
         """Confidence limits.
 
         {parameters}
@@ -106,8 +111,18 @@ class Estimates(ResultsAdapter):
         >>> results = lc.Logit.from_formula("GRADE ~ GPA", sm.datasets.spector.load_pandas().data).fit()
         >>> results.conf_int().loc["GPA"].round(2).tolist()
         [0.63, 5.05]
+        >>> results.conf_int(method="profile").loc["GPA"].round(2).tolist()
+        [0.91, 5.42]
         """
         return pd.DataFrame(intervals.limits(self.frozen_fit, alpha, method), self._index)
+
+    @property
+    def replicates(self) -> pd.DataFrame | None:
+        """After a bootstrap, the estimates of each replicate that did not fail. Otherwise None."""
+        replicates = self.frozen_fit.covariance.replicates
+        if replicates is None:
+            return None
+        return pd.DataFrame(np.where(self.frozen_fit.unknown, np.nan, replicates), columns=self._index)
 
     def cov_params(
         self, r_matrix: Hypothesis | None = None, column: str | int | Sequence[str | int] | None = None
@@ -153,7 +168,7 @@ class Estimates(ResultsAdapter):
 
     @documented(
         MODEL_OPTIONS,
-        cov_type="""{"nonrobust", "opg", "HC0", "HC1", "cluster"}
+        cov_type="""{"nonrobust", "opg", "HC0", "HC1", "cluster", "bootstrap"}
             The covariance.""",
         **{
             "**options": """optional
@@ -162,7 +177,12 @@ class Estimates(ResultsAdapter):
     )
     @public
     def get_robustcov_results(
-        self: R, cov_type: str = "HC1", cov_kwds: Mapping[str, object] | None = None, **options: object
+        self: R,
+        cov_type: str = "HC1",
+        cov_kwds: Mapping[str, object] | None = None,
+        *,
+        use_t: bool | None = None,
+        **options: object,
     ) -> R:
         """The same estimates with another covariance.
 
@@ -182,7 +202,9 @@ class Estimates(ResultsAdapter):
         fit = self.frozen_fit
         if fit.priors:
             raise LogitChoiceError("Choose the covariance first, and then call with_priors.")
-        request = covariances.request(fit.problem, cov_type, {**(cov_kwds or {}), **options})
+        # A choice of t or normal tests holds until another is made.
+        options = {"use_t": fit.covariance.options.get("use_t"), **(cov_kwds or {}), **options}
+        request = covariances.request(fit.problem, cov_type, options, use_t)
         return type(self)(self.model, fit.with_covariance(request.covariance(fit.solution)))
 
     def coef_matrix(

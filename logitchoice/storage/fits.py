@@ -13,6 +13,7 @@ from logitchoice.estimation.solution import (
     Solution,
     Undetermined,
 )
+from logitchoice.fitting.clustering import ways_of
 from logitchoice.postestimation.weighting import Priors
 from logitchoice.storage.values import is_data
 
@@ -23,7 +24,7 @@ _KEYS: dict[type, tuple[str, ...]] = {
     Segmentation: ("shares", "n_starts", "n_best"),
     Undetermined: ("directions", "rivals"),
     Profile: ("centre", "curves", "at_zero"),
-    Covariance: ("type", "root", "description", "options", "df"),
+    Covariance: ("type", "root", "description", "options", "df", "replicates"),
     Priors: ("shares", "factors"),
 }
 _PLAIN = ("params", "root", "llf", "notes", "scale_centre")
@@ -56,10 +57,14 @@ def _is_single_value(value: object) -> bool:
     return isinstance(value, str) or (is_data(value) and not hasattr(value, "__len__"))
 
 
+def _option(value: object) -> object:
+    """A value, or the names of two columns. Clusters given as an array are a column of the user's rows."""
+    return value if all(map(_is_single_value, ways_of(value))) else None
+
+
 def dump_fit(estimated: Estimated) -> dict[str, Any]:
     solution, covariance, priors = estimated
-    # Clusters given as an array are a column of the user's rows.
-    options = {key: value if _is_single_value(value) else None for key, value in covariance.options.items()}
+    options = {key: _option(value) for key, value in covariance.options.items()}
     return {
         **{key: getattr(solution, key) for key in _PLAIN},
         **{key: _dump(getattr(solution, key)) for key in _RECORDS},

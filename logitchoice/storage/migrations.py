@@ -70,7 +70,12 @@ def _from_version_2(state: State) -> None:
         _as_records(state["fit"])
 
 
-_STEPS: dict[int, Callable[[State], None]] = {1: _from_version_1, 2: _from_version_2}
+def _from_version_3(state: State) -> None:
+    if "fit" in state:
+        state["fit"]["covariance"]["replicates"] = None
+
+
+_STEPS: dict[int, Callable[[State], None]] = {1: _from_version_1, 2: _from_version_2, 3: _from_version_3}
 
 VERSION = len(_STEPS) + 1
 

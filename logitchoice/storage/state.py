@@ -10,7 +10,7 @@ from logitchoice.data.dataset import Baselines, Dataset
 from logitchoice.data.design import Design
 from logitchoice.data.learning import estimation_sample
 from logitchoice.data.sources import LocalSource
-from logitchoice.fitting import covariances
+from logitchoice.fitting import clustering
 from logitchoice.fitting.problem import Problem
 from logitchoice.formula.columns import only_columns
 from logitchoice.partitions import InMemory
@@ -75,16 +75,15 @@ def _rows_to_pickle(data: Dataset, cov_kwds: Mapping[str, Any]) -> tuple[pd.Data
     if not data.has_local_rows or not isinstance(source, LocalSource):
         return None, {}
     used = data.sample.table.frame
-    named = (cov_kwds.get(key) for key in covariances.COLUMN_OPTIONS)
     # A pickle of version 0.1 did not keep them.
-    names = [name for name in named if name is not None and name in source.frame.columns]
+    names = [name for name in clustering.column_names(cov_kwds) if name in source.frame.columns]
     partial = {} if source.rows is None and source.is_whole else {_PARTIAL: True}
     if not names:
         return used, partial
     frame = only_columns(source.frame, [*used.columns, *names])
     if source.rows is None:
         return frame, partial
-    if covariances.is_survey(cov_kwds):
+    if clustering.is_survey(cov_kwds):
         return frame, {_SUBSET: source.rows}
     return frame.iloc[source.rows], partial
 

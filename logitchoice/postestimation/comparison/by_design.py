@@ -143,14 +143,14 @@ def _lacking(full: Fit, restricted: Fit, places: Array) -> str:
     )
 
 
-def check_designs(full: Fit, restricted: Fit) -> None:
-    """Refuse fits unless, under some matching of their rows, the full design reproduces the restricted one."""
+def check_designs(full: Fit, restricted: Fit) -> Array:
+    """The matching of their slots under which the full design reproduces the restricted one. Refuses if none does."""
     reason = ""
     otherwise = ""
     for places, guessed in matching.matchings(full.data, restricted.data):
         lacking = _lacking(full, restricted, places)
         if not lacking:
-            return
+            return places
         if guessed:
             otherwise = "; or their rows are in different orders, and the models are not nested"
         else:

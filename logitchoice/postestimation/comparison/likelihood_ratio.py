@@ -5,6 +5,7 @@ from scipy.special import binom
 
 from logitchoice.exceptions import LogitChoiceError
 from logitchoice.postestimation.comparison.nesting import require_nested
+from logitchoice.postestimation.comparison.penalised import penalised_ratio
 from logitchoice.postestimation.comparison.reproduction import varying_dimensions
 from logitchoice.postestimation.comparison.shapes import assumes_nested_rule
 from logitchoice.postestimation.fit import Fit
@@ -13,14 +14,16 @@ from logitchoice.postestimation.inference import ChiSquaredTest, chi2_tail
 
 def _require_comparable(full: Fit, restricted: Fit) -> None:
     fits = full, restricted
-    if any(fit.design.roles.weights is not None for fit in fits) or full.covariance.type == "cluster":
+    if any(fit.design.roles.weights is not None for fit in fits) or full.covariance.is_clustered:
         raise LogitChoiceError(
             "With sampling weights or clusters, a likelihood ratio is not chi-squared. Use wald_test on the "
             "unrestricted fit."
         )
-    if not all(fit.solution.converged and fit.is_maximum_likelihood for fit in fits):
+    is_plain = all(fit.solution.converged and fit.is_maximum_likelihood for fit in fits)
+    if not (is_plain or all(fit.ratios for fit in fits)):
         raise LogitChoiceError(
-            "A likelihood ratio needs two converged, unpenalised maximum likelihood fits. Use wald_test."
+            "A likelihood ratio needs two converged fits, both by maximum likelihood or both with Firth's penalty. Use "
+            "wald_test."
         )
     if len(full.problem.heterogeneity.places) != len(restricted.problem.heterogeneity.places):
         raise LogitChoiceError("With different numbers of classes, a likelihood ratio is not chi-squared. Compare bic.")
@@ -79,7 +82,15 @@ def lr_test(full: Fit, restricted: Fit) -> ChiSquaredTest:
             f"The restricted fit must have fewer free parameters ({theirs}) than the one that lr_test is called on "
             f"({ours}).{uncounted}"
         )
-    has_rows = require_nested(full, restricted)
+    places = require_nested(full, restricted)
+    notes = []
+    if places is None:
+        notes.append("Without both fits' rows in memory, nesting was checked on their formulas only.")
+    if full.ratios:
+        statistic = penalised_ratio(full, restricted, places)
+        return ChiSquaredTest(
+            "Penalised likelihood-ratio test", statistic, chi2_tail(statistic, df), df, " ".join(notes)
+        )
 
     statistic = 2 * (full.solution.llf - restricted.solution.llf)
     noise = sum(fit.solution.simulation.llf_error for fit in (full, restricted) if fit.solution.simulation)
@@ -90,13 +101,10 @@ def lr_test(full: Fit, restricted: Fit) -> ChiSquaredTest:
     statistic = float(max(statistic, 0))
 
     bounded = min(_n_bounded(full, restricted), df)
-    notes = []
     if bounded:
         notes.append("The p-value is from a mixture of chi-squared distributions, since the null puts spreads at zero.")
     if assumes_nested_rule(full, restricted):
         notes.append("It is assumed that some value of the larger model's rule's parameters gives the restricted rule.")
-    if not has_rows:
-        notes.append("Without both fits' rows in memory, nesting was checked on their formulas only.")
     return ChiSquaredTest(
         "Likelihood-ratio test", statistic, _mixture_tail(statistic, df, bounded), df, " ".join(notes)
     )

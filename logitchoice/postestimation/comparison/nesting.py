@@ -5,6 +5,7 @@ Every check is of something that nesting requires, so a failure is a proof. Pass
 
 import numpy as np
 
+from logitchoice._typing import Array
 from logitchoice.exceptions import listing
 from logitchoice.fitting.problem import Problem
 from logitchoice.postestimation.comparison import matching, reproduction, shapes
@@ -31,13 +32,13 @@ def _check_heterogeneity(full: Problem, restricted: Problem) -> None:
         refuse("they hold tastes constant over different panels")
 
 
-def require_nested(full: Fit, restricted: Fit) -> bool:
-    """Refuse fits of other choices, or that are not nested. Says whether there were rows to check the designs on."""
-    has_rows = full.data.has_local_rows and restricted.data.has_local_rows
+def require_nested(full: Fit, restricted: Fit) -> Array | None:
+    """Refuse fits of other choices, or that are not nested. Gives the matching of their slots, if they have rows."""
     if not np.isclose(full.data.census.n_cases, restricted.data.census.n_cases, rtol=1e-12):
         refuse_other_cases(full, restricted)
-    if has_rows:
-        check_designs(full, restricted)
+    places = None
+    if full.data.has_local_rows and restricted.data.has_local_rows:
+        places = check_designs(full, restricted)
     elif matching.fingerprints_agree(full.data, restricted.data):
         check_formulas(full, restricted)
     else:
@@ -46,4 +47,4 @@ def require_nested(full: Fit, restricted: Fit) -> bool:
     if reason:
         refuse(reason)
     _check_heterogeneity(full.problem, restricted.problem)
-    return has_rows
+    return places

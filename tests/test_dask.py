@@ -1,5 +1,6 @@
 """Fits on a Dask cluster equal those in memory."""
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -17,6 +18,13 @@ def client():
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with LocalCluster(**options) as cluster, Client(cluster) as client:
         yield client
+
+
+@pytest.fixture
+def in_turn():
+    """For hundreds of small passes, in which a cluster's messages would be all the time."""
+    with dask.config.set(scheduler="synchronous"):
+        yield
 
 
 def scattered(frame, partitions, by=None):
@@ -186,3 +194,27 @@ def test_a_survey_design_is_counted_over_all_partitions(kind, design):
     ours, expected = (data.build(kind, each, weights="w").fit(cov_kwds=design) for each in (scattered(frame, 3), frame))
     same_fit(ours, expected)
     assert ours.df_resid_inference == expected.df_resid_inference
+
+
+@pytest.mark.filterwarnings("ignore:The two-way")
+def test_two_way_clusters_the_bootstrap_and_profiles(in_turn):
+    frame = data.choices(60).assign(
+        town=lambda f: f.person // 2, day=lambda f: f.person % 7, half=lambda f: f.person % 2
+    )
+    formula = "chosen ~ cost + time"
+    results, expected = (
+        lc.ConditionalLogit.from_formula(formula, each, **data.IDS).fit() for each in (scattered(frame, 2), frame)
+    )
+    for options in (
+        {"cov_type": "cluster", "groups": ["town", "day"]},
+        {"cov_type": "bootstrap", "reps": 4, "groups": "town", "strata": "half"},
+    ):
+        close(results.get_robustcov_results(**options).bse, expected.get_robustcov_results(**options).bse)
+    close(results.conf_int(method="profile"), expected.conf_int(method="profile"))
+
+
+def test_cases_are_resampled_across_partitions(in_turn):
+    frame = data.people(2000)
+    # Each partition has one outcome, so drawing within them would take the variance out of the constant.
+    results = lc.Logit.from_formula("y ~ 1", scattered(frame, 2, "y")).fit()
+    close(results.get_robustcov_results("bootstrap", reps=60).bse, results.bse, 0.3)

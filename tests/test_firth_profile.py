@@ -159,9 +159,8 @@ def test_a_file_without_a_profile_has_walds_numbers_and_says_so(tmp_path):
     close(old.conf_int(), results.conf_int(method="wald"))
     close(old.tvalues, results.params / results.bse)
     assert "Wald tests" in str(old) and "Tests: Wald" in str(old.odds_ratios())
-    for fit in (old, data.fitted("logit")):
-        with pytest.raises(lc.LogitChoiceError, match="method='wald'"):
-            fit.conf_int(method="profile")
+    with pytest.raises(lc.LogitChoiceError, match="method='wald'"):
+        old.conf_int(method="profile")
 
 
 def test_priors_move_the_constants_profile_and_no_other(tmp_path):

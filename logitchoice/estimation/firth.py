@@ -152,7 +152,7 @@ def unseen_products(blocks: Blocks, coefs: Array, root: Array, seen: Array, meat
 
     A sandwich measures variance by the residuals. Those are all but zero where an outcome never occurs, and cancel
     where few clusters inform a coefficient. The model's own variance stands in for them there, times the design effect
-    found elsewhere. ``meat_of`` sums any scores' products over the sandwich's clusters. See docs/inference.md.
+    found elsewhere. ``meat_of`` sums any scores' products over the sandwich's clusters. See docs/firth.md.
     """
     pseudo = total(blocks.pieces.gather(partial(_pseudo_products, coefs, root)))
     # The mean eigenvalue, weighted by itself so that the directions with no residuals do not count.

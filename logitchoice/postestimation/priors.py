@@ -7,7 +7,6 @@ import numpy as np
 
 from logitchoice._typing import Array, Label
 from logitchoice.data.design import Coefficient, Design
-from logitchoice.estimation.covariance import matrix_root
 from logitchoice.estimation.solution import Solution
 from logitchoice.exceptions import LogitChoiceError, listing, require_known
 from logitchoice.likelihoods.null import chosen_totals
@@ -93,7 +92,9 @@ def corrected(fit: Fit, priors: Mapping[Label, float]) -> Fit:
     # The sample's shares were set by design, so the variance that the fit puts down to them is not there.
     scale = np.linalg.norm(root, axis=1, keepdims=True).clip(1e-300)
     removed = np.linalg.lstsq(root / scale, directions / np.sqrt(chosen) / scale, rcond=None)[0]
-    root = root @ matrix_root(np.eye(root.shape[1]) - removed @ removed.T)
+    # That can leave a variance just below zero. Clipping eigenvalues, unlike pivots, does not depend on the base.
+    variances, axes = np.linalg.eigh(np.eye(root.shape[1]) - removed @ removed.T)
+    root = root @ (axes * np.sqrt(variances.clip(0)))
     params = fit.params + directions @ np.log(factors)
     return Fit(
         problem=fit.problem,

@@ -6,12 +6,13 @@ from typing import Any, Literal, TypeVar
 
 import pandas as pd
 
-from logitchoice._typing import Labels
+from logitchoice._typing import Label, Labels
 from logitchoice.docstrings import RESULT_OPTIONS, documented
 from logitchoice.exceptions import LogitChoiceError
 from logitchoice.postestimation import iia, priors
 from logitchoice.postestimation.comparison import likelihood_ratio
 from logitchoice.postestimation.inference import ChiSquaredTest
+from logitchoice.postestimation.rebasing import Rebasing
 from logitchoice.public import public
 from logitchoice.report import numbers
 from logitchoice.report.entries import Entry
@@ -209,6 +210,30 @@ class ChoiceResults(Displayed, Quantities):
             Its averages reweight any data that have the outcome column. Data without it count as the population's.
         """
         return type(self)(self.model, priors.corrected(self.frozen_fit, shares))
+
+    @public
+    def rebase(self: R, base: Label) -> R:
+        """The same fit against another base, with no refit.
+
+        Parameters
+        ----------
+        base : label
+            The alternative whose constant and individual coefficients are to be zero.
+
+        Returns
+        -------
+        ChoiceResults
+            Of the same class as these, with the same kind of covariance.
+
+        Examples
+        --------
+        >>> results = lc.MNL.from_formula("PID ~ selfLR", sm.datasets.anes96.load_pandas().data).fit()
+        >>> results.rebase(6).summary_frame().loc["selfLR:0", ["estimate", "std_err"]].round(2).tolist()
+        [-2.0, 0.13]
+        """
+        rebasing = Rebasing.of(self.frozen_fit, base)
+        model = self.model.with_design(rebasing.design, rebasing.options, rebasing.dataset)
+        return type(self)(model, rebasing.fit_of(model.problem))
 
     # Storage.
 

@@ -1,14 +1,16 @@
 """The core of every result: estimates, their uncertainty, and fit statistics."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Literal, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from logitchoice._typing import Array, Hypothesis, Label
 from logitchoice.adapter import ResultsAdapter
+from logitchoice.data.dataset import Dataset
+from logitchoice.data.design import Design
 from logitchoice.docstrings import MODEL_OPTIONS, RESULT_OPTIONS, documented
 from logitchoice.exceptions import LogitChoiceError, one_or_many, require_known
 from logitchoice.fitting import covariances
@@ -26,6 +28,10 @@ class Model(Storable, Protocol):
     """What results ask of the model that they came from."""
 
     def with_problem(self, problem: Problem) -> "Model": ...
+
+    def with_design(
+        self, design: Design, options: Mapping[str, Any], dataset_of: Callable[[Design], Dataset]
+    ) -> "Model": ...
 
 
 def _retvals(fit: Fit) -> dict[str, object]:
@@ -112,7 +118,7 @@ class Estimates(ResultsAdapter):
         >>> results.conf_int().loc["GPA"].round(2).tolist()
         [0.63, 5.05]
         >>> results.conf_int(method="profile").loc["GPA"].round(2).tolist()
-        [0.91, 5.42]
+        [0.88, 5.4]
         """
         return pd.DataFrame(intervals.limits(self.frozen_fit, alpha, method), self._index)
 

@@ -63,9 +63,15 @@ _FITTING = {
     "start_params": """array, Series or dict, optional
         Where the search starts. The default needs no help.""",
     "method": """str
-        ``"newton"``, or another of statsmodels' optimisers, whose answer Newton steps then finish.""",
+        ``"newton"``, or another of statsmodels' optimisers, whose answer Newton steps then finish. That optimiser's
+        own keywords, such as ``gtol`` or ``niter``, are taken too.""",
     "maxiter": """int
         The most steps to take.""",
+    "tol": """float, optional
+        Go on until a Newton step changes no estimate by more than this. A fit is never less exact than the default,
+        which settles utilities to about 1e-7. A simulated fit warns if its simulation error is larger.""",
+    "full_output": """bool
+        Accepted as in statsmodels. Results always have ``mle_retvals``.""",
     "disp": """bool, optional
         Whether a progress bar appears once the fit has run for a few seconds. The default is `set_config`'s.""",
     "cov_type": """{"nonrobust", "opg", "HC0", "HC1", "cluster", "bootstrap"}, optional

@@ -44,6 +44,10 @@ class SeparationError(LogitChoiceError):
         self.cases = list(cases)
 
 
+class NotApplicableError(LogitChoiceError, AttributeError):
+    """Something of statsmodels' has no meaning for this model. To ``hasattr``, such an attribute is absent."""
+
+
 class LogitChoiceWarning(UserWarning):
     """The call went on, but something about the data or the model deserves a look."""
 

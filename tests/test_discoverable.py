@@ -79,7 +79,12 @@ MAIN_METHODS = {
 }
 
 # These take further keywords, as statsmodels' methods of the same names do.
-OPEN_KEYWORDS = {"Estimates.get_robustcov_results", "Predictions.predict", "HeterogeneousResults.predict"}
+OPEN_KEYWORDS = {
+    "Estimates.get_robustcov_results",
+    "Predictions.predict",
+    "HeterogeneousResults.predict",
+    "ChoiceModel.fit_constrained",
+}
 
 
 def is_ours(thing):

@@ -341,7 +341,7 @@ def test_shares_need_sizes_and_must_add_up():
     ({"start_params": [0, 1]}, lc.LogitChoiceError, "13 finite numbers"),
     ({"penalty": "l2"}, lc.LogitChoiceError, "Unknown penalty"),
     ({"n_starts": 10**9}, lc.LogitChoiceError, "limit"),
-    ({"tol": 1}, TypeError, "tol"),
+    ({"toll": 1}, TypeError, "toll"),
 ])  # fmt: skip
 def test_bad_fit_options(options, error, message):
     with pytest.raises(error, match=message):

@@ -55,7 +55,7 @@ BATTERY = {
 
 
 def somewhere(model):
-    return pd.Series(np.random.default_rng(1).uniform(0.3, 0.8, len(model.exog_names)), model.exog_names)
+    return pd.Series(np.random.default_rng(1).uniform(0.3, 0.8, len(model.data.param_names)), model.data.param_names)
 
 
 @pytest.mark.parametrize("name", BATTERY)

@@ -195,7 +195,7 @@ class LinearRule(Displayed):
         self._logit = logit
         self._title = title
         self._notes = notes
-        self.params = pd.Series(in_model_order(logit, params), logit.exog_names)
+        self.params = pd.Series(in_model_order(logit, params), logit.data.param_names)
         self.nobs = logit.problem.data.census.n_cases
 
     def _probabilities(self, data: Data | None) -> Labelled:

@@ -158,5 +158,5 @@ def representations(
     }
     columns = {route: in_model_order(logit, coefs) for route, coefs in columns.items()}
     columns["gaussian_plugin"] = gaussian_plugin(logit).params.to_numpy()
-    table = pd.DataFrame(columns, logit.exog_names)
+    table = pd.DataFrame(columns, logit.data.param_names)
     return table.rename_axis(columns="route (gaussian_plugin is a different estimator)")

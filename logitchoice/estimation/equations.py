@@ -97,13 +97,13 @@ def read_equations(
     return Equations(parsed.coefs, parsed.constants[:, 0])
 
 
-def _side(weights: Array, names: Sequence[str]) -> str:
+def _side(weights: Array, names: Sequence[str], sign: str = " + ") -> str:
     """A sum of terms whose weights are positive."""
     terms = []
     for position in np.flatnonzero(weights > 0).tolist():
         factor = "" if weights[position] == 1 else f"{weights[position]:.10g} * "
         terms.append(factor + names[position])
-    return " + ".join(terms)
+    return sign.join(terms)
 
 
 def written(equations: Equations, names: Sequence[str]) -> list[str]:
@@ -119,6 +119,36 @@ def written(equations: Equations, names: Sequence[str]) -> list[str]:
             right += f" {'+' if value > 0 else '-'} {abs(value):.10g}"
         texts.append(f"{left or 0} = {right}")
     return texts
+
+
+def _clauses(text: str) -> list[str]:
+    """The pieces between the commas that are outside all brackets."""
+    clauses, depth = [""], 0
+    for character in text:
+        depth += (character in "([") - (character in ")]")
+        if character == "," and not depth:
+            clauses.append("")
+        else:
+            clauses[-1] += character
+    return [" ".join(clause.split()) for clause in clauses]
+
+
+def _stated(weights: Array, value: float, names: Sequence[str]) -> str:
+    """An equation with all its terms on the left, which is then what a test estimates."""
+    added, taken = _side(weights, names), _side(-weights, names, " - ")
+    left = f"{added} - {taken}" if added and taken else added or (taken and f"-{taken}")
+    return f"{left or 0} = {value + 0:.10g}"
+
+
+def labels_of(given: Hypothesis, names: Sequence[str]) -> list[str]:
+    """A label for each equation of a hypothesis: the user's own words, where each clause is one equation."""
+    matrix, values = read_equations(given, names)
+    parts = given if isinstance(given, list | tuple) else [given]
+    clauses = [clause for part in parts if isinstance(part, str) for clause in _clauses(part)]
+    is_plain = all(clause.count("=") <= 1 for clause in clauses) and not any("=" in name for name in names)
+    if is_plain and len(clauses) == len(values):
+        return [clause if "=" in clause else f"{clause} = 0" for clause in clauses]
+    return [_stated(weights, value, names) for weights, value in zip(matrix, values, strict=True)]
 
 
 def without_rounding(sums: Array, sizes: Array) -> Array:

@@ -1,11 +1,13 @@
 """SciPy's optimisers, under statsmodels' names. SciPy is called directly, since statsmodels edits warning filters."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from logitchoice._typing import Array
 from logitchoice.estimation.newton import Objective, Search, inverse_root
+from logitchoice.exceptions import LogitChoiceError
 from logitchoice.likelihoods.kernel import Evaluation
 
 METHODS = {
@@ -18,8 +20,50 @@ METHODS = {
     "basinhopping": "L-BFGS-B",
     "minimize": "BFGS",
 }
-_WITHOUT_GRADIENT = ("nm", "powell")
-_WITH_HESSIAN = ("ncg",)
+_WITHOUT_GRADIENT = ("nelder-mead", "powell", "cobyla", "cobyqa")
+_WITH_HESSIAN = ("newton-cg", "dogleg", "trust-ncg", "trust-krylov", "trust-exact", "trust-constr")
+
+# Each method's own keywords in statsmodels, with SciPy's names for them. Those with None say how to come by
+# derivatives, or to steady or report a search. Here derivatives are exact and the search is scaled, so they are moot.
+KEYWORDS: dict[str, dict[str, str | None]] = {
+    "newton": {"ridge_factor": None},
+    "bfgs": {"gtol": "gtol", "norm": "norm", "epsilon": None},
+    "lbfgs": {
+        "m": "maxcor",
+        "pgtol": "gtol",
+        "factr": "ftol",
+        "maxfun": "maxfun",
+        **dict.fromkeys(["epsilon", "approx_grad", "loglike_and_score", "iprint"]),
+    },
+    "nm": {"xtol": "xatol", "ftol": "fatol", "maxfun": "maxfev"},
+    "cg": {"gtol": "gtol", "norm": "norm", "epsilon": None},
+    "ncg": {"avextol": "xtol", "epsilon": None, "fhess_p": None},
+    "powell": {"xtol": "xtol", "ftol": "ftol", "maxfun": "maxfev", "start_direc": None},
+    "basinhopping": {
+        **{name: name for name in ("niter", "niter_success", "T", "stepsize", "interval", "seed")},
+        "minimizer": "minimizer_kwargs",
+    },
+    "minimize": {"min_method": "method"},
+}
+
+
+class Tuned(str):
+    """The name of a method, which carries the user's `KEYWORDS` through any model's search."""
+
+    keywords: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, method: str, keywords: Mapping[str, Any]) -> "Tuned":
+        tuned = cls(method)
+        tuned.keywords = keywords
+        return tuned
+
+
+def _scipy_options(method: str) -> dict[str, Any]:
+    given = dict(method.keywords) if isinstance(method, Tuned) else {}
+    if "factr" in given:
+        given["factr"] *= np.finfo(float).eps
+    return {theirs: given[ours] for ours, theirs in KEYWORDS[method].items() if theirs and ours in given}
 
 
 class _Whitened:
@@ -57,17 +101,26 @@ def maximise(method: str, objective: Objective, start: Array, search: Search) ->
     """Where one of `METHODS` stops."""
     from scipy.optimize import basinhopping, minimize
 
-    first_order_suffices = method not in _WITH_HESSIAN and not np.isnan(objective(start, 1).value)
+    options = _scipy_options(method)
+    hops = method == "basinhopping"
+    arguments: dict[str, Any] = {
+        "method": options.pop("method", METHODS[method]),
+        "options": {"maxiter": search.maxiter, **({} if hops else options)},
+        **options.pop("minimizer_kwargs", {}),
+    }
+    if "bounds" in arguments or "constraints" in arguments:
+        raise LogitChoiceError("minimizer takes no bounds or constraints. Use the model's fixed= or constraints=.")
+    routine = str(arguments["method"]).lower()
+    first_order_suffices = routine not in _WITH_HESSIAN and not np.isnan(objective(start, 1).value)
     problem = _Whitened(objective, start, search, order=1 if first_order_suffices else 2)
-    arguments: dict[str, Any] = {"method": METHODS[method], "options": {"maxiter": search.maxiter}}
-    if method not in _WITHOUT_GRADIENT:
+    if routine not in _WITHOUT_GRADIENT:
         arguments["jac"] = problem.gradient
-    if method in _WITH_HESSIAN:
+    if routine in _WITH_HESSIAN:
         arguments["hess"] = problem.hessian
     origin = np.zeros(len(start))
     with np.errstate(all="ignore"):
-        if method == "basinhopping":
-            found = basinhopping(problem.loss, origin, niter=2, minimizer_kwargs=arguments, seed=0)
+        if hops:
+            found = basinhopping(problem.loss, origin, minimizer_kwargs=arguments, **{"niter": 2, "seed": 0, **options})
         else:
             found = minimize(problem.loss, origin, **arguments)
     return problem.params(np.atleast_1d(found.x))

@@ -8,7 +8,7 @@ from logitchoice.data.outcomes import AGGREGATE
 from logitchoice.docstrings import MODEL_OPTIONS, documented
 from logitchoice.estimation.search import METHODS
 from logitchoice.models.base import ChoiceModel, CovType, EvalEnv, M, Missing
-from logitchoice.models.running import BERKSON
+from logitchoice.models.running import BERKSON, tunable
 from logitchoice.public import public
 from logitchoice.results.base import ChoiceResults
 
@@ -19,7 +19,8 @@ _OPTIONS = MODEL_OPTIONS | {
         Ids of the groups.""",
     "method": """str
         ``"berkson"`` is generalised least squares on the log share ratios. The others are maximum likelihood:
-        ``"newton"``, or another of statsmodels' optimisers, whose answer Newton steps then finish.""",
+        ``"newton"``, or another of statsmodels' optimisers, whose answer Newton steps then finish. That optimiser's
+        own keywords, such as ``gtol`` or ``niter``, are taken too.""",
 }
 
 
@@ -105,6 +106,7 @@ class AggregateLogit(ChoiceModel):
         return cls._from_formula(locals())
 
     @documented(_OPTIONS)
+    @tunable
     @public
     def fit(
         self,
@@ -112,6 +114,8 @@ class AggregateLogit(ChoiceModel):
         *,
         method: str = "newton",
         maxiter: int = 200,
+        tol: float | None = None,
+        full_output: bool | int = True,
         disp: bool | int | None = None,
         cov_type: CovType | None = None,
         cov_kwds: Mapping[str, object] | None = None,

@@ -2,30 +2,32 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, ClassVar, Literal, TypeAlias, TypeVar
 
 import numpy as np
 import patsy
 
 from logitchoice._typing import Array, ColumnOrValues, Data, Hypothesis, Labelled, Params, Seed, Values
-from logitchoice.adapter import ModelAdapter
 from logitchoice.data.dataset import Dataset
 from logitchoice.data.design import Design
 from logitchoice.data.outcomes import Outcome
 from logitchoice.docstrings import MODEL_OPTIONS, RESULT_OPTIONS, documented
 from logitchoice.estimation.search import METHODS
+from logitchoice.exceptions import LogitChoiceError
 from logitchoice.fitting.problem import Problem, is_plain_logit
+from logitchoice.fitting.restrictions import Restrictions
 from logitchoice.models import running, views
+from logitchoice.models.discrete import DiscreteModel
 from logitchoice.models.reading import Options, Reading, caller_environment
 from logitchoice.models.regularised import Regularisable
+from logitchoice.models.running import tunable
 from logitchoice.pieces.chooser import Chooser
 from logitchoice.pieces.heterogeneity import Heterogeneity
 from logitchoice.pieces.homogeneous import Homogeneous
 from logitchoice.pieces.rule_checks import require_rule
 from logitchoice.pieces.rules import ChoiceRule, LogitRule
 from logitchoice.pieces.utilities import ScaledUtility, Utility
-from logitchoice.postestimation import forecasts
+from logitchoice.postestimation import forecasts, matrices
 from logitchoice.postestimation.fit import Fit
 from logitchoice.postestimation.tastes import SegmentCoefficients
 from logitchoice.public import public
@@ -42,9 +44,20 @@ EvalEnv: TypeAlias = int | patsy.EvalEnvironment
 
 _NOT_OPTIONS = ("self", "cls", "formula", "data", "subset", "eval_env", "endog", "exog")
 _PIECES = ("make_utility", "make_rule", "make_heterogeneity")
+_PREDICTING = {
+    "params": MODEL_OPTIONS["params"],
+    "data": """DataFrame or array, optional
+        Other data. As in statsmodels, a plain array is the design matrix itself.""",
+    "which": """{"probability", "utility", "choice"}
+        What to predict.""",
+    "exog": """DataFrame or array, optional
+        statsmodels' name for ``data``.""",
+    "offset": """array, optional
+        The model's offset, to go with an array.""",
+}
 
 
-class ChoiceModel(Regularisable, Displayed, ModelAdapter):
+class ChoiceModel(Regularisable, Displayed, DiscreteModel):
     """The base of every model, which is an outcome, a utility, a choice rule and a kind of heterogeneity.
 
     The public classes are presets. For a new model, subclass the nearest, and override `make_rule`, `make_utility` or
@@ -190,25 +203,10 @@ class ChoiceModel(Regularisable, Displayed, ModelAdapter):
         users = set(vars(self))
         self.problem = problem
         self.alternatives = list(problem.design.alternatives)
-        self._introduce(problem.design.formula, problem.design.outcome_name, problem.space.names)
-        self._own_attributes = {*vars(self), "_own_attributes", "endog", "exog"} - users
-
-    # The data, as statsmodels shows them.
-
-    @cached_property
-    def endog(self) -> Array:
-        """The outcome of the rows used: 0/1 or shares, or for an MNL each outcome's position."""
-        return views.endog(self.problem.data.sample)
-
-    @cached_property
-    def exog(self) -> Array:
-        """The design of the rows used. In long data it has a column for each utility coefficient."""
-        return views.exog(self.problem.data.sample)
-
-    @property
-    def df_model(self) -> int:
-        """Free parameters, less the constants."""
-        return self.problem.df_model
+        self.data = views.ModelData(problem)
+        if problem.design.formula is not None:  # statsmodels' tools tell a model of arrays by its having none.
+            self.formula = problem.design.formula
+        self._own_attributes = {*vars(self), "_own_attributes"} - users
 
     def _document(self) -> Document:
         return views.document(type(self).__name__, self.problem)
@@ -248,6 +246,18 @@ class ChoiceModel(Regularisable, Displayed, ModelAdapter):
         """
         vector = self.problem.vector(params)
         return self.problem.likelihood(vector).evaluate(vector, order=1).score
+
+    @documented(MODEL_OPTIONS)
+    def loglike_and_score(self, params: Params) -> tuple[float, Array]:
+        """`loglike` and `score`.
+
+        {parameters}
+
+        Returns
+        -------
+        float, ndarray
+        """
+        return self.loglike(params), self.score(params)
 
     @documented(MODEL_OPTIONS)
     def hessian(self, params: Params) -> Array:
@@ -305,6 +315,7 @@ class ChoiceModel(Regularisable, Displayed, ModelAdapter):
     # Fitting.
 
     @documented(MODEL_OPTIONS)
+    @tunable
     @public
     def fit(
         self,
@@ -312,6 +323,8 @@ class ChoiceModel(Regularisable, Displayed, ModelAdapter):
         *,
         method: str = "newton",
         maxiter: int = 200,
+        tol: float | None = None,
+        full_output: bool | int = True,
         disp: bool | int | None = None,
         cov_type: CovType | None = None,
         cov_kwds: Mapping[str, object] | None = None,
@@ -344,20 +357,50 @@ class ChoiceModel(Regularisable, Displayed, ModelAdapter):
         """
         return ChoiceResults(self, self._fit(locals()))
 
+    @documented(MODEL_OPTIONS, **{"**fit_kwds": "optional\n    The other options of `fit`."})
+    def fit_constrained(
+        self, constraints: Hypothesis, start_params: Params | None = None, **fit_kwds: object
+    ) -> ChoiceResults:
+        """Estimate the model under some constraints, besides any that it has. It stays as it is.
+
+        {parameters}
+
+        Returns
+        -------
+        ChoiceResults
+            Those of a model that was built with them all.
+
+        Examples
+        --------
+        >>> model = lc.Logit.from_formula("GRADE ~ GPA + PSI", sm.datasets.spector.load_pandas().data)
+        >>> model.fit_constrained("GPA = PSI").params.round(1).tolist()
+        [-10.4, 2.6, 2.6]
+        """
+        problem = self.problem
+        own = problem.restrictions
+        added = Restrictions.read(own.space.parameters, problem.heterogeneity.aliases, None, constraints).constraints
+        both = np.vstack([own.constraints.matrix, added.matrix]), np.append(own.constraints.values, added.values)
+        constrained = Problem.of(problem.data, problem.heterogeneity, own.fixed, both if len(both[1]) else None)
+        fit: Callable[..., ChoiceResults] = self.with_problem(constrained).fit
+        return fit(start_params, **fit_kwds)
+
     def _fit(self, arguments: Mapping[str, Any]) -> Fit:
         """From the ``locals()`` of a ``fit``."""
         return running.fit(self.problem, self._methods, arguments)
 
     # Prediction and simulation at any parameters.
 
-    @documented(
-        RESULT_OPTIONS,
-        params=MODEL_OPTIONS["params"],
-        which="""{"probability", "utility", "choice"}
-            What to predict.""",
-    )
+    @documented(_PREDICTING)
     @public
-    def predict(self, params: Params, data: Data | None = None, which: str = "probability") -> Labelled:
+    def predict(
+        self,
+        params: Params,
+        data: Data | None = None,
+        which: str = "probability",
+        *,
+        exog: Data | None = None,
+        offset: Values | None = None,
+    ) -> Labelled:
         """Predict at any parameters.
 
         {parameters}
@@ -374,7 +417,33 @@ class ChoiceModel(Regularisable, Displayed, ModelAdapter):
         [0.5]
         """
         population = self.problem.heterogeneity.population(self.problem.vector(params))
-        return forecasts.predict(self.problem.data, population, data, which, {})
+        dataset, data = matrices.to_predict(self.problem.data, data, exog, transform=None)
+        return forecasts.predict(dataset, population, data, which, {} if offset is None else {"offset": offset})
+
+    @documented(
+        _PREDICTING,
+        exog=_PREDICTING["data"],
+        scale="""float
+            The dispersion, which statsmodels' tools pass. That of a logit is 1.""",
+    )
+    @public
+    def get_distribution(
+        self, params: Params, exog: Data | None = None, offset: Values | None = None, *, scale: float = 1.0
+    ) -> forecasts.Distribution:
+        """The distribution of a Logit's outcome, at any parameters.
+
+        {parameters}
+
+        Returns
+        -------
+        scipy.stats distribution
+            As `ChoiceResults.get_distribution` gives it.
+        """
+        if scale != 1:
+            raise LogitChoiceError("The scale of get_distribution is the dispersion, which is 1 in a logit.")
+        population = self.problem.heterogeneity.population(self.problem.vector(params))
+        dataset, data = matrices.to_predict(self.problem.data, None, exog, transform=None)
+        return forecasts.distribution(dataset, population, data, offset)
 
     @documented(RESULT_OPTIONS, params=MODEL_OPTIONS["params"])
     @public

@@ -8,6 +8,7 @@ from logitchoice.docstrings import documented
 from logitchoice.models.base import CovType, EvalEnv, M, Missing
 from logitchoice.models.conditional import LONG_OPTIONS, ConditionalLogit
 from logitchoice.models.reading import Options
+from logitchoice.models.running import tunable
 from logitchoice.pieces.chooser import Chooser
 from logitchoice.pieces.classes import LatentClasses
 from logitchoice.public import public
@@ -138,6 +139,7 @@ class LatentClassLogit(ConditionalLogit):
         return cls._from_formula(locals())
 
     @documented(_OPTIONS)
+    @tunable
     @public
     def fit(
         self,
@@ -145,6 +147,8 @@ class LatentClassLogit(ConditionalLogit):
         *,
         method: str = "newton",
         maxiter: int = 200,
+        tol: float | None = None,
+        full_output: bool | int = True,
         disp: bool | int | None = None,
         cov_type: CovType | None = None,
         cov_kwds: Mapping[str, object] | None = None,

@@ -16,7 +16,12 @@ _OPTIONS = MODEL_OPTIONS | {
 }
 
 
-@documented(_OPTIONS)
+@documented(
+    _OPTIONS,
+    formula="""str, optional
+        For statsmodels' tools, which rebuild a model from its ``endog`` and ``exog``: the formula that those came
+        from. The outcome is then 0/1 already, whatever its ``event`` was.""",
+)
 class Logit(ChoiceModel):
     """Logit for a binary outcome, or for counts or shares of successes.
 
@@ -48,7 +53,10 @@ class Logit(ChoiceModel):
         fixed: Mapping[str, float] | None = None,
         constraints: Hypothesis | None = None,
         missing: Missing = "drop",
+        formula: str | None = None,
     ) -> None:
+        if formula is not None:
+            event = None
         self._from_arrays(locals())
 
     @classmethod

@@ -9,6 +9,7 @@ from logitchoice.docstrings import documented
 from logitchoice.models.base import CovType, EvalEnv, M, Missing
 from logitchoice.models.conditional import LONG_OPTIONS, ConditionalLogit
 from logitchoice.models.reading import Options
+from logitchoice.models.running import tunable
 from logitchoice.pieces.chooser import Chooser
 from logitchoice.pieces.heterogeneity import Heterogeneity
 from logitchoice.pieces.homogeneous import Homogeneous
@@ -160,6 +161,7 @@ class MixedLogit(ConditionalLogit):
         return cls._from_formula(locals())
 
     @documented(_OPTIONS)
+    @tunable
     @public
     def fit(
         self,
@@ -167,6 +169,8 @@ class MixedLogit(ConditionalLogit):
         *,
         method: str = "newton",
         maxiter: int = 200,
+        tol: float | None = None,
+        full_output: bool | int = True,
         disp: bool | int | None = None,
         cov_type: CovType | None = None,
         cov_kwds: Mapping[str, object] | None = None,

@@ -9,6 +9,7 @@ from logitchoice.docstrings import documented
 from logitchoice.models.base import CovType, EvalEnv, M, Missing
 from logitchoice.models.conditional import LONG_OPTIONS, ConditionalLogit
 from logitchoice.models.reading import Options
+from logitchoice.models.running import tunable
 from logitchoice.pieces.nests import NestedRule
 from logitchoice.public import public
 from logitchoice.results.nested import NestedResults
@@ -119,6 +120,7 @@ class NestedLogit(ConditionalLogit):
         return cls._from_formula(locals())
 
     @documented(_OPTIONS)
+    @tunable
     @public
     def fit(
         self,
@@ -126,6 +128,8 @@ class NestedLogit(ConditionalLogit):
         *,
         method: str = "newton",
         maxiter: int = 200,
+        tol: float | None = None,
+        full_output: bool | int = True,
         disp: bool | int | None = None,
         cov_type: CovType | None = None,
         cov_kwds: Mapping[str, object] | None = None,

@@ -1,21 +1,71 @@
 """The one ``fit``: its options checked, the search, and the covariance."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from functools import wraps
+from numbers import Real
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
 
 from logitchoice import limits
 from logitchoice.adapter import ConvergenceWarning
 from logitchoice.config import UNCHANGED, config_context
+from logitchoice.estimation.covariance import Covariance
+from logitchoice.estimation.optimisers import KEYWORDS, Tuned
 from logitchoice.estimation.search import METHODS, FitOptions
 from logitchoice.estimation.solution import Estimator
-from logitchoice.exceptions import LogitChoiceError, require_count, require_option, warn
+from logitchoice.exceptions import LogitChoiceError, require_count, require_option, shown, warn
 from logitchoice.fitting import covariances
 from logitchoice.fitting.problem import Problem
+from logitchoice.fitting.tolerance import settled
 from logitchoice.models.reading import Options
 from logitchoice.parallel import SingleThreadedBlas
 from logitchoice.postestimation.fit import Fit
 from logitchoice.progress import announce
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
 BERKSON = "berkson"
+
+
+def tunable(fit: Callable[P, T]) -> Callable[P, T]:
+    """Let a ``fit`` take the keywords of the optimiser that it is asked for, and still refuse any other."""
+
+    @wraps(fit)
+    def call(*arguments: P.args, **options: P.kwargs) -> T:
+        method = str(options.get("method", "newton"))
+        keywords = {name: options.pop(name) for name in KEYWORDS.get(method, ()) if name in options}
+        for name in options:
+            if owners := [each for each, own in KEYWORDS.items() if name in own]:
+                raise TypeError(f"{name} is an option of method={shown(owners[0])}, and not of {shown(method)}.")
+        if keywords:
+            options["method"] = Tuned.of(method, keywords)
+        return fit(*arguments, **options)
+
+    return call
+
+
+def _positive(option: str, value: Any) -> float | None:
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < np.inf:
+        raise LogitChoiceError(f"{option} must be a positive number, not {shown(value)}.")
+    return float(value)
+
+
+def _without_factor(cov_kwds: Any) -> tuple[Any, float | None]:
+    """The covariance's own options, and statsmodels' ``scaling_factor``, which multiplies any of them."""
+    if not isinstance(cov_kwds, Mapping):
+        return cov_kwds, None
+    options = dict(cov_kwds)
+    return options, _positive("scaling_factor", options.pop("scaling_factor", None))
+
+
+def _scaled(covariance: Covariance, factor: float) -> Covariance:
+    description = f"{covariance.description}, times {factor:.4g}"
+    return replace(covariance, root=covariance.root * np.sqrt(factor), description=description)
 
 
 def _estimator(method: str, penalty: str | None) -> Estimator:
@@ -44,6 +94,8 @@ def _checked(problem: Problem, methods: Collection[str], given: Options) -> FitO
 
 def fit(problem: Problem, methods: Collection[str], given: Options) -> Fit:
     options = _checked(problem, methods, given)
+    tol = _positive("tol", given["tol"])
+    cov_kwds, factor = _without_factor(given["cov_kwds"])
     n_jobs, disp = given["n_jobs"], given["disp"]
     settings = config_context(
         n_jobs=UNCHANGED if n_jobs is None else n_jobs,
@@ -52,9 +104,11 @@ def fit(problem: Problem, methods: Collection[str], given: Options) -> Fit:
     announce("Fitting")
     with settings, SingleThreadedBlas():
         # A covariance that cannot be had is refused before any time is spent on the search.
-        request = covariances.request(problem, given["cov_type"], given["cov_kwds"], given["use_t"])
+        request = covariances.request(problem, given["cov_type"], cov_kwds, given["use_t"])
         solution = problem.solve(options)
+        if tol is not None:
+            solution = settled(problem, solution, tol)
         covariance = request.covariance(solution)
     if not solution.converged:
         warn(f"The fit did not converge. {solution.convergence.message}", ConvergenceWarning)
-    return Fit(problem, solution, covariance)
+    return Fit(problem, solution, covariance if factor is None else _scaled(covariance, factor))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -9,8 +10,9 @@ import pandas as pd
 from logitchoice._typing import Array, DaskFrame, Data, Labelled, Seed, Values
 from logitchoice.data.dataset import Dataset
 from logitchoice.data.distributed import DaskSource, map_cases
-from logitchoice.data.sample import Sample, new_sample
+from logitchoice.data.sample import Sample, new_sample, with_group_sizes
 from logitchoice.data.sources import is_dask
+from logitchoice.exceptions import DataError, NotApplicableError
 from logitchoice.fitting.problem import Problem
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.population import Population
@@ -39,6 +41,35 @@ def predict(
     if columns:
         raise TypeError("With a Dask DataFrame, predict takes no further arrays.")
     return _on_dask(dataset, population, data, which)
+
+
+class Distribution(Protocol):
+    """One of SciPy's frozen distributions."""
+
+    def rvs(self, size: int | None = None, random_state: Seed = None) -> Array: ...
+
+
+def distribution(dataset: Dataset, population: Population, data: Data | None, offset: Values | None) -> Distribution:
+    """That of a binary outcome in each row of the data, or else in each row that the fit used."""
+    from scipy import stats
+
+    design = dataset.design
+    if not design.roles.outcome.is_binary:
+        raise NotApplicableError("get_distribution is for Logit. For other models use predict, or simulate to draw.")
+    if data is None and offset is None:
+        sample, rows = dataset.sample, np.sort(dataset.sample.rows)
+    else:
+        sample = dataset.prediction_sample(data, {} if offset is None else {"offset": offset})
+        rows = np.arange(len(sample.index))
+        if design.grouped:
+            sample = with_group_sizes(design, sample, dataset.frame_of(sample.table.frame if data is None else data))
+    probabilities = prediction.row_values(sample, population.probabilities)[-1, rows]
+    if not design.grouped:
+        return stats.bernoulli(probabilities)
+    trials = prediction.row_values(sample, lambda block: np.asarray(block.trials)[None])[0, rows]
+    if (np.abs(trials - np.rint(trials)) > 1e-6).any():
+        raise DataError("get_distribution needs groups of whole sizes. For the mean alone, use predict.")
+    return stats.binom(np.rint(trials) if np.isnan(trials).any() else np.rint(trials).astype(np.int64), probabilities)
 
 
 def _cases_to_draw(problem: Problem, data: Data | None) -> Sample:

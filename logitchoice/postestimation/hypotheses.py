@@ -1,18 +1,19 @@
 """Tests of the parameters of a fit: Wald's, or after Firth's penalty the profile's."""
 
+import itertools
 from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
-import pandas as pd
 
 from logitchoice._typing import Array, Hypothesis
-from logitchoice.adapter import ContrastResults, WaldTestResults
-from logitchoice.estimation.equations import Equations, read_equations
-from logitchoice.exceptions import LogitChoiceError, unknown
+from logitchoice.data.design import Design
+from logitchoice.estimation.equations import Equations, labels_of, read_equations
+from logitchoice.exceptions import LogitChoiceError, NotApplicableError, unknown
 from logitchoice.postestimation import inference, ratios
 from logitchoice.postestimation.fit import Fit
 from logitchoice.postestimation.inference import ChiSquaredTest, Hypotheses
+from logitchoice.postestimation.tested import JointTest, JointTests, LinearTests, joint_frame
 
 
 def z_values(fit: Fit) -> Array:
@@ -40,16 +41,17 @@ def covariance_of(fit: Fit, combinations: Hypothesis | None) -> Array:
     return covariance
 
 
-def t_test(fit: Fit, hypothesis: Hypothesis) -> ContrastResults:
+def t_test(fit: Fit, hypothesis: Hypothesis, labels: Sequence[str] = ()) -> LinearTests:
     matrix, values = read_equations(hypothesis, fit.space.names)
+    labels = labels or labels_of(hypothesis, fit.space.names)
     stated = Hypotheses.of(matrix, values, fit.params, fit.root)
     if fit.ratios:
-        test = inference.t_test(stated, fit.df, fit.ratios.signed_roots(matrix, values))
+        test = inference.t_test(stated, fit.df, fit.ratios.signed_roots(matrix, values), labels)
         test.conf_int = partial(fit.ratios.limits, matrix)
         return test
     # A weight of NaN leaves every figure of that hypothesis NaN.
     stated = stated._replace(matrix=np.where(_undetermined(fit, matrix)[:, None], np.nan, matrix))
-    return inference.t_test(stated, fit.df, stated.z)
+    return inference.t_test(stated, fit.df, stated.z, labels)
 
 
 def _joint_statistic(fit: Fit, equations: Equations) -> tuple[float, int]:
@@ -63,22 +65,35 @@ def _joint_statistic(fit: Fit, equations: Equations) -> tuple[float, int]:
     return fit.ratios.joint(*equations, statistic) if fit.ratios else statistic, df
 
 
-def wald_test(fit: Fit, hypothesis: Hypothesis, use_f: bool | None = None) -> ContrastResults:
+def _test_name(fit: Fit) -> str:
+    return ratios.NAME if fit.ratios else "Wald"
+
+
+def wald_test(fit: Fit, hypothesis: Hypothesis, use_f: bool | None = None) -> JointTest:
     statistic, df = _joint_statistic(fit, read_equations(hypothesis, fit.space.names))
     has_finite_df = np.isfinite(fit.df)
     if has_finite_df if use_f is None else use_f:
         denominator = fit.df if has_finite_df else fit.data.census.n_cases - fit.space.n_free
-        test = ContrastResults(F=statistic / df, df_num=df, df_denom=denominator)
+        test = JointTest(F=statistic / df, df_num=df, df_denom=denominator)
     else:
-        test = ContrastResults(chi2=statistic, statistic=statistic, df_denom=df, distribution="chi2", dist_args=(df,))
+        test = JointTest(chi2=statistic, statistic=statistic, df_denom=df, distribution="chi2", dist_args=(df,))
     test.pvalue = float(test.pvalue)
     test.df = df
+    test.name = f"{_test_name(fit)} test"
+    test.c_names = labels_of(hypothesis, fit.space.names)
     return test
+
+
+def _joint_tests(fit: Fit, subject: str, labels: Sequence[str], found: Sequence[tuple[float, int]]) -> JointTests:
+    """The table of some chi-squared statistics, each with its degrees of freedom."""
+    tests = [inference.joint_test("", statistic, df, fit.df) for statistic, df in found]
+    table = joint_frame(labels, [(test.statistic, test.pvalue, test.df) for test in tests], fit.df)
+    return JointTests(f"{_test_name(fit)} tests {subject}", table)
 
 
 def wald_test_terms(
     fit: Fit, skip_single: bool, extra: Sequence[tuple[str, Hypothesis]], combined: Sequence[str]
-) -> WaldTestResults:
+) -> JointTests:
     identity = np.eye(len(fit.params))
     hypotheses: list[tuple[str, Hypothesis]] = [
         (term, identity[rows]) for term, rows in fit.terms.items() if len(rows) > 1 or not skip_single
@@ -90,17 +105,41 @@ def wald_test_terms(
         hypotheses.append((text, identity[rows]))
     hypotheses += extra
 
-    tests = [wald_test(fit, hypothesis) for _, hypothesis in hypotheses]
-    table = pd.DataFrame(
-        [(test.statistic, test.pvalue, test.df) for test in tests],
-        index=[name for name, _ in hypotheses],
-        columns=["statistic", "pvalue", "df_constraint"],
-    )
-    if np.isfinite(fit.df):
-        table["df_denom"] = fit.df
-    tested = WaldTestResults(None, "F" if np.isfinite(fit.df) else "chi2", None, table=table)
-    tested.pvalue = tested.pvalues
-    return tested
+    found = [_joint_statistic(fit, read_equations(hypothesis, fit.space.names)) for _, hypothesis in hypotheses]
+    return _joint_tests(fit, "of terms", [name for name, _ in hypotheses], found)
+
+
+def _slope_contrasts(design: Design) -> Array:
+    """(slopes, columns): the combinations of an outcome's coefficients that say how it responds to the traits."""
+    is_constant = np.array([column.name in design.constant_columns for column in design.parts["individual"].columns])
+    identity = np.eye(len(is_constant))
+    # Where a full set of dummies stands for the constant, the differences among them are slopes.
+    return np.vstack([identity[~is_constant], np.diff(identity[is_constant], axis=0)])
+
+
+def _merging_statistic(fit: Fit, differences: Array) -> tuple[float, int]:
+    """For the hypothesis that these combinations are zero, of which the model may have decided some."""
+    weights, gaps = fit.space.in_free_parameters(Equations(differences, np.zeros(len(differences))))
+    is_open = weights.any(axis=1)
+    n_open = int(is_open.sum())
+    if gaps[~is_open].any() or not n_open:
+        return np.nan, n_open
+    return _joint_statistic(fit, Equations(differences[is_open], np.zeros(n_open)))
+
+
+def combine_test(fit: Fit) -> JointTests:
+    design = fit.design
+    if not design.roles.outcome.is_multinomial:
+        raise NotApplicableError("combine_test is for the outcomes of an MNL. Test other hypotheses with wald_test.")
+    slopes = _slope_contrasts(design)
+    if not len(slopes):
+        raise LogitChoiceError("combine_test compares the outcomes' slopes, and this model has constants only.")
+    # (outcomes, columns, P): what picks each coefficient out of the parameters. The base's are zero.
+    picks = np.moveaxis(design.structure.table(np.eye(len(fit.params))), 0, -1)
+    pairs = list(itertools.combinations(range(len(design.alternatives)), 2))
+    found = [_merging_statistic(fit, slopes @ (picks[second] - picks[first])) for first, second in pairs]
+    labels = [f"{design.alternatives[first]} = {design.alternatives[second]}" for first, second in pairs]
+    return _joint_tests(fit, "that two outcomes can be merged", labels, found)
 
 
 def joint_test_of_slopes(fit: Fit) -> ChiSquaredTest:

@@ -4,23 +4,27 @@
 chi-squared distributions.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import chdtrc, expit, fdtrc, logit, ndtr, ndtri, stdtr, stdtrit
 
 from logitchoice._typing import Array
-from logitchoice.adapter import ContrastResults
 from logitchoice.estimation.equations import without_rounding
 from logitchoice.exceptions import LogitChoiceError, require_alpha, warn
+from logitchoice.postestimation.tested import LinearTests, joint_document, joint_frame
+from logitchoice.report import render
+from logitchoice.report.tables import Document
 
 FRAME_COLUMNS = ["estimate", "std_err", "z", "p_value", "ci_lower", "ci_upper"]
 
 
 @dataclass(frozen=True)
 class ChiSquaredTest:
-    """The result of a test.
+    """The result of a test. It prints, and displays in Jupyter, as a table.
 
     Attributes
     ----------
@@ -36,6 +40,8 @@ class ChiSquaredTest:
         Anything to bear in mind.
     df_denom : float
         The covariance's degrees of freedom, as in a survey design. Infinite otherwise.
+    constraints : tuple of str
+        What was tested, where it can be put as equations.
     """
 
     name: str
@@ -44,6 +50,7 @@ class ChiSquaredTest:
     df: int
     note: str = ""
     df_denom: float = np.inf
+    constraints: tuple[str, ...] = ()
 
     @property
     def distribution(self) -> str:
@@ -51,6 +58,26 @@ class ChiSquaredTest:
         if np.isinf(self.df_denom):
             return f"chi2({self.df})"
         return f"F({self.df}, {self.df_denom:g})"
+
+    def summary_frame(self) -> pd.DataFrame:
+        """The test as numbers.
+
+        Returns
+        -------
+        DataFrame
+            One row: ``statistic``, ``pvalue``, ``df_constraint``, and for an F test ``df_denom``.
+        """
+        label = ", ".join(self.constraints) or self.name
+        return joint_frame([label], [(self.statistic, self.pvalue, self.df)], self.df_denom)
+
+    def _document(self) -> Document:
+        return joint_document(self.name, self.constraints, self.summary_frame(), [self.note] if self.note else [])
+
+    def _repr_html_(self) -> str:
+        return render.as_html(self._document())
+
+    def __str__(self) -> str:
+        return render.as_text(self._document())
 
     def __repr__(self) -> str:
         return f"{self.name}: {self.distribution} = {self.statistic:.3f}, p = {self.pvalue:.4g}. {self.note}".rstrip()
@@ -93,11 +120,13 @@ def chi2_tail(statistic: float, df: float) -> float:
     return np.nan
 
 
-def joint_test(name: str, wald: float, rank: int, df: float, note: str = "") -> ChiSquaredTest:
+def joint_test(
+    name: str, wald: float, rank: int, df: float, note: str = "", labels: Sequence[str] = ()
+) -> ChiSquaredTest:
     """A Wald statistic on ``rank`` constraints, referred to its distribution."""
     if np.isinf(df) or not rank:
-        return ChiSquaredTest(name, wald, chi2_tail(wald, rank), rank, note)
-    return ChiSquaredTest(name, wald / rank, float(fdtrc(rank, df, wald / rank)), rank, note, df)
+        return ChiSquaredTest(name, wald, chi2_tail(wald, rank), rank, note, constraints=tuple(labels))
+    return ChiSquaredTest(name, wald / rank, float(fdtrc(rank, df, wald / rank)), rank, note, df, tuple(labels))
 
 
 def projected(matrix: Array, root: Array) -> Array:
@@ -132,12 +161,15 @@ class Hypotheses(NamedTuple):
         return z_values(self.gaps, self.errors)
 
 
-def t_test(stated: Hypotheses, df: float, statistic: Array) -> ContrastResults:
+def t_test(stated: Hypotheses, df: float, statistic: Array, labels: Sequence[str] = ()) -> LinearTests:
     """The test of each hypothesis, given its z-value or what stands in for that."""
     effect = stated.matrix @ stated.estimates
     if np.isinf(df):
-        return ContrastResults(effect=effect, statistic=statistic, sd=stated.errors, distribution="norm")
-    return ContrastResults(effect=effect, t=statistic, sd=stated.errors, df_denom=df)
+        test = LinearTests(effect=effect, statistic=statistic, sd=stated.errors, distribution="norm")
+    else:
+        test = LinearTests(effect=effect, t=statistic, sd=stated.errors, df_denom=df)
+    test.c_names = list(labels) or test.c_names
+    return test
 
 
 def wald_statistic(gaps: Array, root: Array) -> tuple[float, int]:
@@ -168,10 +200,15 @@ def wald_test(hypotheses: Hypotheses) -> tuple[float, int]:
         return statistic, rank
     # Constraints that only repeat each other are harmless. Those have no more rank than their covariance has.
     scaled = np.column_stack([matrix * np.linalg.norm(root, axis=1), gaps]) / errors[:, None]
-    if rank < np.linalg.matrix_rank(scaled / np.abs(scaled).max(axis=0).clip(1e-300), 1e-9):
+    scaled /= np.abs(scaled).max(axis=0).clip(1e-300)
+    n_distinct = np.linalg.matrix_rank(scaled, 1e-9)
+    if n_distinct <= rank:
+        return statistic, rank
+    if n_distinct > np.linalg.matrix_rank(scaled[:, :-1], 1e-9):
+        warn("The hypotheses contradict each other, or the model's constraints. The joint test is undefined.")
+    else:
         warn(
-            f"The covariance supports only {rank} independent constraints: there are too few clusters, or the "
-            "constraints contradict each other. The joint test is undefined."
+            f"The covariance supports only {rank} independent constraints: some estimates follow from the others, or "
+            "there are too few clusters. The joint test is undefined."
         )
-        return np.nan, rank
-    return statistic, rank
+    return np.nan, rank

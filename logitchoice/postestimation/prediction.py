@@ -29,6 +29,7 @@ _WHICH = {
     "utility": "utility",
     "linear": "utility",
     "choice": "choice",
+    "var": "variance",
 }
 _ROWS_DISPLAYED = 20
 
@@ -127,6 +128,8 @@ def predict(sample: Sample, population: Population, which: str) -> pd.Series | p
         values = row_values(sample, lambda block: population.utilities(block)[reported])
     else:
         values = row_values(sample, lambda block: population.probabilities(block)[reported], unavailable=0.0)
+    if meaning(which) == "variance":
+        values = values * (1 - values)
     return labelled(sample, values)
 
 
@@ -135,6 +138,14 @@ def choices(sample: Sample, flags: Array) -> pd.Series:
     if sample.roles.long:
         return _as_labels(sample, flags, (0, 1), "choice")
     return _as_labels(sample, flags, sample.alternatives, "choice")
+
+
+def misclassified(sample: Sample, population: Population) -> pd.Series:
+    def of_block(block: Block) -> Array:
+        hits = (block.outcome * best(population.probabilities(block))).sum(axis=0)
+        return 1 - hits / (1 if block.trials is None else block.trials)
+
+    return case_values(sample, of_block, "misclassified")
 
 
 @dataclass(frozen=True, repr=False, eq=False)

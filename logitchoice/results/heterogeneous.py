@@ -6,7 +6,7 @@ import pandas as pd
 
 from logitchoice._typing import Data, Labelled, Values
 from logitchoice.docstrings import documented
-from logitchoice.postestimation import individuals, posteriors
+from logitchoice.postestimation import individuals, matrices, posteriors
 from logitchoice.public import public
 from logitchoice.results.base import ChoiceResults
 from logitchoice.results.predictions import PREDICT_OPTIONS, Which
@@ -53,6 +53,7 @@ class HeterogeneousResults(ChoiceResults):
         *,
         conditional: bool = False,
         exog: Data | None = None,
+        transform: bool = True,
         **columns: Values,
     ) -> Labelled:
         """Predict, on the input's index.
@@ -72,5 +73,6 @@ class HeterogeneousResults(ChoiceResults):
         210
         """
         if not conditional:
-            return super().predict(data, which, exog=exog, **columns)
-        return individuals.predict(self.frozen_fit, data if exog is None else exog, which, columns)
+            return super().predict(data, which, exog=exog, transform=transform, **columns)
+        _, data = matrices.to_predict(self.frozen_fit.data, data, exog, transform)
+        return individuals.predict(self.frozen_fit, data, which, columns)

@@ -6,22 +6,32 @@ import pandas as pd
 
 from logitchoice._typing import Data, Labelled, Seed, Values
 from logitchoice.docstrings import RESULT_OPTIONS, documented
-from logitchoice.postestimation import forecasts, prediction
+from logitchoice.exceptions import NotApplicableError
+from logitchoice.postestimation import fit_quality, forecasts, matrices, prediction
+from logitchoice.postestimation.forecasts import Distribution
 from logitchoice.public import public
 from logitchoice.results.hypotheses import HypothesisTests
 
-Which = Literal["probability", "utility", "choice", "mean", "linear"]
+Which = Literal["probability", "utility", "choice", "mean", "linear", "var"]
 
 PREDICT_OPTIONS = {
     "data": """DataFrame, optional
         Or an array, for a model built from arrays. The default is the estimation data. A Dask DataFrame gives a Dask
         collection, which for long data holds the ids beside the values.""",
     "which": """{"probability", "utility", "choice"}
-        statsmodels' ``"mean"`` and ``"linear"`` mean the first two.""",
+        statsmodels' ``"mean"`` and ``"linear"`` mean the first two, and its ``"var"`` is ``p * (1 - p)``.""",
     "exog": """DataFrame, optional
         statsmodels' name for ``data``.""",
+    "transform": """bool
+        False if the data are the design matrix itself, as ``model.exog`` is. That is for Logit and MNL.""",
     "**columns": """array, optional
         ``case``, ``alt``, ``panel``, ``available`` or ``offset``, to go with an array.""",
+}
+_OPTIONS = RESULT_OPTIONS | {
+    "exog": PREDICT_OPTIONS["exog"],
+    "transform": PREDICT_OPTIONS["transform"],
+    "offset": """array, optional
+        The model's offset, to go with an array.""",
 }
 
 
@@ -31,7 +41,13 @@ class Predictions(HypothesisTests):
     @documented({}, **PREDICT_OPTIONS)
     @public
     def predict(
-        self, data: Data | None = None, which: Which = "probability", *, exog: Data | None = None, **columns: Values
+        self,
+        data: Data | None = None,
+        which: Which = "probability",
+        *,
+        exog: Data | None = None,
+        transform: bool = True,
+        **columns: Values,
     ) -> Labelled:
         """Predict, on the input's index.
 
@@ -49,11 +65,14 @@ class Predictions(HypothesisTests):
         [0.23, 0.84]
         """
         fit = self.frozen_fit
-        return forecasts.predict(fit.data, fit.population, data if exog is None else exog, which, columns)
+        dataset, data = matrices.to_predict(fit.data, data, exog, transform)
+        return forecasts.predict(dataset, fit.population, data, which, columns)
 
-    @documented(RESULT_OPTIONS)
+    @documented(_OPTIONS)
     @public
-    def get_prediction(self, data: Data | None = None) -> prediction.Prediction:
+    def get_prediction(
+        self, data: Data | None = None, *, exog: Data | None = None, transform: bool = True
+    ) -> prediction.Prediction:
         """Probabilities with standard errors and intervals.
 
         {parameters}
@@ -69,7 +88,37 @@ class Predictions(HypothesisTests):
         [{'predicted': 0.23, 'se': 0.09, 'ci_lower': 0.1, 'ci_upper': 0.45}]
         """
         fit = self.frozen_fit
-        return prediction.get_prediction(fit.data.prediction_sample(data), fit.population, fit.root, fit.df)
+        dataset, data = matrices.to_predict(fit.data, data, exog, transform)
+        return prediction.get_prediction(dataset.prediction_sample(data), fit.population, fit.root, fit.df)
+
+    @documented(_OPTIONS)
+    @public
+    def get_distribution(
+        self,
+        data: Data | None = None,
+        transform: bool = True,
+        *,
+        exog: Data | None = None,
+        offset: Values | None = None,
+    ) -> Distribution:
+        """The distribution of a Logit's outcome in each row. By default the rows are those of ``model.endog``.
+
+        {parameters}
+
+        Returns
+        -------
+        scipy.stats distribution
+            A frozen ``bernoulli``; or for groups, ``binom``.
+
+        Examples
+        --------
+        >>> results = lc.Logit.from_formula("GRADE ~ GPA", sm.datasets.spector.load_pandas().data).fit()
+        >>> results.get_distribution(pd.DataFrame({"GPA": [3, 4]})).var().round(2).tolist()
+        [0.18, 0.13]
+        """
+        fit = self.frozen_fit
+        dataset, data = matrices.to_predict(fit.data, data, exog, transform)
+        return forecasts.distribution(dataset, fit.population, data, offset)
 
     @documented(RESULT_OPTIONS)
     @public
@@ -113,3 +162,20 @@ class Predictions(HypothesisTests):
     def fittedvalues(self) -> Labelled:
         """The fitted utilities, which is what statsmodels' Logit calls by this name."""
         return self.predict(which="utility")
+
+    @property
+    @public
+    def resid_generalized(self) -> Labelled:
+        """The slope of the log-likelihood of one choice in each utility. In a logit that is ``resid_response``."""
+        fit = self.frozen_fit
+        if not fit.problem.is_plain_logit:
+            raise NotApplicableError(
+                "resid_generalized is for the plain logit, with no scale=. Use resid_response or model.score_obs."
+            )
+        return fit_quality.response_residuals(fit.data.sample, fit.population)
+
+    @property
+    @public
+    def resid_misclassified(self) -> pd.Series:
+        """For each case, 1 if what was chosen was not the most probable, and else 0. For a group, the share so."""
+        return prediction.misclassified(self.frozen_fit.data.sample, self.frozen_fit.population)

@@ -227,6 +227,9 @@ class LinearRule(Displayed):
         """
         if prediction.meaning(which) == "probability":
             return self._probabilities(data)
+        if prediction.meaning(which) == "variance":
+            probabilities = self._probabilities(data)
+            return probabilities * (1 - probabilities)
         return self._logit.predict(self.params, data, which)
 
     @property

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from logitchoice._typing import Array, Hypothesis, Params
 from logitchoice.data.dataset import Dataset
@@ -16,7 +17,7 @@ from logitchoice.estimation.search import FitOptions, Likelihood
 from logitchoice.estimation.solution import Estimator, Solution
 from logitchoice.estimation.space import ParameterSpace
 from logitchoice.exceptions import LogitChoiceError, warn
-from logitchoice.fitting.restrictions import Restrictions, as_vector
+from logitchoice.fitting.restrictions import Restrictions, as_vector, table_in_order
 from logitchoice.fitting.scale_search import solve_with_scale
 from logitchoice.pieces.chooser import Chooser
 from logitchoice.pieces.heterogeneity import Heterogeneity
@@ -97,6 +98,8 @@ class Problem:
     def vector(self, params: Params, what: str = "params") -> Array:
         """Parameters as a user gives them, in the model's order."""
         structure = self.design.structure
+        if structure.by_outcome and isinstance(params, pd.DataFrame):
+            params = table_in_order(params, self.design, what)
         return as_vector(params, self.space, what, structure.n_alts - 1 if structure.by_outcome else 0)
 
     def likelihood(self, params: Array) -> Likelihood:

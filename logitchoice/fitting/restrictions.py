@@ -10,6 +10,7 @@ import pandas as pd
 
 from logitchoice import limits
 from logitchoice._typing import Array, Hypothesis, Params
+from logitchoice.data.design import Design
 from logitchoice.estimation.equations import Contradiction, Equations, read_equations, written
 from logitchoice.estimation.parameters import Parameter
 from logitchoice.estimation.space import ParameterSpace
@@ -115,6 +116,20 @@ def _contradiction(equations: Equations, names: Sequence[str], fixed: Mapping[st
     if held := [f"{shown(name)}: {fixed[name]:g}" for name in involved if name in fixed]:
         statements += f", with fixed={{{', '.join(held)}}},"
     return FormulaError(f"The constraints are contradictory: {statements} cannot hold together. Drop or correct one.")
+
+
+def table_in_order(table: pd.DataFrame, design: Design, what: str) -> pd.DataFrame:
+    """An MNL's table of parameters, by its labels where those are the model's. ``MNLogit`` only numbers its columns."""
+    terms = [column.name for column in design.parts["individual"].columns]
+    outcomes = [label for slot, label in enumerate(design.alternatives) if slot != design.base]
+    if set(table.index) == set(terms):
+        table = table.loc[terms]
+    if set(table.columns) == set(outcomes):
+        return table.iloc[:, [table.columns.tolist().index(label) for label in outcomes]]
+    base = design.alternatives[design.base]
+    if base in table.columns.tolist() and table.columns.tolist() != list(range(table.shape[1])):
+        raise LogitChoiceError(f"{what} has a column for the base, {shown(base)}. Give those of {listing(outcomes)}.")
+    return table
 
 
 def as_vector(params: Params, space: ParameterSpace, what: str, n_outcomes: int) -> Array:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit, softmax
 
 from logitchoice._typing import Array, Params, Values
@@ -16,6 +17,23 @@ from logitchoice.likelihoods.softmax import Softmax
 from logitchoice.models.views import ModelData, of_used_rows
 from logitchoice.postestimation.score_tests import restricting_equations
 from logitchoice.public import public
+
+
+class Origin(str):
+    """The formula of a model that statsmodels takes apart into arrays, with the names that their columns lose."""
+
+    columns: list[str]
+
+    @classmethod
+    def of(cls, data: ModelData, formula: str | None) -> "Origin":
+        origin = cls(formula or f"{data.ynames} ~ 0 + {' + '.join(data.columns)}")
+        origin.columns = data.columns
+        return origin
+
+    def named(self, exog: Values) -> Values:
+        if np.shape(exog)[1:] != (len(self.columns),):
+            return exog
+        return pd.DataFrame(np.asarray(exog), columns=self.columns)
 
 
 class DiscreteModel(ModelAdapter):
@@ -194,10 +212,8 @@ class DiscreteModel(ModelAdapter):
             raise NotApplicableError(
                 f"{name} would lose its weights, offset, panel, availability or group sizes. Build it without them."
             )
-        options: dict[str, Any] = {}
-        if design.formula is not None:
-            options.update(formula=design.formula, event=design.alternatives[1])
+        options: dict[str, Any] = {"formula": Origin.of(self.data, design.formula), "event": design.alternatives[1]}
         equations = restricting_equations(self.problem.restrictions)
         if len(equations.values):
-            options["constraints"] = tuple(equations)  # by position, since arrays have lost the names
+            options["constraints"] = tuple(equations)
         return options

@@ -6,6 +6,7 @@ from logitchoice._typing import ColumnOrValues, Data, Hypothesis, Label, Values
 from logitchoice.data.outcomes import BINARY
 from logitchoice.docstrings import MODEL_OPTIONS, documented
 from logitchoice.models.base import ChoiceModel, EvalEnv, M, Missing
+from logitchoice.models.discrete import Origin
 from logitchoice.public import public
 
 _OPTIONS = MODEL_OPTIONS | {
@@ -57,6 +58,8 @@ class Logit(ChoiceModel):
     ) -> None:
         if formula is not None:
             event = None
+        if isinstance(formula, Origin):
+            exog = formula.named(exog)
         self._from_arrays(locals())
 
     @classmethod

@@ -75,6 +75,8 @@ def predict(fit: Fit, data: Data | None, which: str, columns: Mapping[str, Value
     fit.data.require_local_rows()
     sample = fit.data.prediction_sample(data, columns)
     values = _conditional_values(fit, sample, utility=which == "utility")
+    if which == "variance":
+        values = values * (1 - values)
     if which != "choice":
         return labelled(sample, values)
     return choices(sample, row_values(sample, lambda block: best(values[block.rows]), 0.0))

@@ -7,7 +7,7 @@ import numpy as np
 from logitchoice._typing import Array, Label
 from logitchoice.adapter import multipletests
 from logitchoice.estimation.parameters import Role
-from logitchoice.exceptions import LogitChoiceError, require_known, shown
+from logitchoice.exceptions import LogitChoiceError, require_alpha, require_known, shown
 from logitchoice.postestimation import hypotheses
 from logitchoice.postestimation.fit import Fit
 from logitchoice.postestimation.tested import PairwiseTests
@@ -64,6 +64,7 @@ def _adjusted(pvalues: Array, method: str, alpha: float) -> tuple[Array, Array]:
 def t_test_pairwise(
     fit: Fit, term: str, methods: Sequence[str], alpha: float, factor_labels: Sequence[Label] | None
 ) -> PairwiseTests:
+    require_alpha(alpha)
     if not methods:
         raise LogitChoiceError("method must name at least one adjustment, such as 'hs'.")
     blocks, labels = [], []
@@ -81,8 +82,8 @@ def t_test_pairwise(
 
     contrasts = np.vstack(blocks)
     tests = hypotheses.t_test(fit, contrasts, labels)
-    frame = tests.summary_frame(alpha=alpha)
+    frame = tests.summary_frame()
     for method in methods:
         rejects, adjusted = _adjusted(np.atleast_1d(tests.pvalue), method, alpha)
         frame[f"pvalue-{method}"], frame[f"reject-{method}"] = adjusted, rejects
-    return PairwiseTests(term, frame, contrasts, coding, alpha, fit.df)
+    return PairwiseTests(term, frame, contrasts, coding, fit.df)

@@ -114,6 +114,9 @@ def _with_extra(fit: Fit, params: Array, exog_extra: Values) -> _Wider:
         )
     design = fit.design
     names, values = _extra_columns(fit.data, exog_extra)
+    if fit.problem.nests_constants:
+        # The constants take up any shift, and a column that is far from zero would look like one of them.
+        values -= values[:, fit.data.sample.rows].mean(axis=1, keepdims=True)
     is_new = np.arange(len(names) + len(params)) < len(names)
     if design.roles.outcome.is_multinomial:
         others = [label for slot, label in enumerate(design.alternatives) if slot != design.base]

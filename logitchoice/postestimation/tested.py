@@ -105,9 +105,7 @@ class JointTests(_Table, WaldTestResults):
 class PairwiseTests(_Table, MultiCompResult):
     """The differences between a factor's levels. ``result_frame`` has them, with their adjusted p-values."""
 
-    def __init__(
-        self, term: str, frame: pd.DataFrame, contrasts: Array, coding: Array, alpha: float, df: float
-    ) -> None:
+    def __init__(self, term: str, frame: pd.DataFrame, contrasts: Array, coding: Array, df: float) -> None:
         super().__init__(
             result_frame=frame,
             contrasts=contrasts,
@@ -115,13 +113,13 @@ class PairwiseTests(_Table, MultiCompResult):
             contrast_labels=frame.index.tolist(),
             term_encoding_matrix=coding,
         )
-        self._alpha, self._df = alpha, df
+        self._df = df
 
     def summary_frame(self) -> pd.DataFrame:
         return self.result_frame.copy()
 
     def summary(self) -> Summary:
-        plain = estimates_grid(self.result_frame.iloc[:, :6], self._alpha, df=self._df)
+        plain = estimates_grid(self.result_frame.iloc[:, :6], 0.05, df=self._df)
         adjusted = self.result_frame.filter(like="pvalue-")
         header = [*plain.header[0], *words(*(f"P ({name.removeprefix('pvalue-')})" for name in adjusted.columns))]
         rows = [

@@ -110,6 +110,8 @@ class HypothesisTests(Estimates):
         method="""str or list of str
             How to allow for the number of tests, by the names of statsmodels' ``multipletests``: ``"hs"``,
             ``"bonferroni"``, ``"holm"``, ``"fdr_bh"`` and so on.""",
+        alpha="""float
+            The level at which the adjusted tests reject. As in statsmodels, the intervals stay at 95%.""",
         factor_labels="""list, optional
             Other names for the levels.""",
     )

@@ -195,7 +195,7 @@ class LinearRule(Displayed):
         self._logit = logit
         self._title = title
         self._notes = notes
-        self.params = pd.Series(in_model_order(logit, params), logit.exog_names)
+        self.params = pd.Series(in_model_order(logit, params), logit.data.param_names)
         self.nobs = logit.problem.data.census.n_cases
 
     def _probabilities(self, data: Data | None) -> Labelled:
@@ -227,6 +227,9 @@ class LinearRule(Displayed):
         """
         if prediction.meaning(which) == "probability":
             return self._probabilities(data)
+        if prediction.meaning(which) == "variance":
+            probabilities = self._probabilities(data)
+            return probabilities * (1 - probabilities)
         return self._logit.predict(self.params, data, which)
 
     @property

@@ -6,6 +6,7 @@ from logitchoice._typing import ColumnOrValues, Data, Hypothesis, Label, Values
 from logitchoice.data.outcomes import BINARY
 from logitchoice.docstrings import MODEL_OPTIONS, documented
 from logitchoice.models.base import ChoiceModel, EvalEnv, M, Missing
+from logitchoice.models.discrete import Origin
 from logitchoice.public import public
 
 _OPTIONS = MODEL_OPTIONS | {
@@ -16,7 +17,12 @@ _OPTIONS = MODEL_OPTIONS | {
 }
 
 
-@documented(_OPTIONS)
+@documented(
+    _OPTIONS,
+    formula="""str, optional
+        For statsmodels' tools, which rebuild a model from its ``endog`` and ``exog``: the formula that those came
+        from. The outcome is then 0/1 already, whatever its ``event`` was.""",
+)
 class Logit(ChoiceModel):
     """Logit for a binary outcome, or for counts or shares of successes.
 
@@ -48,7 +54,12 @@ class Logit(ChoiceModel):
         fixed: Mapping[str, float] | None = None,
         constraints: Hypothesis | None = None,
         missing: Missing = "drop",
+        formula: str | None = None,
     ) -> None:
+        if formula is not None:
+            event = None
+        if isinstance(formula, Origin):
+            exog = formula.named(exog)
         self._from_arrays(locals())
 
     @classmethod

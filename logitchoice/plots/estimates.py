@@ -12,21 +12,10 @@ from logitchoice.derivations.losses import LOSSES
 from logitchoice.docstrings import documented
 from logitchoice.exceptions import LogitChoiceError, one_or_many, require_known, require_option
 from logitchoice.likelihoods.distributions import normal_density
-from logitchoice.plots.style import (
-    GUIDE,
-    PLOT_OPTIONS,
-    Panels,
-    canvas,
-    colour,
-    dash,
-    dodge,
-    legend,
-    literal,
-    marker,
-    require_fit,
-)
+from logitchoice.plots.arguments import PLOT_OPTIONS, require_fit
 from logitchoice.postestimation.spreads import Spreads
 from logitchoice.public import public
+from logitchoice.report.drawing import GUIDE, Panels, canvas, colour, dash, dodge, legend, literal, marker
 from logitchoice.report.entries import Line, Results, entries_of, kept_lines
 from logitchoice.results.mixed import MixedResults
 

@@ -15,24 +15,14 @@ from logitchoice.exceptions import one_or_many, require_count, require_known
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.population import Population
 from logitchoice.parallel import thread_map
-from logitchoice.plots.style import (
-    GUIDE,
-    PLOT_OPTIONS,
-    canvas,
-    colour,
-    dash,
-    dodge,
-    legend,
-    literal,
-    marker,
-    require_fit,
-)
+from logitchoice.plots.arguments import PLOT_OPTIONS, require_fit
 from logitchoice.postestimation.inference import critical_value
 from logitchoice.postestimation.prediction import reported_slots
 from logitchoice.postestimation.scenarios import Averaging, alternative_index
 from logitchoice.postestimation.shares import own_shares
 from logitchoice.postestimation.variables import moves
 from logitchoice.public import public
+from logitchoice.report.drawing import GUIDE, canvas, colour, dash, dodge, legend, literal, marker
 from logitchoice.results.base import ChoiceResults
 
 if TYPE_CHECKING:

@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from logitchoice._typing import Array
-from logitchoice.docstrings import RESULT_OPTIONS
 from logitchoice.exceptions import LogitChoiceError
-from logitchoice.results.base import ChoiceResults
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -16,13 +14,6 @@ if TYPE_CHECKING:
 
 Panels: TypeAlias = "Axes | Sequence[Axes] | Array"
 Dash: TypeAlias = str | tuple[int, tuple[int, ...]]
-
-PLOT_OPTIONS = RESULT_OPTIONS | {
-    "results": """ChoiceResults
-        A fitted model.""",
-    "ax": """matplotlib Axes, optional
-        Where to draw. The default is a new figure.""",
-}
 
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -48,15 +39,6 @@ def dash(number: int) -> Dash:
 def literal(text: object) -> str:
     """Users' text, kept from being read as mathematics."""
     return str(text).replace("$", r"\$")
-
-
-def require_fit(results: object) -> None:
-    if isinstance(results, ChoiceResults):
-        return
-    message = f"This plot needs the results of a fitted logitchoice model, not a {type(results).__name__}."
-    if hasattr(results, "fit"):
-        message += " Pass what its fit() returns."
-    raise LogitChoiceError(message)
 
 
 def _given_axes(ax: Any) -> list[Any]:

@@ -69,7 +69,9 @@ class Cases:
     outcome_levels: tuple[Hashable, ...] = ()
     unavailable: Array | None = None  # positions in the input
     dropped: dict[str, int] = field(default_factory=dict)
-    missing_by_column: dict[Hashable, int] = field(default_factory=dict)
+    missing_by_column: dict[Hashable, int] = field(default_factory=dict)  # cases; or rows, where those are dropped
+    incomplete_rows: int = 0  # how many missing="alternative" dropped
+    lost_counts: Array | None = None  # for each case, the outcome of those rows, summed; NaN if it is unknown
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -124,7 +126,18 @@ class Cases:
             rows=self.rows[kept_rows],
             sizes=self.sizes[~unwanted],
             alts=None if self.alts is None else self.alts[kept_rows],
-            dropped={**self.dropped, reason: int(unwanted.sum())},
+            lost_counts=None if self.lost_counts is None else self.lost_counts[~unwanted],
+            dropped={**self.dropped, reason: self.dropped.get(reason, 0) + int(unwanted.sum())},
+        )
+
+    def without_rows(self, incomplete: Array) -> "Cases":
+        """The same cases, less some of ``rows``. A case may be left with none."""
+        return replace(
+            self,
+            rows=self.rows[~incomplete],
+            sizes=self.sizes - self.per_case(incomplete.astype(np.intp)),
+            alts=None if self.alts is None else self.alts[~incomplete],
+            incomplete_rows=int(incomplete.sum()),
         )
 
     def refuse(self, faulty: Array, problem: str, remedy: str) -> None:

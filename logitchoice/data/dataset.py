@@ -235,7 +235,7 @@ class Dataset:
             self._add_columns(data, columns)
         if data is not None:
             return self.new_sample(data, whole_units=whole_units)
-        if not self.sample.dropped:
+        if not (self.sample.dropped or self.sample.incomplete_rows):
             return self.sample
         try:
             # Cases that add nothing to the fit can still be predicted, unless they alone hold some level.

@@ -52,6 +52,8 @@ class Design:
         Their mean, by which `sparsity` decides what not to write out. None to write out everything.
     states
         For each column that enters only by steps, a value on each step.
+    drops_rows
+        Whether a missing value costs a case that row alone, as ``missing="alternative"`` asks.
     """
 
     formula: str | None
@@ -66,6 +68,7 @@ class Design:
     constant_columns: tuple[str, ...]
     rows_per_case: float | None = None
     states: Mapping[Hashable, tuple[State, ...]] = field(default_factory=dict)
+    drops_rows: bool = False
 
     @property
     def outcome_name(self) -> str:
@@ -211,6 +214,7 @@ class Design:
             case_variables=self.variables(*CASE_PARTS),
             outcome=self.outcome if outcome else (),
             event=self.outcome_levels[1] if self.outcome_levels else None,
+            missing="alternative" if self.drops_rows else "drop",
             terms=self.factors,
             scale_variables=self.variables("scale"),
         )

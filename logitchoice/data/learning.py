@@ -40,6 +40,7 @@ class Census:
     n_rows: float
     mean_weight: float
     dropped: dict[str, int]
+    incomplete_rows: int = 0  # those that missing="alternative" dropped
 
     @property
     def rows_per_case(self) -> float:
@@ -75,6 +76,7 @@ def _count(cases: Cases) -> dict[str, Any]:
         "sampling": total_weight,
         "dropped": cases.dropped,
         "missing": cases.missing_by_column,
+        "incomplete": cases.incomplete_rows,
     }
 
 
@@ -87,11 +89,22 @@ def _report_dropped(counts: dict[str, Any], specification: Specification) -> Non
         if by_column:
             message += f" Missing values by column: {by_column}."
         raise DataError(message)
-    if by_column:
-        message = f"Dropped {counted(counts['dropped'][MISSING], 'case')} with missing values ({by_column})."
-        if specification.roles.long:
-            message += " If those alternatives were not on offer, mark them with available= to keep their cases."
-        warn(message)
+    if not by_column:
+        return
+    n_cases = counts["dropped"].get(MISSING, 0)
+    if specification.missing == "alternative":
+        message = f"Dropped {counted(counts['incomplete'], 'row')} with missing values ({by_column})"
+        if n_cases:
+            message += f", and {counted(n_cases, 'case')} whose choice was among them"
+        warn(f"{message}.")
+        return
+    message = f"Dropped {counted(n_cases, 'case')} with missing values ({by_column})."
+    if specification.roles.long:
+        message += (
+            " If those alternatives were not on offer, mark them with available= to keep their cases. To drop only "
+            "the incomplete rows, as in matched sets, use missing='alternative'."
+        )
+    warn(message)
 
 
 def _local_alternatives(specification: Specification, cases: Cases) -> Levels:
@@ -225,6 +238,7 @@ def _census(counts: dict[str, Any]) -> Census:
         n_rows=float(counts["rows"]),
         mean_weight=float(counts["sampling"]) / float(counts["cases"]),
         dropped=counts["dropped"],
+        incomplete_rows=counts["incomplete"],
     )
 
 
@@ -267,6 +281,7 @@ def learn(specification: Specification, frames: Partitions) -> Learned:
         case_level=case_level,
         constant_columns=constants,
         rows_per_case=census.rows_per_case,
+        drops_rows=specification.missing == "alternative",
     )
     _check_parameters(design)
     design = replace(design, states=learn_states(design, Viewed(cases, attrgetter("inside"))))

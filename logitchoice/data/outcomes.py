@@ -54,6 +54,9 @@ class Grouping(Protocol):
     @property
     def sizes(self) -> Array: ...
 
+    @property
+    def lost_counts(self) -> Array | None: ...
+
     def per_case(self, values: Array) -> Array: ...
 
     def amounts(self, name: Hashable, role: str) -> Array | None: ...
@@ -254,10 +257,15 @@ class ChoiceCounts(LongOutcome):
 
     def final_counts(self, endog: Endog, counts: Array, cases: Grouping) -> Array:
         totals = cases.per_case(counts[cases.rows])
+        is_unknown = np.zeros(len(totals), bool)
+        if cases.lost_counts is not None:  # Rows that were dropped still have their part of the group.
+            is_unknown = np.isnan(cases.lost_counts)
+            totals = totals + np.nan_to_num(cases.lost_counts)
         trials = cases.amounts(endog.trials, "trials")
         if trials is None:
-            _refuse_shares_as_counts(counts, totals)
+            _refuse_shares_as_counts(counts, totals[~is_unknown])
             return counts
+        totals = np.where(is_unknown, np.maximum(totals, 1), totals)  # A share that is missing makes up the rest.
         cases.refuse(
             (np.abs(totals - 1) > _SHARE_ROUNDING) & (trials > 0),
             "The shares do not add up to one",

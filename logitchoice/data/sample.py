@@ -41,6 +41,7 @@ class Sample:
     unavailable: Array  # input rows
     squares: dict[str, Array]  # by part, each design column's sum of squares
     dropped: dict[str, int]
+    incomplete_rows: int = 0  # how many missing="alternative" dropped
     first_rank: int = 0  # how many units lie in earlier partitions
 
     @property
@@ -201,6 +202,7 @@ def build_sample(
         unavailable=cases.unavailable,
         squares=squares,
         dropped=cases.dropped,
+        incomplete_rows=cases.incomplete_rows,
     )
 
 

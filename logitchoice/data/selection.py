@@ -57,14 +57,19 @@ def _spread(values: Array, rows: Array | None, size: int) -> Array:
     return spread
 
 
+def _unknown_counts(table: Table, needs: Needs) -> dict[Hashable, Array]:
+    """By column or term, the rows whose outcome cannot be read."""
+    required = [name for factor in needs.outcome for name in factor.required]
+    required += named(needs.roles.trials)
+    return table.missing(required) | _gaps(table, needs.outcome)
+
+
 def _read_counts(table: Table, needs: Needs, live: Array) -> tuple[Array | None, tuple[Hashable, ...]]:
     """The outcome of every row as numbers, unless it is a label for each case; and the labels that they stand for."""
     outcome = needs.roles.outcome
     if not needs.outcome or not outcome.has_counts(needs.endog):
         return None, ()
-    required = [name for factor in needs.outcome for name in factor.required]
-    required += named(needs.roles.trials)
-    rows = _present(table.missing(required) | _gaps(table, needs.outcome), live)
+    rows = _present(_unknown_counts(table, needs), live)
     counts, levels = outcome.read_counts(needs.endog, table.take(rows))
     return _spread(counts, rows, len(table)), levels
 
@@ -134,7 +139,7 @@ def _sorted_cases(table: Table, roles: Roles, live: Array) -> Cases:
 
 
 def _lacking(cases: Cases, needs: Needs) -> dict[Hashable, Array]:
-    """By column or term, the cases in which it is needed and missing."""
+    """By column or term, those of the cases' rows in which it is needed and missing."""
     outside = cases.outside
     regressors = {*needs.row_variables, *needs.case_variables, *needs.roles.offset_columns}
     regressors |= {factor.code for factor in needs.terms}
@@ -147,13 +152,49 @@ def _lacking(cases: Cases, needs: Needs) -> dict[Hashable, Array]:
             unread = (cases.sizes > 1) | (name not in needs.case_variables)
             mask &= ~(outside & np.repeat(unread, cases.sizes))
         if mask.any():
-            lacking[name] = cases.per_case(mask, np.logical_or)
+            lacking[name] = mask
     return lacking
+
+
+def _lost_counts(cases: Cases, needs: Needs, incomplete: Array) -> Array:
+    """For each case, the outcome of its incomplete rows, summed. NaN if one of them has none."""
+    assert cases.counts is not None
+    unknown = _any(_unknown_counts(cases.table, needs), len(cases.table))
+    counts = np.where(unknown, np.nan, cases.counts)[cases.rows]
+    return cases.per_case(np.where(incomplete, counts, 0))
+
+
+def _choice_is_lost(cases: Cases, incomplete: Array) -> Array:
+    """The cases whose choice goes with their incomplete rows. Of a group, only those who chose such a row go."""
+    assert cases.counts is not None
+    assert cases.lost_counts is not None
+    none_is_left = cases.per_case(np.where(incomplete, 0, cases.counts[cases.rows])) == 0
+    is_lost = none_is_left & (cases.lost_counts != 0)  # An outcome that is unknown may have been the choice.
+    if not cases.roles.outcome.is_counted:
+        is_lost |= cases.lost_counts > 0
+    return is_lost
+
+
+def _drop_incomplete_rows(cases: Cases, needs: Needs) -> Cases:
+    """Drop the rows that lack a value, and the cases that cannot do without them."""
+    lacking = _lacking(cases, needs)
+    if not lacking:
+        return cases
+    incomplete = _any(lacking, len(cases.rows))
+    spoilt = cases.per_case(incomplete, np.logical_and)
+    if cases.counts is not None:
+        cases = replace(cases, lost_counts=_lost_counts(cases, needs, incomplete))
+        spoilt |= _choice_is_lost(cases, incomplete)
+    cases = cases.without_rows(incomplete).without(spoilt, MISSING)
+    if cases.outside is not None:
+        # An outside option that is left alone is now read for the chooser's traits.
+        cases = _drop_incomplete(cases, needs)
+    return replace(cases, missing_by_column={name: int(mask.sum()) for name, mask in lacking.items()})
 
 
 def _drop_incomplete(cases: Cases, needs: Needs) -> Cases:
     """Drop the cases that lack a value, or refuse them if ``missing`` says so."""
-    lacking = _lacking(cases, needs)
+    lacking = {name: cases.per_case(mask, np.logical_or) for name, mask in _lacking(cases, needs).items()}
     if not lacking:
         return cases
     incomplete = _any(lacking, len(cases))
@@ -201,7 +242,8 @@ def select_cases(source: pd.DataFrame, needs: Needs, kept: Sequence[Hashable] | 
     check_ids(table, roles, live)
     cases = _sorted_cases(table, roles, live)
     cases = replace(cases, counts=counts, outcome_levels=levels, unavailable=np.flatnonzero(unavailable))
-    cases = _drop_incomplete(cases, needs)
+    drop = _drop_incomplete_rows if needs.missing == "alternative" else _drop_incomplete
+    cases = drop(cases, needs)
     if roles.long:
         check_constancy(cases, needs)
     check_weights(cases)

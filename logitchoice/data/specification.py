@@ -169,7 +169,12 @@ def _assign_parts(
 def _check_options(specification: Specification) -> None:
     roles = specification.roles
     terms = specification.terms
-    require_option("missing", specification.missing, ("drop", "raise"))
+    require_option("missing", specification.missing, ("drop", "alternative", "raise"))
+    if specification.missing == "alternative" and not roles.long:
+        raise DataError(
+            "missing='alternative' is for long data, as in ConditionalLogit, where each alternative has a row. Here a "
+            "row is a whole case: use missing='drop'."
+        )
     needs_labels = terms["individual"] or any(terms["specific"]) or named(roles.outside, specification.base)
     if roles.long and roles.alt is None and needs_labels:
         raise FormulaError(

@@ -51,8 +51,9 @@ def _scenario_factors(dataset: Dataset, priors: Priors, sample: Sample, frame: p
 def _warn_of_incomplete(sample: Sample) -> None:
     if not sample.blocks:
         raise DataError("The data have no complete case to average over.")
-    if count := sample.dropped.get(MISSING):
-        warn(f"Left out {counted(count, 'case')} with missing values.")
+    counts = {"row": sample.incomplete_rows, "case": sample.dropped.get(MISSING)}
+    if left_out := [counted(count, noun) for noun, count in counts.items() if count]:
+        warn(f"Left out {' and '.join(left_out)} with missing values.")
 
 
 def averaging_sample(

@@ -228,7 +228,7 @@ class Population:
         gaps = disagreement(predict(self._alone, block), of_rivals, len(self.rivals))
         return block.alternative_totals(gaps * slot_weights)
 
-    def _log_changes(self, block: Block, root: Array) -> tuple[Array, Array]:
+    def log_changes(self, block: Block, root: Array) -> tuple[Array, Array]:
         """Probabilities (J, n), and the changes in their logs along the columns of ``root``, (D, J, n)."""
         if not self.is_mixture:
             response = self.kernel.response(block, self.vectors)
@@ -258,7 +258,7 @@ class Population:
             undetermined = np.isnan(self.probabilities(block))
             odds, errors = np.where(undetermined, np.nan, self._alone.log_odds(block, root))
             return odds, errors
-        return log_odds_and_errors(*self._log_changes(block, root))
+        return log_odds_and_errors(*self.log_changes(block, root))
 
     def surplus(self, block: Block, case_weights: Array, price: Array) -> tuple[tuple[Array, Array], int]:
         """``sum_n c logsum / -(price' b)``, (1,), with its Jacobian (1, P); and how often the divisor is not positive.

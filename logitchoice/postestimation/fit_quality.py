@@ -1,20 +1,22 @@
 """How well predictions match outcomes: residuals, margins, hit tables and hold-out measures."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import xlogy
 
-from logitchoice._typing import Array
+from logitchoice._typing import Array, Data
 from logitchoice.data.sample import Sample
 from logitchoice.exceptions import LogitChoiceError
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.logit import log_combinations, residuals
 from logitchoice.likelihoods.population import Population
 from logitchoice.parallel import thread_map, total
+from logitchoice.postestimation.fit import Fit
 from logitchoice.postestimation.prediction import best, case_values, labelled, row_values
+from logitchoice.postestimation.ranking import roc_curve
 from logitchoice.postestimation.scenarios import alternative_index
 from logitchoice.report import numbers
 from logitchoice.report.summary import Displayed, frame_grid
@@ -84,6 +86,21 @@ def classification_margins(sample: Sample, population: Population) -> pd.Series:
     return case_values(sample, lambda block: margins(population.log_probabilities(block), block.outcome), "margin")
 
 
+def observed_sample(fit: Fit, data: Data | None) -> tuple[Sample, pd.DataFrame]:
+    """Cases with their outcomes and weights, and the frame behind them. Under priors they stand for the population."""
+    sample, frame = fit.averaging_sample(data, outcome=True)
+    if fit.priors is None or not fit.design.grouped:
+        return sample, frame
+    factors = np.array(fit.priors.factors)
+
+    def tilted(block: Block) -> Block:
+        """A group's weight is the mean of its members' factors, so its counts must show how those differ."""
+        counts = block.outcome * factors[block.slot_alts]
+        return replace(block, counts=counts * (block.trials / counts.sum(axis=0)))
+
+    return sample.with_blocks(list(map(tilted, sample.blocks))), frame
+
+
 def pred_table(sample: Sample, population: Population, threshold: float | None) -> pd.DataFrame:
     if threshold is not None and (not sample.roles.outcome.is_binary or not 0 <= threshold <= 1):
         raise LogitChoiceError("threshold is a probability, and applies to Logit only.")
@@ -123,6 +140,11 @@ class Performance(Displayed):
         The number of cases.
     shares : DataFrame or None
         Observed and predicted shares, where alternatives have labels.
+    auc : float
+        The area under the ROC curve: the chance that an event has a higher probability than a non-event, with ties as
+        half. NaN unless each case is one row with two outcomes, and both occur.
+    brier : float
+        The mean squared error of the probabilities: the event's for Logit, and otherwise summed over alternatives.
     """
 
     llf: float
@@ -130,6 +152,9 @@ class Performance(Displayed):
     hit_rate: float
     nobs: float
     shares: pd.DataFrame | None
+    # A pickle of version 0.1 has neither.
+    auc: float = np.nan
+    brier: float = np.nan
 
     def keys(self) -> list[str]:
         """The names of the measures, so that ``dict(performance)`` works.
@@ -141,15 +166,25 @@ class Performance(Displayed):
         return [field.name for field in fields(self)]
 
     def __getitem__(self, name: str) -> float | pd.DataFrame | None:
-        return vars(self)[name]
+        return {key: getattr(self, key) for key in self.keys()}[name]
 
     def _document(self) -> Document:
         left = [("Cases:", numbers.count(self.nobs)), ("Hit rate:", numbers.significant(self.hit_rate))]
         right = [("Log-likelihood:", numbers.statistic(self.llf, 3)), ("Log loss:", numbers.significant(self.log_loss))]
+        if not np.isnan(self.auc):
+            left.append(("AUC:", numbers.significant(self.auc)))
+        if not np.isnan(self.brier):
+            right.append(("Brier score:", numbers.significant(self.brier)))
         grids = [facts_grid(left, right)]
         if self.shares is not None:
             grids.append(frame_grid(self.shares))
         return Document("Predictive performance", grids)
+
+
+def _squared_errors(observed: Array, probabilities: Array) -> float:
+    """Over choices and alternatives, for (J, n) weighted counts. Each slot was chosen by some, and not by the rest."""
+    rejected = observed.sum(axis=0) - observed
+    return float(np.vdot(observed, (1 - probabilities) ** 2) + np.vdot(rejected, probabilities**2))
 
 
 def performance(sample: Sample, population: Population, llf: float, with_shares: bool) -> Performance:
@@ -164,13 +199,19 @@ def performance(sample: Sample, population: Population, llf: float, with_shares:
         if with_shares:
             expected = probabilities * block.choice_weights
             totals = np.transpose([block.alternative_totals(observed), block.alternative_totals(expected)])
-        return hits, block.choice_weights.sum(), combinations, totals
+        return hits, _squared_errors(observed, probabilities), block.choice_weights.sum(), combinations, totals
 
-    hits, n_choices, combinations, totals = total(thread_map(of_block, sample.blocks))
+    hits, errors, n_choices, combinations, totals = total(thread_map(of_block, sample.blocks))
     shares = None
     if with_shares:
         shares = pd.DataFrame(totals / n_choices, alternative_index(sample), ["observed", "predicted"])
     nobs = len(sample.first) if sample.repeats is None else sample.repeats.sum()
     # Without the combinations, counts have the log loss of the single choices that they sum.
     log_loss = (combinations - llf) / n_choices
-    return Performance(llf, float(log_loss), float(hits / n_choices), nobs, shares)
+    brier = errors / n_choices
+    if sample.roles.outcome.is_binary:
+        brier /= 2  # The non-event has the same error as the event.
+    auc = np.nan
+    if not sample.roles.long and len(sample.alternatives) == 2:
+        auc = roc_curve(sample, population).area
+    return Performance(llf, float(log_loss), float(hits / n_choices), nobs, shares, auc, float(brier))

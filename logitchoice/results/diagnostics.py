@@ -6,8 +6,9 @@ import pandas as pd
 
 from logitchoice._typing import Data, Labelled
 from logitchoice.docstrings import RESULT_OPTIONS, documented
-from logitchoice.postestimation import fit_quality
+from logitchoice.postestimation import calibration, fit_quality
 from logitchoice.public import public
+from logitchoice.results.influence import Influence
 from logitchoice.results.predictions import Predictions
 
 
@@ -30,13 +31,13 @@ class Diagnostics(Predictions):
         DataFrame
             Observed choices by predicted ones.
         """
-        sample, _ = self.frozen_fit.averaging_sample(data, outcome=True)
+        sample, _ = fit_quality.observed_sample(self.frozen_fit, data)
         return fit_quality.pred_table(sample, self.frozen_fit.population, threshold)
 
     @documented(RESULT_OPTIONS)
     @public
     def evaluate(self, data: Data | None = None) -> fit_quality.Performance:
-        """The log-likelihood, log loss, hit rate and shares on data with an outcome, such as a hold-out sample.
+        """The log-likelihood, log loss, hit rate, AUC, Brier score and shares, on the fit's data or a hold-out.
 
         {parameters}
 
@@ -48,12 +49,56 @@ class Diagnostics(Predictions):
         --------
         >>> voters = sm.datasets.anes96.load_pandas().data
         >>> results = lc.Logit.from_formula("vote ~ PID", voters[::2]).fit()
-        >>> round(results.evaluate(voters[1::2]).hit_rate, 2)
-        0.9
+        >>> performance = results.evaluate(voters[1::2])
+        >>> round(performance.hit_rate, 2), round(performance.auc, 2)
+        (0.9, 0.94)
         """
         fit = self.frozen_fit
-        sample, _ = fit.averaging_sample(data, outcome=True)
+        sample, _ = fit_quality.observed_sample(fit, data)
         return fit_quality.performance(sample, fit.population, fit.llf_on(sample), fit.data.is_labelled)
+
+    @documented(
+        {},
+        groups="""int
+            How many groups of equal weight to cut the probabilities into. Ties stay together, and may leave fewer.""",
+        data="""DataFrame, optional
+            A hold-out sample, which has two more degrees of freedom. The default is the estimation data.""",
+    )
+    @public
+    def calibration_test(self, groups: int = 10, *, data: Data | None = None) -> calibration.CalibrationTest:
+        """Hosmer and Lemeshow's test of observed against expected counts; for an MNL, Fagerland, Hosmer and Bofin's.
+
+        With sampling weights, clusters or a survey design, it is an F test with Rao and Scott's correction.
+
+        {parameters}
+
+        Returns
+        -------
+        CalibrationTest
+
+        Examples
+        --------
+        >>> voters = sm.datasets.anes96.load_pandas().data
+        >>> test = lc.Logit.from_formula("vote ~ age + educ + income", voters).fit().calibration_test()
+        >>> test.df, round(test.pvalue, 2)
+        (8, 0.92)
+        """
+        return calibration.calibration_test(self.frozen_fit, groups, data)
+
+    def get_influence(self) -> Influence:
+        """Leverage, Cook's distance, and what leaving out each case would do to the estimates.
+
+        Returns
+        -------
+        Influence
+
+        Examples
+        --------
+        >>> results = lc.Logit.from_formula("GRADE ~ GPA + PSI", sm.datasets.spector.load_pandas().data).fit()
+        >>> results.get_influence().summary_frame().cooks_d.nlargest(2).round(2).to_dict()
+        {31: 0.42, 23: 0.18}
+        """
+        return Influence(self)
 
     # The GLM, latent-utility and margin views.
 

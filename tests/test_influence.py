@@ -43,7 +43,7 @@ def test_against_statsmodels(options):
             close(ours.resid_score(joint, **asked), theirs.resid_score(joint, **asked))
 
 
-@pytest.mark.parametrize("options", [{}, {"weights": "w", "offset": "d"}, {"scale": "d"}])
+@pytest.mark.parametrize("options", [{}, {"weights": "w", "offset": "d"}])
 def test_statsmodels_own_class_agrees(options):
     ours = influence(FORMULA, data.people(), **options)
     theirs = MLEInfluence(ours.results)

@@ -156,15 +156,13 @@ class Deletions:
         return np.linalg.lstsq(self.root / sizes, np.nan_to_num(self.fit.covariance.root) / sizes, rcond=None)[0]
 
     @lazy
-    def _whitener(self) -> Array:
+    def _whitener(self) -> Array | None:
         """(D, D): it takes a step to units in which that covariance is the identity. NaN if it has no inverse."""
+        if self.fit.covariance.type == "nonrobust":
+            return None  # The steps are in those units already.
         size = len(self._mixing)
         left, singular, _ = np.linalg.svd(self._mixing, full_matrices=False)
         if np.count_nonzero(singular > _SINGULAR * singular[0]) < size:
-            warn(
-                "Cook's distance is undefined, since the covariance is singular: there are too few clusters. Use "
-                "get_robustcov_results('HC0').get_influence()."
-            )
             return np.full((size, size), np.nan)
         return (left / singular).T
 
@@ -235,7 +233,7 @@ class Deletions:
 
     def _cooks(self) -> Callable[[Array], Array]:
         """From (D, n) steps to Cook's distances."""
-        whitener = None if self.fit.covariance.type == "nonrobust" else self._whitener
+        whitener = self._whitener
 
         def of_steps(steps: Array) -> Array:
             standard = steps if whitener is None else whitener @ steps
@@ -244,29 +242,34 @@ class Deletions:
         return of_steps
 
     @lazy
-    def _leverage_and_cooks(self) -> Array:
-        """They are wanted together, and share most of a pass."""
+    def _measures(self) -> Array:
+        """Leverage, Cook's distance and the studentized residual. They are wanted together, and share a pass."""
         cooks = self._cooks()
-        return self._of_cases(lambda deletion: np.stack([deletion.leverage, cooks(deletion.step)]))
+        is_binary = self._sample.roles.outcome.is_binary
+
+        def of_block(deletion: CaseDeletion) -> Array:
+            signs = np.sign(deletion.pearson[1] - deletion.pearson[0]) if is_binary else 1
+            return np.stack([deletion.leverage, cooks(deletion.step), deletion.studentized * signs])
+
+        return self._of_cases(of_block)
 
     def leverage(self) -> Array:
-        return self._leverage_and_cooks[0]
+        return self._measures[0]
 
     def cooks_distance(self) -> Array:
+        if self._whitener is not None and np.isnan(self._whitener).any():
+            warn(
+                "Cook's distance is undefined, since the covariance is singular, as it is with too few clusters. Use "
+                "get_robustcov_results('nonrobust').get_influence()."
+            )
         if not self.by_person:
-            return self._leverage_and_cooks[1]
+            return self._measures[1]
         cooks = self._cooks()
         return self._of_steps(lambda steps: cooks(steps)[None])[0]
 
     def studentized_residuals(self) -> Array:
         """Signed for a binary outcome."""
-        is_binary = self._sample.roles.outcome.is_binary
-
-        def of_block(deletion: CaseDeletion) -> Array:
-            signs = np.sign(deletion.pearson[1] - deletion.pearson[0]) if is_binary else 1
-            return (deletion.studentized * signs)[None]
-
-        return self._of_cases(of_block)[0]
+        return self._measures[2]
 
     def parameter_changes(self) -> Array:
         """(labels, P)."""

@@ -91,7 +91,8 @@ class Influence(Displayed):
     @public
     def d_params(self) -> pd.DataFrame:
         """The change in each parameter."""
-        return pd.DataFrame(self._deletions.parameter_changes(), self._deletions.index, self._fit.space.names)
+        changes = self._deletions.parameter_changes()
+        return pd.DataFrame(changes, self._deletions.index, self._fit.space.names, copy=False)
 
     @cached_property
     def dfbetas(self) -> pd.DataFrame:
@@ -194,7 +195,10 @@ class Influence(Displayed):
             ``dfb_<parameter>`` and ``cooks_d``; unless tastes vary, ``standard_resid`` and ``hat_diag``; and for
             Logit, ``dffits_internal``.
         """
-        return self.dfbetas.add_prefix("dfb_").assign(**{name: each.array for name, each in self._measures().items()})
+        measures = self._measures()
+        values = np.vstack([self.d_params.to_numpy().T / self._fit.errors[:, None], *measures.values()])
+        columns = [*(f"dfb_{name}" for name in self._fit.space.names), *measures]
+        return pd.DataFrame(values.T, self._deletions.index, columns, copy=False)
 
     def _document(self) -> Document:
         rows = plots.largest(self.cooks_distance[0].to_numpy(), _MOST_NAMED)

@@ -14,6 +14,7 @@ from statsmodels.stats.outliers_influence import MLEInfluence
 import logitchoice as lc
 from tests import data
 from tests.helpers import close, reopened
+from tests.test_simplest_rules import fitted as opting_out
 
 FORMULA = "y ~ x + z + g"
 MEASURES = ("hat_matrix_diag", "d_params", "dfbetas", "params_one", "resid_studentized", "d_fittedvalues")
@@ -188,3 +189,10 @@ def test_display_plots_and_pickle():
     close(ax.collections[0].get_offsets()[:, 1], found.dfbetas.x)
     assert [text.get_text() for text in ax.texts] == found.dfbetas.query("abs(x) > 0.1").index.tolist()
     pyplot.close("all")
+
+
+def test_parameters_with_no_finite_estimate_have_no_change():
+    results = opting_out("outside")
+    found = results.get_influence()
+    assert found.dfbetas.isna().all().equals(results.params.isna()) and results.params.isna().any()
+    assert found.cooks_distance[0].notna().all()

@@ -84,7 +84,8 @@ def plot_coefficients(
         estimates = [line.estimate for line in own]
         axes.hlines(heights, [line.lower for line in own], [line.upper for line in own], color=colour(number))
         handles += axes.plot(estimates, heights, marker(number), color=colour(number), markersize=5)
-    axes.axvline(min(entry.null for entry in entries.values()), **GUIDE)
+    for null in sorted({entry.null for entry in entries.values()}):
+        axes.axvline(null, **GUIDE)
     axes.set_yticks(range(len(rows)), map(literal, rows))
     axes.set(
         ylim=(len(rows) - 0.5, -0.5),

@@ -14,7 +14,7 @@ from logitchoice.docstrings import RESULT_OPTIONS, documented
 from logitchoice.estimation.equations import read_equations
 from logitchoice.postestimation import inference, ratios
 from logitchoice.postestimation.inference import Hypotheses
-from logitchoice.postestimation.restating import InProfile
+from logitchoice.postestimation.restating import InLogs, InProfile
 from logitchoice.report.entries import Entry, Line
 from logitchoice.report.summary import Displayed, Summary, estimates_grid
 from logitchoice.report.tables import Document
@@ -59,7 +59,7 @@ class Derived(Displayed):
     columns: pd.Index | None = None
     notes: Sequence[str] = ()
     interval: Callable[[float], tuple[Array, Array]] | None = None  # where it is not estimate +- z error
-    z: Array | None = None  # where the test is not of estimate / error
+    z: Array | None = None  # where the test is not of (estimate - null) / error
     facts: Mapping[str, str] = field(default_factory=dict)  # about the fit
     df: float = np.inf  # of the fit's covariance
     restate: Callable[[Hypotheses], Hypotheses] | None = None  # to the scale of ``interval`` and ``z``
@@ -96,7 +96,7 @@ class Derived(Displayed):
     def _z(self) -> Array:
         if self.z is not None:
             return self.z
-        return inference.z_values(self.values, self.errors)
+        return inference.z_values(self.values - self.null, self.errors)
 
     @property
     def estimate(self) -> pd.Series | pd.DataFrame:
@@ -117,7 +117,7 @@ class Derived(Displayed):
 
     @property
     def pvalues(self) -> pd.Series | pd.DataFrame:
-        """Two-sided p-values, against no effect."""
+        """Two-sided p-values, against `null`: one for a ratio, and otherwise zero unless it was chosen."""
         return self._shaped(inference.p_values(self._z, self.df))
 
     @documented(RESULT_OPTIONS)
@@ -292,6 +292,18 @@ class Derived(Displayed):
             lines.append(line)
         facts = {"Shown": self.title[0].lower() + self.title[1:], **self.facts}
         return Entry(self, lines, facts, is_fit=False, null=self.null)
+
+
+def against(found: Derived, null: float) -> Derived:
+    """The same estimates, tested against another value, as their tables then say."""
+    return replace(found, null=null, facts={**found.facts, "Tested against": f"{null:.10g}"})
+
+
+def as_ratios(found: Derived, logs: Array, root: Array) -> Derived:
+    """The same estimates, with the tests and intervals of their logarithms, which have this root."""
+    errors = np.linalg.norm(root, axis=1)
+    interval = partial(inference.exponentiated_interval, logs, errors, df=found.df)
+    return replace(found, null=1.0, interval=interval, z=inference.z_values(logs, errors), restate=InLogs(logs, root))
 
 
 class DerivedFrame(pd.DataFrame):

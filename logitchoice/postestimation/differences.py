@@ -35,7 +35,7 @@ def _difference(population: Population, logs: bool, block: Block, sides: Sides, 
     return above - below
 
 
-def _offering(block: Block, skipped: int | None) -> Iterator[tuple[list[int], Any]]:
+def offering(block: Block, skipped: int | None) -> Iterator[tuple[list[int], Any]]:
     """Alternatives, with an index of cases that include all those that offer them."""
     if block.alts is None or block.shape[1] < _CASES_WORTH_PICKING_FROM:
         offered = range(block.shape[0]) if block.alts is None else np.unique(block.alts).tolist()
@@ -61,7 +61,7 @@ def _transposed(sums: Sums) -> Sums:
 
 def _add_contrasts(sums: Sums, population: Population, logs: bool, block: Block, sides: Sides) -> None:
     """Add the effects of a discrete change in each alternative's attribute."""
-    for alts, cases in _offering(block, block.structure.outside):
+    for alts, cases in offering(block, block.structure.outside):
         part = block.take(cases)
         own_sides = sides.take(cases)
         for alt in alts:
@@ -74,7 +74,7 @@ def _add_slopes(
     sums: Sums, population: Population, logs: bool, block: Block, rates: Rates, skipped: int | None
 ) -> None:
     """Add the effects of a small change in each alternative but the skipped one."""
-    for alts, cases in _offering(block, skipped):
+    for alts, cases in offering(block, skipped):
         add_slopes(sums, population, block.take(cases), rates.take(cases), alts, logs)
 
 

@@ -28,6 +28,10 @@ class Edit(NamedTuple):
 Edits = dict[str, Edit]  # by part
 
 
+def edits_of_cases(edits: Edits, cases: Array | slice) -> Edits:
+    return {part: Edit(which, values[..., cases]) for part, (which, values) in edits.items()}
+
+
 def as_in(column: Column, values: Sequence[object]) -> pd.Series:
     """Values for a column, in its order if it declares one. The terms of a file of format 1 do not remember that."""
     if column.kind == "ordered" and column.labels is not None and set(values) <= {None, *column.labels}:
@@ -42,14 +46,22 @@ def with_value(table: Table, name: Label, value: object) -> Table:
     return table.replacing(name, repeated)
 
 
-def one_unit_apart(design: Design, table: Table, name: Label) -> tuple[Table, Table]:
-    """The data as they are and with one more of a column. At the end of a spline, the unit is the last one."""
+def shifted(table: Table, name: Label, amount: float, most: float = np.inf) -> Table:
+    """The table with an amount added to a column, up to a limit."""
     column = table[name]
-    values = column.numbers(name, "a variable")
-    last = min((factor.last_knot(name) for factor in design.factors_using(name)), default=np.inf)
-    lower = replace(column, kind="number", values=np.minimum(values, last - 1), labels=None)
-    upper = replace(column, kind="number", values=np.minimum(values + 1, last), labels=None)
-    return table.replacing(name, lower), table.replacing(name, upper)
+    values = np.minimum(column.numbers(name, "a variable") + amount, most)
+    return table.replacing(name, replace(column, kind="number", values=values, labels=None))
+
+
+def last_knot(design: Design, name: Label) -> float:
+    """The value beyond which a column's splines cannot be evaluated."""
+    return min((factor.last_knot(name) for factor in design.factors_using(name)), default=np.inf)
+
+
+def step_apart(design: Design, table: Table, name: Label, step: float = 1) -> tuple[Table, Table]:
+    """The data as they are and with a step added to a column. At the end of a spline, the step is the last one."""
+    last = last_knot(design, name)
+    return shifted(table, name, 0, last - step), shifted(table, name, step, last)
 
 
 def encode_part(design: Design, part: str, table: Table, name: Label, outside: Array | None = None) -> Edit:

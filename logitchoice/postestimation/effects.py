@@ -9,9 +9,10 @@ import pandas as pd
 
 from logitchoice import limits
 from logitchoice._typing import Array, At, By, Data, Label, Labels
-from logitchoice.exceptions import LogitChoiceError, require_option, shown
+from logitchoice.exceptions import LogitChoiceError, listing, require_option, shown
 from logitchoice.formula.columns import Table
 from logitchoice.likelihoods.block import Block
+from logitchoice.postestimation.atexog import Atexog, Held, read_atexog, told_apart
 from logitchoice.postestimation.derived import Derived
 from logitchoice.postestimation.differences import effect, mean_effects
 from logitchoice.postestimation.editing import View, edited
@@ -41,12 +42,9 @@ _PLACES = {
 }
 
 
-def _moves(averaging: Averaging, variables: Labels | None, dummy: bool = False) -> list[Move]:
-    """The moves of these columns, unless their effects would be too many to hold."""
-    design = averaging.design
-    sample = averaging.sample
-    wanted = with_steps(moves(design, sample, variables, dummy), design, sample, averaging.fit.typical_coefs)
-    n_alts = len(alternative_index(sample))
+def require_room(averaging: Averaging, wanted: list[Move]) -> None:
+    """Refuse moves whose effects would be too many to hold."""
+    n_alts = len(alternative_index(averaging.sample))
     n_estimates = sum(n_alts if move.case_level else n_alts**2 for move in wanted)
     if averaging.cells is not None:
         n_estimates *= len(averaging.cells)
@@ -57,7 +55,12 @@ def _moves(averaging: Averaging, variables: Labels | None, dummy: bool = False) 
         "Ask for fewer variables or groups at a time.",
         LogitChoiceError,
     )
-    return wanted
+
+
+def _ready(averaging: Averaging, wanted: list[Move]) -> list[Move]:
+    """The moves, with the lengths of their steps."""
+    require_room(averaging, wanted)
+    return with_steps(wanted, averaging.design, averaging.sample, averaging.fit.typical_coefs)
 
 
 def _tables(averaging: Averaging) -> Iterator[Table]:
@@ -69,6 +72,10 @@ def _tables(averaging: Averaging) -> Iterator[Table]:
 
 def _resolved(averaging: Averaging, move: Move, method: str, tables: Iterable[Table]) -> Move:
     """An elasticity has no discrete counterpart, so one whose derivative does not exist is refused."""
+    if move.is_count and logs_variable(method):
+        raise LogitChoiceError(
+            f"count=True moves {shown(move.variable)} by a unit, and method={method!r} by a percentage. Choose one."
+        )
     found = resolved(averaging.design, move, tables, at_zero=not logs_variable(method))
     if found.by_unit and logs_variable(method):
         raise no_derivative(averaging.design, move.variable, "Elasticities")
@@ -126,7 +133,7 @@ def _attribute_table(
     return averaging.derived(title, tables, rows, columns, notes)
 
 
-def _laid_out(
+def laid_out(
     averaging: Averaging, wanted: list[Move], cells: list[list[Sums]], title: str, notes: list[str]
 ) -> Derived:
     """Each cell's effect of each move, as one table."""
@@ -149,10 +156,11 @@ def _for_each_case(averaging: Averaging, wanted: list[Move], method: str, title:
     respond = population.log_probabilities if logs_outcome(method) else population.probabilities
 
     def of_block(block: Block) -> Array:
+        view = View.of(averaging.design, block, sample.table).at(averaging.settings[0])
         effects = []
         for move in wanted:
-            upper, lower, factor = two_sides(View.of(averaging.design, block, sample.table), move, method)
-            effects.append((respond(edited(block, upper)) - respond(edited(block, lower))) * factor)
+            upper, lower, factor = two_sides(view, move, method)
+            effects.append((respond(edited(view.block, upper)) - respond(edited(view.block, lower))) * factor)
         return np.stack(effects)
 
     values = row_values(sample, of_block)
@@ -167,38 +175,63 @@ def _for_each_case(averaging: Averaging, wanted: list[Move], method: str, title:
     return found.with_changes([move.change for move in wanted], len(sample.index))
 
 
-def marginal_effects(
-    fit: Fit, at: str | At, method: str, variables: Labels | None, dummy: bool, data: Data | None, by: By
-) -> Derived:
-    """The effect of each column on each probability: averaged over cases, at a typical one, or in each."""
-    require_option("method", method, METHODS)
-    if isinstance(at, Mapping):
-        place = "overall"
-        averaging = Averaging.of(fit, data, by, at)
-    else:
-        require_option("at", at, _PLACES)
-        place = at
-        averaging = Averaging.of(fit, data, by)
-    wanted = _moves(averaging, variables, dummy)
+def _effects_at(averaging: Averaging, wanted: list[Move], place: str, method: str) -> Derived:
     title = f"Marginal effects: {METHODS[method]}, {_PLACES[place]}"
     design = averaging.design
+    sample = averaging.sample
     if place in ("overall", "all"):
         wanted = [_resolved(averaging, move, method, _tables(averaging)) for move in wanted]
         if place == "all":
             return _for_each_case(averaging, wanted, method, title)
         cells = averaging.each_cell(partial(mean_effects, design, averaging.population, wanted, method))
     else:
-        typical = averaging.each_cell(lambda views, _: typical_view(design, views, averaging.sample, place))
+        typical = averaging.each_cell(lambda views, setting: typical_view(design, views, sample, place).at(setting))
         wanted = [_resolved(averaging, move, method, (view.inside({}) for view in typical)) for move in wanted]
-        cells = [mean_effects(design, fit.population, wanted, method, [view], {}) for view in typical]
-    return _laid_out(averaging, wanted, cells, title, [])
+        cells = [mean_effects(design, averaging.fit.population, wanted, method, [view], {}) for view in typical]
+    return laid_out(averaging, wanted, cells, title, [])
+
+
+def _place_and_values(at: str | At, held: Held) -> tuple[str, At]:
+    """Where effects are taken, and the columns that are set there."""
+    if isinstance(at, Mapping):
+        if both := [name for name in held.names if name in at]:
+            raise LogitChoiceError(f"Both at and atexog set {listing(both)}. Leave it to one of them.")
+        return "overall", {**at, **held.values}
+    require_option("at", at, _PLACES)
+    if at == "zero" and held.names:
+        raise LogitChoiceError("at='zero' sets every column, which leaves none for atexog. Give it the zeros too.")
+    return at, held.values
+
+
+def marginal_effects(
+    fit: Fit,
+    at: str | At,
+    method: str,
+    atexog: Atexog | None,
+    dummy: bool,
+    count: bool,
+    variables: Labels | None,
+    data: Data | None,
+    by: By,
+) -> Derived:
+    """The effect of each column on each probability: averaged over cases, at a typical one, or in each."""
+    require_option("method", method, METHODS)
+    atexog, variables = told_apart(atexog, variables)
+    held = read_atexog(fit, atexog, data)
+    place, values = _place_and_values(at, held)
+    averaging = Averaging.of(fit, held.data, by, values)
+    # What is a dummy or a count is read from the columns before any is set.
+    observed = averaging.sample if held.data is data else fit.averaging_sample(data)[0]
+    wanted = _ready(averaging, moves(fit.design, observed, variables, dummy, count))
+    found = _effects_at(averaging, wanted, place, method)
+    return replace(found, facts={**held.facts, **found.facts})
 
 
 def _numeric_move(averaging: Averaging, variable: Label, what: str, at_zero: bool) -> Move:
     """The move of one column in which a derivative exists. ``what`` names the quantities that need it."""
     if holds_several(variable):
         raise LogitChoiceError(f"{what} are for one variable at a time.")
-    move, *others = _moves(averaging, variable)
+    move, *others = _ready(averaging, moves(averaging.design, averaging.sample, variable))
     if move.levels is not None or others:
         raise LogitChoiceError(f"{what} need a quantity, and {shown(variable)} enters as a factor. Use get_margeff.")
     move = resolved(averaging.design, move, _tables(averaging), at_zero)
@@ -233,7 +266,7 @@ def elasticities(fit: Fit, variable: Label, average: str, data: Data | None, by:
     else:
         cells = _aggregate_elasticities(averaging, move)
         note = "Elasticities of the aggregate shares."
-    found = _laid_out(averaging, [move], [[cell] for cell in cells], f"Elasticities to {variable}", [note])
+    found = laid_out(averaging, [move], [[cell] for cell in cells], f"Elasticities to {variable}", [note])
     if move.case_level and averaging.cells is None and found.columns is not None:
         return replace(found, rows=found.columns, columns=None)  # A single row reads better as a series.
     return found
@@ -254,4 +287,4 @@ def diversion_ratios(fit: Fit, variable: Label, data: Data | None, by: By, at: A
         diverted.values[own] = np.nan
         cells.append([diverted])
     note = "Of the share that the changed alternative loses, the part that each other one gains."
-    return _laid_out(averaging, [move], cells, f"Diversion ratios for {variable}", [note])
+    return laid_out(averaging, [move], cells, f"Diversion ratios for {variable}", [note])

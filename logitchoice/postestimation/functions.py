@@ -9,7 +9,7 @@ from logitchoice._typing import Array, Label, Labelled
 from logitchoice.estimation.covariance import numerical_root
 from logitchoice.exceptions import LogitChoiceError, require_option, unknown
 from logitchoice.fitting.problem import Problem
-from logitchoice.postestimation.derived import Derived
+from logitchoice.postestimation.derived import Derived, against
 from logitchoice.postestimation.fit import Fit
 
 
@@ -20,7 +20,15 @@ def _as_labelled(value: object) -> Labelled:
     return pd.Series(value if dimensions or isinstance(value, dict) else {"value": value})
 
 
-def delta_method(fit: Fit, function: Callable[[pd.Series], object]) -> Derived:
+def require_number(what: str, value: object) -> float:
+    """Refuse anything but one finite number."""
+    if not isinstance(value, int | float | np.integer | np.floating) or not np.isfinite(value):
+        raise LogitChoiceError(f"{what} must be one finite number, not {value!r}.")
+    return float(value)
+
+
+def delta_method(fit: Fit, function: Callable[[pd.Series], object], null: float) -> Derived:
+    null = require_number("null", null)
     names = pd.Index(fit.space.names)
 
     def labelled(params: Array) -> Labelled:
@@ -33,7 +41,8 @@ def delta_method(fit: Fit, function: Callable[[pd.Series], object]) -> Derived:
         return labelled(params).to_numpy(float).reshape(-1)
 
     root = numerical_root(flat, fit.params, fit.root)
-    return fit.derived("Delta method", flat(fit.params), root, *labelled(fit.params).axes)
+    found = fit.derived("Delta method", flat(fit.params), root, *labelled(fit.params).axes)
+    return against(found, null) if null else found
 
 
 def normalised(table: pd.DataFrame, base: Label, normalization: str) -> pd.DataFrame:

@@ -84,21 +84,28 @@ class LevelShifts:
             jacobians.append(response.log_jacobian(weights))
         return Sums(np.concatenate(values), np.concatenate(jacobians))
 
-    def contrasts(self, sums: Sums) -> dict[Move, Sums]:
-        """Each move's difference in `sums`, with its Jacobian in the model's parameters."""
+    @cached_property
+    def positions(self) -> dict[Label, int]:
+        return {level: number for number, level in enumerate(self.levels)}
+
+    def in_parameters(self, sums: Sums) -> Sums:
+        """`sums`, with their Jacobian in the model's parameters."""
         carried, ones, replaced = self._origins
         jacobian = np.zeros((*sums.values.shape, self.population.vectors.shape[1]))
         jacobian[:, :, carried] = sums.jacobian
         jacobian[:, :, replaced] = sums.jacobian[:, :, ones, None] * self.coding[:, None, None, :]
         if self.population.jacobian is not None:
             jacobian = jacobian @ self.population.jacobian[0]
-        by_level = Sums(sums.values, jacobian)
-        position = {level: number for number, level in enumerate(self.levels)}
+        return Sums(sums.values, jacobian)
+
+    def contrasts(self, sums: Sums) -> dict[Move, Sums]:
+        """Each move's difference in `sums`."""
+        by_level = self.in_parameters(sums)
         contrasts = {}
         for move in self.moves:
             assert move.levels is not None
             start, end = move.levels
-            contrasts[move] = by_level.take(position[end]) - by_level.take(position[start])
+            contrasts[move] = by_level.take(self.positions[end]) - by_level.take(self.positions[start])
         return contrasts
 
 

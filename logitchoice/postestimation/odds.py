@@ -1,7 +1,6 @@
 """Odds ratios: the exponentials of the coefficients in utility."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,10 +9,9 @@ from logitchoice.data.design import Design
 from logitchoice.exceptions import LogitChoiceError
 from logitchoice.formula.columns import plain_label
 from logitchoice.postestimation import hypotheses
-from logitchoice.postestimation.derived import Derived
+from logitchoice.postestimation.derived import Derived, as_ratios
 from logitchoice.postestimation.fit import Fit
-from logitchoice.postestimation.inference import exponentiated_interval, z_values
-from logitchoice.postestimation.restating import InLogs, InProfile
+from logitchoice.postestimation.restating import InProfile
 
 
 def _base_levels(design: Design) -> dict[str, str]:
@@ -43,6 +41,4 @@ def odds_ratios(fit: Fit) -> Derived:
     if fit.ratios:
         profile = InProfile(logs, root, fit.ratios, np.eye(len(fit.params))[rows])
         return replace(found, interval=profile.interval, z=hypotheses.z_values(fit)[rows], restate=profile)
-    errors = np.linalg.norm(root, axis=1)
-    interval = partial(exponentiated_interval, logs, errors, df=found.df)
-    return replace(found, interval=interval, z=z_values(logs, errors), restate=InLogs(logs, root))
+    return as_ratios(found, logs, root)

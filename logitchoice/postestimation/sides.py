@@ -6,7 +6,16 @@ import numpy as np
 
 from logitchoice._typing import Array
 from logitchoice.data.specification import CASE_PARTS
-from logitchoice.postestimation.editing import Edit, Edits, View, columns_of, one_unit_apart, with_value
+from logitchoice.postestimation.editing import (
+    Edit,
+    Edits,
+    View,
+    columns_of,
+    edits_of_cases,
+    shifted,
+    step_apart,
+    with_value,
+)
 from logitchoice.postestimation.variables import Move
 
 
@@ -28,10 +37,7 @@ class Sides(NamedTuple):
     factor: Array
 
     def take(self, cases: Array | slice) -> "Sides":
-        def of_cases(edits: Edits) -> Edits:
-            return {part: Edit(which, values[..., cases]) for part, (which, values) in edits.items()}
-
-        return Sides(of_cases(self.upper), of_cases(self.lower), self.factor[:, cases])
+        return Sides(edits_of_cases(self.upper, cases), edits_of_cases(self.lower, cases), self.factor[:, cases])
 
 
 def design_slopes(view: View, move: Move, method: str) -> Edits:
@@ -73,8 +79,11 @@ def two_sides(view: View, move: Move, method: str) -> Sides:
     if move.levels is not None:
         lower, upper = (view.edits(with_value(view.table, name, level), name) for level in move.levels)
         return Sides(upper, lower, ones)
+    if move.is_count:
+        lower, upper = (view.edits(shifted(view.table, name, amount), name) for amount in (-1, 1))
+        return Sides(upper, lower, ones / 2)
     if move.by_unit:
-        lower, upper = (view.edits(end, name) for end in one_unit_apart(view.design, view.table, name))
+        lower, upper = (view.edits(end, name) for end in step_apart(view.design, view.table, name))
         return Sides(upper, lower, ones)
     slopes = design_slopes(view, move, method)
     step = _step_lengths(view, move, slopes, method)

@@ -13,7 +13,7 @@ from logitchoice.data.states import holds_labels
 from logitchoice.exceptions import DataError, LogitChoiceError, listing, shown
 from logitchoice.formula.columns import Column, Table
 from logitchoice.formula.expressions import Shape
-from logitchoice.postestimation.editing import Edit, Edits, encode_part, one_unit_apart, part_slopes, with_value
+from logitchoice.postestimation.editing import Edit, Edits, encode_part, part_slopes, step_apart, with_value
 from logitchoice.postestimation.scenarios import Setting
 from logitchoice.postestimation.variables import Move, resolved, utility_shape
 
@@ -68,7 +68,7 @@ def _changes(design: Design, move: Move, table: Table) -> Edits:
             changes[part] = part_slopes(design, part, table, name, None, move.spread)
             continue
         if move.levels is None:
-            start, end = one_unit_apart(design, table, name)
+            start, end = step_apart(design, table, name)
         else:
             start, end = (with_value(table, name, level) for level in move.levels)
         lower = encode_part(design, part, start, name)

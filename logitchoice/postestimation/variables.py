@@ -25,13 +25,14 @@ _LONGEST_STEP = 3e-3  # of a central difference, as a share of the spread
 
 @dataclass(frozen=True, eq=False)
 class Move:
-    """An edit of one column: a derivative, unless it has ``levels`` or goes ``by_unit``."""
+    """An edit of one column: a derivative, unless it has ``levels``, goes ``by_unit`` or ``is_count``."""
 
     label: str
     variable: Label
     case_level: bool
     levels: tuple[Label, Label] | None = None  # from, to
     by_unit: bool = False
+    is_count: bool = False  # half the change from one less to one more
     change: str = ""  # in words, to show beside the label
     spread: float = 1.0
     step: float = 5e-5  # of a central difference, as a share of the spread
@@ -40,7 +41,7 @@ class Move:
 
     @property
     def is_derivative(self) -> bool:
-        return self.levels is None and not self.by_unit
+        return self.levels is None and not self.by_unit and not self.is_count
 
 
 def _between(move: Move, steps: Sequence[State]) -> list[Move]:
@@ -75,10 +76,38 @@ def _as_dummy(move: Move) -> Move:
     return replace(move, levels=(0, 1), change="1 vs 0")
 
 
-def moves_of(design: Design, name: Label, sample: Sample | None, dummy: bool = False) -> list[Move]:
-    """One column's moves: one for a quantity, or one to each step but the base."""
+def _present_rows(sample: Sample, name: Label) -> Array:
+    missing = sample.table.whole(name).missing
+    return sample.rows if missing is None else sample.rows[~missing[sample.rows]]
+
+
+def _numbers(sample: Sample, name: Label, rows: Array) -> Array:
+    return sample.table.whole(name).take(rows).numbers(name, "a variable")
+
+
+def is_dummy(sample: Sample, name: Label) -> bool:
+    """Whether a numeric column holds nothing but 0 and 1."""
+    values = _numbers(sample, name, _present_rows(sample, name))
+    return bool(((values == 0) | (values == 1)).all())
+
+
+def _is_count(sample: Sample, name: Label) -> bool:
+    """Whether it holds whole numbers from zero up, and is no dummy."""
+    values = _numbers(sample, name, _present_rows(sample, name))
+    return bool(((values >= 0) & (values % 1 == 0)).all() and (values > 1).any())
+
+
+def plain_move(design: Design, name: Label) -> Move:
+    """A derivative in a column, from which its other moves are made."""
     require_pointwise(design.factors_using(name))
-    move = Move(label=str(name), variable=name, case_level=not design.roles.long or name in design.case_level)
+    return Move(label=str(name), variable=name, case_level=not design.roles.long or name in design.case_level)
+
+
+def moves_of(
+    design: Design, name: Label, sample: Sample | None, dummy: bool = False, count: bool = False
+) -> list[Move]:
+    """One column's moves: one for a quantity, or one to each step but the base."""
+    move = plain_move(design, name)
     steps = steps_of(design, name, sample)
     if steps:
         return _between(move, steps)
@@ -90,24 +119,32 @@ def moves_of(design: Design, name: Label, sample: Sample | None, dummy: bool = F
             f"{shown(name)} is not a number, and has no few levels to compare. Leave it out with variables=, or "
             "compute its term as a column before fitting."
         )
-    rows = sample.rows
-    if column.missing is not None:
-        rows = rows[~column.missing[rows]]
-    if dummy and np.isin(column.take(rows).numbers(name, "a dummy"), (0, 1)).all():
+    if dummy and is_dummy(sample, name):
         return [_as_dummy(move)]
+    if count and _is_count(sample, name):
+        return [replace(move, is_count=True, change="one unit, centred")]
+    rows = _present_rows(sample, name)
     stride = len(rows) // _VALUES_FOR_SPREAD + 1
-    values = column.take(rows[::stride]).numbers(name, "a variable")
+    values = _numbers(sample, name, rows[::stride])
     return [replace(move, spread=spread_of(values), sample=sample)]
 
 
-def moves(design: Design, sample: Sample | None, variables: Labels | None = None, dummy: bool = False) -> list[Move]:
-    """The moves of the named columns, or of all that the formula uses."""
+def variable_names(design: Design, variables: Labels | None) -> list[Label]:
+    """The named columns, or all that the formula uses."""
     names = model_variables(design) if variables is None else one_or_many(variables)
     for name in names:
         require_variable(design, name)
     if not names:
         raise LogitChoiceError("There is no variable whose effect could be measured.")
-    return [move for name in dict.fromkeys(names) for move in moves_of(design, name, sample, dummy)]
+    return list(dict.fromkeys(names))
+
+
+def moves(
+    design: Design, sample: Sample | None, variables: Labels | None = None, dummy: bool = False, count: bool = False
+) -> list[Move]:
+    """The moves of each of `variable_names`."""
+    names = variable_names(design, variables)
+    return [move for name in names for move in moves_of(design, name, sample, dummy, count)]
 
 
 def product_shape(factors: Iterable[Factor], name: Label) -> Shape:

@@ -8,7 +8,9 @@ import pandas as pd
 from logitchoice._typing import At, By, Data, Label, Labels
 from logitchoice.docstrings import RESULT_OPTIONS, documented
 from logitchoice.exceptions import LogitChoiceError
-from logitchoice.postestimation import effects, functions, markets, odds, shares, welfare, willingness
+from logitchoice.postestimation import contrasts, effects, functions, markets, odds, shares, welfare, willingness
+from logitchoice.postestimation.atexog import Atexog
+from logitchoice.postestimation.contrasts import Step, Values
 from logitchoice.postestimation.derived import Derived
 from logitchoice.public import public
 from logitchoice.results.diagnostics import Diagnostics
@@ -57,17 +59,24 @@ class Quantities(Diagnostics):
             Average over cases; evaluate at one typical case; give every case's, without errors; or set columns.""",
         method="""{"dydx", "eyex", "dyex", "eydx"}
             An ``e`` takes that side in logs.""",
+        atexog="""dict or array, optional
+            ``{name, or position in exog: value}``, set before ``at`` applies. A value is for everyone, or one for each
+            row. An array stands for ``exog``, or one row of it. Names alone are read as ``variables``.""",
         dummy="""bool
             Treat numeric 0/1 columns as factors, which always give changes from their base level.""",
+        count="""bool
+            For whole numbers from zero up, other than dummies, give half the change from one less to one more.""",
     )
     @public
     def get_margeff(
         self,
         at: Literal["overall", "mean", "median", "zero", "all"] | At = "overall",
         method: Literal["dydx", "eyex", "dyex", "eydx"] = "dydx",
-        variables: Labels | None = None,
-        *,
+        atexog: Atexog | None = None,
         dummy: bool = False,
+        count: bool = False,
+        *,
+        variables: Labels | None = None,
         data: Data | None = None,
         by: By = None,
     ) -> Derived:
@@ -86,7 +95,53 @@ class Quantities(Diagnostics):
         >>> results.get_margeff(dummy=True).estimate.round(2).to_dict()
         {'GPA': 0.4, 'PSI': 0.36}
         """
-        return effects.marginal_effects(self.frozen_fit, at, method, variables, dummy, data, by)
+        return effects.marginal_effects(self.frozen_fit, at, method, atexog, dummy, count, variables, data, by)
+
+    @documented(
+        _OPTIONS,
+        kind="""{"difference", "ratio", "odds_ratio"}
+            How two mean probabilities are compared. Ratios are tested against 1, on the log scale.""",
+        pairs="""{"base", "all"}
+            Each level against the base, or against every earlier one.""",
+        values="""sequence or dict, optional
+            The values to compare, the base first. Among several variables it is for those that have no levels; or give
+            ``{column: values}``.""",
+        step="""float or dict, optional
+            Compare everyone's own value plus this with their own value. Among several variables, as ``values``.""",
+    )
+    @public
+    def contrasts(
+        self,
+        variables: Labels | None = None,
+        kind: Literal["difference", "ratio", "odds_ratio"] = "difference",
+        *,
+        pairs: Literal["base", "all"] = "base",
+        values: Values | None = None,
+        step: Step | None = None,
+        data: Data | None = None,
+        by: By = None,
+        at: At | None = None,
+    ) -> Derived:
+        """Compare the mean probabilities with everyone at one value of a column, and at another.
+
+        Factors and 0/1 columns are compared by their levels. Any other number needs ``values`` or ``step``.
+
+        {parameters}
+
+        Returns
+        -------
+        Derived
+            Shaped as `get_margeff`.
+
+        Examples
+        --------
+        >>> results = lc.Logit.from_formula("GRADE ~ GPA + PSI", sm.datasets.spector.load_pandas().data).fit()
+        >>> results.contrasts("PSI", kind="ratio").estimate.round(2).to_dict()
+        {'PSI': 2.98}
+        >>> results.contrasts("GPA", values=(2.5, 3.5)).estimate.round(2).to_dict()
+        {'GPA': 0.43}
+        """
+        return contrasts.contrasts(self.frozen_fit, variables, kind, pairs, values, step, data, by, at)
 
     @documented(
         _OPTIONS,
@@ -257,13 +312,15 @@ class Quantities(Diagnostics):
         """
         return odds.odds_ratios(self.frozen_fit)
 
-    def delta_method(self, func: Callable[[pd.Series], object]) -> Derived:
+    def delta_method(self, func: Callable[[pd.Series], object], null: float = 0) -> Derived:
         """Any function of the parameters, with its standard errors.
 
         Parameters
         ----------
         func : callable
             From the labelled parameters to a number, an array, a dict, a Series or a DataFrame.
+        null : float
+            The value that the p-values, and so the stars of a table, test each estimate against: 1 for a ratio.
 
         Returns
         -------
@@ -275,4 +332,4 @@ class Quantities(Diagnostics):
         >>> results.delta_method(lambda b: {"even odds": -b["Intercept"] / b["GPA"]}).estimate.round(2).to_dict()
         {'even odds': 3.42}
         """
-        return functions.delta_method(self.frozen_fit, func)
+        return functions.delta_method(self.frozen_fit, func, null)

@@ -27,11 +27,13 @@ from logitchoice.pieces.rules import ChoiceRule
 from logitchoice.plots.estimates import plot_coefficients, plot_losses, plot_random
 from logitchoice.plots.predictions import plot_calibration, plot_probabilities
 from logitchoice.postestimation.derived import Derived
+from logitchoice.postestimation.imputed import Pooled
 from logitchoice.report.compare import compare
 from logitchoice.results.base import ChoiceResults, load
 from logitchoice.results.latent import LatentClassResults
 from logitchoice.results.mixed import MixedResults
 from logitchoice.results.nested import NestedResults
+from logitchoice.results.pooled import PooledResults, pool
 from logitchoice.storage.files import unpickle as _unpickle  # noqa: F401
 
 __all__ = [
@@ -48,9 +50,12 @@ __all__ = [
     "NestedResults",
     "LatentClassResults",
     "Derived",
+    "Pooled",
+    "PooledResults",
     "to_long",
     "load",
     "compare",
+    "pool",
     "set_config",
     "get_config",
     "config_context",

@@ -63,6 +63,13 @@ class LatentKernel:
             membership.reshape(*leading, self.n_classes, self.n_traits),
         )
 
+    def reordered(self, params: Array, order: Array) -> Array:
+        """(..., P) parameters of the same model, with its classes in this order. The map is linear."""
+        coefs, membership = (part[..., order, :] for part in self.split(params))
+        against_first = membership[..., 1:, :] - membership[..., :1, :]
+        flat = [part.reshape(*params.shape[:-1], -1) for part in (coefs, against_first)]
+        return np.concatenate([*flat, params[..., self.membership.stop :]], axis=-1)
+
     def log_priors(self, traits: Array, params: Array) -> Array:
         """(n, ..., C) for (n, traits) and (..., P)."""
         logits = np.tensordot(traits, self.split(params)[1], (1, -1))

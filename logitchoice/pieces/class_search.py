@@ -149,10 +149,7 @@ class ClassSearch:
 
     def _ordered(self, params: Array, shares: Array) -> Array:
         """The classes by falling share, unless fixed values or constraints tell them apart."""
-        order = np.argsort(-shares, kind="stable")
-        coefs, membership = (part[order] for part in self.kernel.split(params))
-        against_first = (membership - membership[0])[1:]
-        ordered = np.r_[coefs.reshape(-1), against_first.reshape(-1), params[self.kernel.membership.stop :]]
+        ordered = self.kernel.reordered(params, np.argsort(-shares, kind="stable"))
         return ordered if self.space.contains(ordered) else params
 
     def _is_empty(self, shares: Array) -> bool:

@@ -116,10 +116,15 @@ def read_atexog(fit: Fit, atexog: Atexog | None, data: Data | None) -> Held:
     sample, frame = fit.data.weighted_sample(data, outcome=False)
     rows = np.sort(sample.rows)
     lengths = {len(values) for values in by_row.values()}
-    if lengths != {len(frame)}:
-        # As long as exog, which has only the rows in use.
+    if lengths == {len(rows)}:  # As long as exog, which has only the rows in use.
         frame = frame.iloc[rows]
         rows = np.arange(len(rows))
+    is_whole_exog = not isinstance(atexog, Mapping | pd.Series)
+    if lengths != {len(frame)} and is_whole_exog and data is None:
+        roles = fit.design.roles
+        ones = [*fit.design.constant_columns, *filter(None, [roles.weights, roles.freq_weights])]
+        other_cases = pd.DataFrame({**dict.fromkeys(ones, 1.0), **named})
+        return Held({}, other_cases, list(named))
     if lengths != {len(frame)}:
         raise DataError(
             f"atexog needs one value for a column, or one for each of the {len(frame):,} rows. For the effects at "

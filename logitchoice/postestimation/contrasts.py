@@ -67,15 +67,28 @@ def _levels(design: Design, name: Label) -> Sequence[Label]:
     return next((factor.levels for factor in factors if factor.levels and factor.shows_column), ())
 
 
-def _given_states(design: Design, name: Label, given: object) -> Sequence[State]:
+def _words(averaging: Averaging, name: Label) -> list[Label]:
+    """Those of a column of text. A term such as ``I(g == 'a')`` would take a misspelt one for just another."""
+    column = averaging.sample.inside[name]
+    own = [step.value for step in _own_states(averaging, name)]
+    known = list(dict.fromkeys([*own, *column.take(column.present).levels()]))
+    return known if all(isinstance(label, str | None) for label in known) else []
+
+
+def _given_states(averaging: Averaging, name: Label, given: object) -> Sequence[State]:
+    design = averaging.design
     values = one_or_many(given)
     is_valid = not any(holds_several(value) or pd.isna(value) for value in values)
     # A set would leave the direction to chance.
     if isinstance(given, set | frozenset) or not is_valid or len(values) < 2 or len(set(values)) < len(values):
         raise DataError(f"values needs two or more different values of {shown(name)}, the base first; got {given!r}.")
-    if levels := _levels(design, name):
+    holds_labels = states.holds_labels(design, name)
+    levels = _levels(design, name)
+    if holds_labels and not levels:
+        levels = _words(averaging, name)
+    if levels:
         require_known(f"level of {name}", values, levels, DataError)
-    elif not states.holds_labels(design, name):
+    elif not holds_labels:
         for value in values:
             require_number(f"Each of the values of {shown(name)}", value)
     return states.as_states(name, values)
@@ -128,7 +141,7 @@ def _wanted(
         if name in step_of:
             wanted.append(_by_step(design, move, step_of[name]))
         elif name in values_of:
-            wanted.append(_between_states(move, _given_states(design, name, values_of[name]), pairs))
+            wanted.append(_between_states(move, _given_states(averaging, name, values_of[name]), pairs))
         elif own[name]:
             wanted.append(_between_states(move, own[name], pairs))
         else:

@@ -14,6 +14,7 @@ from logitchoice.docstrings import RESULT_OPTIONS, documented
 from logitchoice.estimation.equations import read_equations
 from logitchoice.postestimation import inference, ratios
 from logitchoice.postestimation.inference import Hypotheses
+from logitchoice.postestimation.origin import Origin
 from logitchoice.postestimation.restating import InLogs, InProfile
 from logitchoice.report.entries import Entry, Line
 from logitchoice.report.summary import Displayed, Summary, estimates_grid
@@ -65,6 +66,8 @@ class Derived(Displayed):
     restate: Callable[[Hypotheses], Hypotheses] | None = None  # to the scale of ``interval`` and ``z``
     changes: Sequence[str] = ()  # for each value, what was changed to get it, as in "male vs female"; or nothing
     null: float = 0.0  # what `pvalues` test each estimate against
+    is_share: Array | bool = False  # which values have intervals that are symmetric in the log-odds
+    origin: Origin | None = None
 
     def __setstate__(self, state: Mapping[str, object]) -> None:
         # In pickles of version 0.1, odds ratios are known only by their interval.
@@ -99,6 +102,10 @@ class Derived(Displayed):
         return inference.z_values(self.values - self.null, self.errors)
 
     @property
+    def _p(self) -> Array:
+        return inference.p_values(self._z, self.df)
+
+    @property
     def estimate(self) -> pd.Series | pd.DataFrame:
         """The estimates."""
         return self._shaped(self.values)
@@ -118,7 +125,7 @@ class Derived(Displayed):
     @property
     def pvalues(self) -> pd.Series | pd.DataFrame:
         """Two-sided p-values, against `null`: one for a ratio, and otherwise zero unless it was chosen."""
-        return self._shaped(inference.p_values(self._z, self.df))
+        return self._shaped(self._p)
 
     @documented(RESULT_OPTIONS)
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -131,10 +138,11 @@ class Derived(Displayed):
         DataFrame
             A row for each estimate, with its lower limit in column 0 and its upper in column 1.
         """
-        reach = inference.critical_value(alpha, self.df) * self.errors
-        limits = (self.values - reach, self.values + reach)
         if self.interval:
             limits = self.interval(alpha)
+        else:
+            reach = inference.critical_value(alpha, self.df) * self.errors
+            limits = (self.values - reach, self.values + reach)
         return pd.DataFrame(np.column_stack(limits)[self._defined], self._labels)
 
     def cov_params(self) -> pd.DataFrame:
@@ -158,10 +166,12 @@ class Derived(Displayed):
             return stated, self.restate(stated)
         return stated, stated
 
+    def _reach(self, stated: Hypotheses, alpha: float) -> Array:
+        return inference.critical_value(alpha, self.df) * stated.errors
+
     def _limits_of(self, stated: Hypotheses, alpha: float = 0.05) -> Array:
         """The interval of each hypothesis' left side. An estimate on its own has the one that `conf_int` gives."""
-        reach = inference.critical_value(alpha, self.df) * stated.errors
-        limits = (stated.matrix @ stated.estimates)[:, None] + np.outer(reach, [-1, 1])
+        limits = (stated.matrix @ stated.estimates)[:, None] + np.outer(self._reach(stated, alpha), [-1, 1])
         own = self.conf_int(alpha).to_numpy()
         for number, weights in enumerate(stated.matrix[:, self._defined]):
             if np.count_nonzero(weights) == 1:
@@ -216,8 +226,10 @@ class Derived(Displayed):
         DataFrame
             ``estimate``, ``std_err``, ``z``, ``p_value``, ``ci_lower`` and ``ci_upper``.
         """
-        p = inference.p_values(self._z, self.df)
-        tests = np.column_stack([self.values, self.errors, self._z, p])[self._defined]
+        return self._frame(alpha)
+
+    def _frame(self, alpha: float) -> pd.DataFrame:
+        tests = np.column_stack([self.values, self.errors, self._z, self._p])[self._defined]
         return pd.DataFrame(np.hstack([tests, self.conf_int(alpha)]), self._labels, inference.FRAME_COLUMNS)
 
     def with_changes(self, changes: Sequence[str], cells: int) -> "Derived":
@@ -262,11 +274,17 @@ class Derived(Displayed):
         >>> results.get_margeff().summary().data[1][:3]
         ['GPA', '0.4743', '0.1070']
         """
-        frame = self.summary_frame(alpha)
-        if any(self.changes):
-            frame = frame.set_index(pd.Index(self._changes, name="change"), append=True)
-        notes = [*self.notes, *(f"{title}: {fact}." for title, fact in self.facts.items())]
-        return Summary(Document(self.title, [estimates_grid(frame, alpha, "estimate", df=self.df)], notes))
+        grid = estimates_grid(self._with_change_level(self._frame(alpha)), alpha, "estimate", df=self.df)
+        return Summary(Document(self.title, [grid], self._footer))
+
+    def _with_change_level(self, frame: pd.DataFrame) -> pd.DataFrame:
+        if not any(self.changes):
+            return frame
+        return frame.set_index(pd.Index(self._changes, name="change"), append=True)
+
+    @property
+    def _footer(self) -> list[str]:
+        return [*self.notes, *(f"{title}: {fact}." for title, fact in self.facts.items())]
 
     def _document(self) -> Document:
         return self.summary().document
@@ -282,7 +300,7 @@ class Derived(Displayed):
         Entry
         """
         lines = []
-        rows = self.summary_frame(alpha).itertuples(name=None)
+        rows = self._frame(alpha).itertuples(name=None)
         for (label, *figures), change in zip(rows, self._changes, strict=True):
             parts = _parts(label)
             line = Line(":".join(parts), *figures, change=change)
@@ -316,6 +334,10 @@ class DerivedFrame(pd.DataFrame):
         frame = cls(derived.estimate)
         frame._derived = derived
         return frame
+
+    @property
+    def derived(self) -> Derived:
+        return self._derived
 
     def table_entry(self, alpha: float) -> Entry:
         return self._derived.table_entry(alpha)

@@ -239,7 +239,9 @@ class Averaging:
                 rows = self.cells
             else:
                 rows = stacked_index(self.cells, rows)
-        return self.fit.derived(title, values, jacobian @ self.fit.root, rows, columns, notes)
+        found = self.fit.derived(title, values, jacobian @ self.fit.root, rows, columns, notes)
+        # An average over latent classes is the same however they are numbered.
+        return replace(found, origin=found.origin and replace(found.origin, classes=None))
 
 
 def ratio(numerator: Sums, denominator: Sums) -> Sums:

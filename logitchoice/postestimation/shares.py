@@ -48,7 +48,8 @@ class _Shares(NamedTuple):
     def derived(self) -> Derived:
         """With intervals that stay between zero and one."""
         found = self.averaging.derived("Predicted shares", self.cells, self.alternatives)
-        return replace(found, interval=partial(proportion_interval, found.values, found.errors, df=found.df))
+        interval = partial(proportion_interval, found.values, found.errors, df=found.df)
+        return replace(found, interval=interval, is_share=True)
 
 
 def _shares(fit: Fit, data: Data | None, by: By, at: At | None) -> _Shares:

@@ -93,7 +93,7 @@ class Spreads:
         found = self._described("Random coefficients", self.tastes.summaries, _SUMMARY_COLUMNS)
         is_share = np.tile(np.arange(len(_SUMMARY_COLUMNS)) == len(_SUMMARY_COLUMNS) - 1, len(found.rows))
         interval = partial(_summary_interval, found.values, found.errors, is_share, found.df)
-        return DerivedFrame.of(replace(found, interval=interval))
+        return DerivedFrame.of(replace(found, interval=interval, is_share=is_share))
 
     def covariance(self) -> DerivedFrame:
         return DerivedFrame.of(self._described("Covariance of the random coefficients", self.tastes.covariance))

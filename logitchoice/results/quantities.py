@@ -137,9 +137,9 @@ class Quantities(Diagnostics):
         --------
         >>> results = lc.Logit.from_formula("GRADE ~ GPA + PSI", sm.datasets.spector.load_pandas().data).fit()
         >>> results.contrasts("PSI", kind="ratio").estimate.round(2).to_dict()
-        {'PSI': 2.98}
+        {'PSI': 3.02}
         >>> results.contrasts("GPA", values=(2.5, 3.5)).estimate.round(2).to_dict()
-        {'GPA': 0.43}
+        {'GPA': 0.44}
         """
         return contrasts.contrasts(self.frozen_fit, variables, kind, pairs, values, step, data, by, at)
 

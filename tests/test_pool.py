@@ -183,6 +183,15 @@ def test_classes_that_switch_are_matched():
         lc.pool([fit.odds_ratios(), switched.odds_ratios()])
 
 
+def test_what_one_imputation_leaves_undetermined_is_blank(fits):
+    each = [fit.delta_method(lambda b: b) for fit in fits]
+    whole = lc.pool(each)
+    each[2] = replace(each[2], values=np.r_[np.nan, each[2].values[1:]])
+    pooled = lc.pool(each)
+    close(pooled.bse, np.r_[np.nan, whole.bse.iloc[1:]])
+    close(pooled.t_test("Intercept = x, x = 0").pvalue, [np.nan, whole.pvalues["x"]])
+
+
 def test_tables_and_plots(fits):
     pooled = lc.pool(fits)
     table = lc.compare({"one": fits[0], "pooled": pooled})

@@ -60,6 +60,14 @@ def _interval(scale: Scale, pooled: Array, errors: Array, df: Array, alpha: floa
     return scale.back(pooled - reach), scale.back(pooled + reach)
 
 
+def _with_blanks_apart(hypotheses: Hypotheses) -> Hypotheses:
+    """An estimate that is NaN spoils the hypotheses that use it, and no others."""
+    matrix, values, estimates, root = hypotheses
+    is_blank = np.isnan(estimates) | np.isnan(root).any(axis=1)
+    matrix = np.where(matrix[:, is_blank].any(axis=1, keepdims=True), np.nan, matrix)
+    return Hypotheses(matrix, values, np.where(is_blank, 0, estimates), np.where(is_blank[:, None], 0, root))
+
+
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Pooled(Derived):
     """What `pool` makes of derived quantities: a `Derived` whose tests are t, on each estimate's own `df`.
@@ -95,7 +103,7 @@ class Pooled(Derived):
         return _each(inference.p_values, self._z, np.ravel(self.df))
 
     def _hypotheses(self, r_matrix: Hypothesis) -> tuple[Hypotheses, Hypotheses]:
-        stated, tested = super()._hypotheses(r_matrix)
+        stated, tested = map(_with_blanks_apart, super()._hypotheses(r_matrix))
         # What a constraint decides in every fit has only rounding left for an error.
         sizes = np.abs(tested.matrix) @ (np.abs(tested.estimates) + np.linalg.norm(tested.root, axis=1))
         is_decided = without_rounding(tested.errors, sizes) == 0

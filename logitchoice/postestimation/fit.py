@@ -21,6 +21,7 @@ from logitchoice.fitting.centring import Recentring
 from logitchoice.fitting.problem import Problem
 from logitchoice.likelihoods.population import Population
 from logitchoice.postestimation.derived import Derived
+from logitchoice.postestimation.origin import Origin
 from logitchoice.postestimation.ratios import PenalisedRatios
 from logitchoice.postestimation.tastes import RandomTastes, SegmentCoefficients, SegmentTastes, is_undetermined
 from logitchoice.postestimation.weighting import Priors, averaging_sample
@@ -121,7 +122,8 @@ class Fit:
         facts = {"Covariance": self.covariance.description}
         if self.solution.estimator is Estimator.FIRTH:
             facts["Tests"] = "Wald"
-        return Derived(title, values, root, rows, columns, notes, facts=facts, df=self.df)
+        origin = Origin.of(self.problem, self.solution, self.covariance)
+        return Derived(title, values, root, rows, columns, notes, facts=facts, df=self.df, origin=origin)
 
     # Tests.
 

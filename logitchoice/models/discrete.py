@@ -192,6 +192,8 @@ class DiscreteModel(ModelAdapter):
 
     def _deriv_score_obs_dendog(self, params: Params) -> Array:
         self._require_logit("MLEInfluence", "Use get_influence.", binary=True)
+        if self.problem.space.n_free < len(self.problem.space):
+            raise LogitChoiceError("MLEInfluence takes no account of fixed or constraints. Use get_influence.")
         (weights,) = of_used_rows(self.problem.data.sample, lambda block: block.choice_weights[None])
         return self.exog * weights[:, None]
 

@@ -12,7 +12,8 @@ from logitchoice.data.sample import Sample
 from logitchoice.data.sources import LocalSource
 from logitchoice.estimation.solution import Estimator
 from logitchoice.exceptions import DataError, LogitChoiceError, counted, require_count
-from logitchoice.fitting.covariances import COLUMN_OPTIONS, Request, repeated_request
+from logitchoice.fitting.clustering import COLUMN_OPTIONS
+from logitchoice.fitting.covariances import Request, repeated_request
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.logit import residuals
 from logitchoice.likelihoods.sparse import expandable
@@ -141,7 +142,7 @@ def _chi2_df(fit: Fit, n_groups: int, is_held_out: bool) -> int:
 
 def _has_design(fit: Fit) -> bool:
     """Whether the cases are not a simple random sample."""
-    return fit.design.roles.weights is not None or any(key in fit.covariance.options for key in COLUMN_OPTIONS)
+    return fit.design.roles.weights is not None or fit.covariance.is_clustered
 
 
 def _held_out_request(fit: Fit, sample: Sample, frame: pd.DataFrame) -> Request:

@@ -92,8 +92,10 @@ def _notes_on_data(fit: Fit) -> list[str]:
     if roles.long and not design.has_constants:
         ending = f", but for {roles.outside}'s own." if design.outside_constant else "."
         notes.append(f"Constants: none (add `| 1`){ending}")
-    if dropped:
-        reasons = (f"{counted(count, 'case')} with {reason}" for reason, count in dropped.items())
+    reasons = [f"{counted(count, 'case')} with {reason}" for reason, count in dropped.items()]
+    if n_rows := fit.data.census.incomplete_rows:
+        reasons.insert(0, f"{counted(n_rows, 'row')} with missing values")
+    if reasons:
         notes.append(f"Dropped: {'; '.join(reasons)}.")
     used = {
         "Sampling weights": roles.weights,

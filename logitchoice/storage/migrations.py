@@ -71,6 +71,8 @@ def _from_version_2(state: State) -> None:
 
 
 def _from_version_3(state: State) -> None:
+    state["design"]["drops_rows"] = False
+    state["census"]["incomplete_rows"] = 0
     if "fit" in state:
         state["fit"]["covariance"]["replicates"] = None
 

@@ -20,7 +20,7 @@ from logitchoice.storage.values import is_data
 
 # The keys of each record, in the order of the constructor that reads them.
 _ROLES = ("case", "alt", "panel", "available", "weights", "freq_weights", "trials", "offsets", "outside")
-_CENSUS = ("n_cases", "n_units", "n_rows", "mean_weight", "dropped")
+_CENSUS = ("n_cases", "n_units", "n_rows", "mean_weight", "dropped", "incomplete_rows")
 
 _TYPE = ("kind", "precision", "rounded", "categories")
 _FACTOR = ("code", "columns", "bare", "aliases", "filled", "levels", "width", "pointwise", "sees_dropped", "trusted")
@@ -131,6 +131,7 @@ def dump_design(design: Design) -> dict[str, Any]:
             design,
             ("formula", "outcome_levels", "alternatives", "base", "outside_constant", "case_level", "constant_columns"),
         ),
+        "drops_rows": design.drops_rows,
         "roles": {"layout": design.roles.outcome.name, **_record(design.roles, _ROLES)},
         "states": [[name, [list(state) for state in states]] for name, states in saved_states(design).items()],
         "outcome": [_dump_factor(factor) for factor in design.outcome],
@@ -164,6 +165,7 @@ def load_design(record: Mapping[str, Any], objects: Mapping[str, Any]) -> Design
         record["case_level"],
         record["constant_columns"],
         states={name: tuple(State(*state) for state in states) for name, states in record["states"]},
+        drops_rows=record["drops_rows"],
     )
 
 

@@ -27,7 +27,7 @@ from logitchoice.pieces.rules import ChoiceRule
 from logitchoice.plots.estimates import plot_coefficients, plot_losses, plot_random
 from logitchoice.plots.predictions import plot_calibration, plot_probabilities
 from logitchoice.postestimation.derived import Derived
-from logitchoice.postestimation.imputed import Pooled
+from logitchoice.postestimation.imputation.pooled import Pooled
 from logitchoice.report.compare import compare
 from logitchoice.results.base import ChoiceResults, load
 from logitchoice.results.latent import LatentClassResults

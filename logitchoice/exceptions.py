@@ -2,10 +2,12 @@
 
 import difflib
 import inspect
+import math
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from numbers import Real
 from typing import Any
 
 from pandas.api.types import is_list_like
@@ -137,6 +139,13 @@ def require_option(option: str, value: object, allowed: Collection[Any]) -> None
     """Refuse an option value that is not one of those allowed."""
     if not (isinstance(value, str | None) and value in allowed):
         raise LogitChoiceError(unknown(option, value, allowed))
+
+
+def require_positive(option: str, value: Any) -> float:
+    """Refuse an option value that is not a finite number above zero."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise LogitChoiceError(f"{option} must be a positive number, not {shown(value)}.")
+    return float(value)
 
 
 def require_count(option: str, value: Any, least: int = 1) -> int:

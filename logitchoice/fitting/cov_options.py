@@ -7,7 +7,7 @@ import numpy as np
 
 from logitchoice import limits
 from logitchoice.estimation.covariance import COV_TYPES
-from logitchoice.exceptions import LogitChoiceError, require_count, require_option, shown, unknown
+from logitchoice.exceptions import LogitChoiceError, require_count, require_option, require_positive, shown, unknown
 from logitchoice.fitting.clustering import COLUMN_OPTIONS, ways_of
 from logitchoice.fitting.problem import Problem
 
@@ -78,12 +78,13 @@ def _for_bootstrap(problem: Problem, options: dict[str, Any]) -> None:
 def read_options(
     problem: Problem, cov_type: str | None, cov_kwds: Mapping[str, object] | None, use_t: bool | None
 ) -> tuple[str, dict[str, Any]]:
-    """The type and its options, among which is ``use_t`` if it was given."""
+    """The type and its options, among which are ``use_t`` and ``scaling_factor`` if they were given."""
     if not isinstance(cov_kwds, Mapping | None):
         raise LogitChoiceError("cov_kwds must be a dictionary, such as {'groups': 'firm'}.")
     options: dict[str, Any] = dict(cov_kwds or {})
     among_options = options.pop("use_t", None)
     use_t = among_options if use_t is None else use_t
+    factor = options.pop("scaling_factor", None)
     _require_among("use_t", use_t, (None, True, False))
 
     cov_type = _read_type(problem, cov_type, bool(options))
@@ -95,4 +96,6 @@ def read_options(
         _for_bootstrap(problem, options)
     if use_t is not None:
         options["use_t"] = bool(use_t)
+    if factor is not None:
+        options["scaling_factor"] = require_positive("scaling_factor", factor)
     return cov_type, options

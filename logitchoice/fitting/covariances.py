@@ -195,7 +195,7 @@ class Request:
             )
         return np.inf if use_t is False else float(df)
 
-    def covariance(self, solution: Solution) -> Covariance:
+    def _unscaled(self, solution: Solution) -> Covariance:
         size = solution.root.shape[1]
         if self.type == "nonrobust":
             df = self._df(Meat(np.eye(size)), size)
@@ -227,6 +227,13 @@ class Request:
         return Covariance(
             self.type, root, self._describe(meat, replicates), self.options, self._df(meat, size), replicates
         )
+
+    def covariance(self, solution: Solution) -> Covariance:
+        found = self._unscaled(solution)
+        factor = self.options.get("scaling_factor")
+        if factor is None:
+            return found
+        return replace(found, root=found.root * np.sqrt(factor), description=f"{found.description}, times {factor:.4g}")
 
 
 def request(

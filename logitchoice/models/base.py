@@ -504,6 +504,27 @@ class ChoiceModel(Regularisable, Displayed, DiscreteModel):
         model._attach(problem)
         return model
 
+    def with_design(self: M, design: Design, options: Options, dataset_of: Callable[[Design], Dataset]) -> M:
+        """A model of the same class, with its pieces made afresh.
+
+        Parameters
+        ----------
+        design : Design
+            As a rule this model's own, with another base.
+        options : dict
+            As in `make_utility`.
+        dataset_of : callable
+            From a form of that design to the data, encoded as it says.
+
+        Returns
+        -------
+        ChoiceModel
+        """
+        model = object.__new__(type(self))
+        model.__dict__.update(self.identity.attributes)
+        model._compose(design, options, dataset_of)
+        return model
+
     def __reduce__(self) -> tuple[Any, ...]:
         return files.reduced(self, None)
 

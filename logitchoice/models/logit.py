@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from logitchoice._typing import ColumnOrValues, Data, Hypothesis, Label, Values
 from logitchoice.data.outcomes import BINARY
 from logitchoice.docstrings import MODEL_OPTIONS, documented
+from logitchoice.exceptions import LogitChoiceError
 from logitchoice.models.base import ChoiceModel, EvalEnv, M, Missing
 from logitchoice.models.discrete import Origin
 from logitchoice.public import public
@@ -19,9 +20,8 @@ _OPTIONS = MODEL_OPTIONS | {
 
 @documented(
     _OPTIONS,
-    formula="""str, optional
-        For statsmodels' tools, which rebuild a model from its ``endog`` and ``exog``: the formula that those came
-        from. The outcome is then 0/1 already, whatever its ``event`` was.""",
+    formula="""optional
+        Only for statsmodels' tools, which pass it when they rebuild a model from its ``endog`` and ``exog``.""",
 )
 class Logit(ChoiceModel):
     """Logit for a binary outcome, or for counts or shares of successes.
@@ -56,10 +56,10 @@ class Logit(ChoiceModel):
         missing: Missing = "drop",
         formula: str | None = None,
     ) -> None:
-        if formula is not None:
-            event = None
         if isinstance(formula, Origin):
-            exog = formula.named(exog)
+            exog, event = formula.named(exog), None
+        elif formula is not None:
+            raise LogitChoiceError("To build a model from a formula, call Logit.from_formula.")
         self._from_arrays(locals())
 
     @classmethod

@@ -1,21 +1,16 @@
 """The one ``fit``: its options checked, the search, and the covariance."""
 
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Collection
 from functools import wraps
-from numbers import Real
-from typing import Any, ParamSpec, TypeVar
-
-import numpy as np
+from typing import ParamSpec, TypeVar
 
 from logitchoice import limits
 from logitchoice.adapter import ConvergenceWarning
 from logitchoice.config import UNCHANGED, config_context
-from logitchoice.estimation.covariance import Covariance
 from logitchoice.estimation.optimisers import KEYWORDS, Tuned
 from logitchoice.estimation.search import METHODS, FitOptions
 from logitchoice.estimation.solution import Estimator
-from logitchoice.exceptions import LogitChoiceError, require_count, require_option, shown, warn
+from logitchoice.exceptions import LogitChoiceError, require_count, require_option, require_positive, shown, warn
 from logitchoice.fitting import covariances
 from logitchoice.fitting.problem import Problem
 from logitchoice.fitting.tolerance import settled
@@ -47,27 +42,6 @@ def tunable(fit: Callable[P, T]) -> Callable[P, T]:
     return call
 
 
-def _positive(option: str, value: Any) -> float | None:
-    if value is None:
-        return None
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < np.inf:
-        raise LogitChoiceError(f"{option} must be a positive number, not {shown(value)}.")
-    return float(value)
-
-
-def _without_factor(cov_kwds: Any) -> tuple[Any, float | None]:
-    """The covariance's own options, and statsmodels' ``scaling_factor``, which multiplies any of them."""
-    if not isinstance(cov_kwds, Mapping):
-        return cov_kwds, None
-    options = dict(cov_kwds)
-    return options, _positive("scaling_factor", options.pop("scaling_factor", None))
-
-
-def _scaled(covariance: Covariance, factor: float) -> Covariance:
-    description = f"{covariance.description}, times {factor:.4g}"
-    return replace(covariance, root=covariance.root * np.sqrt(factor), description=description)
-
-
 def _estimator(method: str, penalty: str | None) -> Estimator:
     require_option("penalty", penalty, (None, "firth"))
     if method == BERKSON and penalty:
@@ -94,8 +68,7 @@ def _checked(problem: Problem, methods: Collection[str], given: Options) -> FitO
 
 def fit(problem: Problem, methods: Collection[str], given: Options) -> Fit:
     options = _checked(problem, methods, given)
-    tol = _positive("tol", given["tol"])
-    cov_kwds, factor = _without_factor(given["cov_kwds"])
+    tol = None if given["tol"] is None else require_positive("tol", given["tol"])
     n_jobs, disp = given["n_jobs"], given["disp"]
     settings = config_context(
         n_jobs=UNCHANGED if n_jobs is None else n_jobs,
@@ -104,11 +77,11 @@ def fit(problem: Problem, methods: Collection[str], given: Options) -> Fit:
     announce("Fitting")
     with settings, SingleThreadedBlas():
         # A covariance that cannot be had is refused before any time is spent on the search.
-        request = covariances.request(problem, given["cov_type"], cov_kwds, given["use_t"])
+        request = covariances.request(problem, given["cov_type"], given["cov_kwds"], given["use_t"])
         solution = problem.solve(options)
         if tol is not None:
             solution = settled(problem, solution, tol)
         covariance = request.covariance(solution)
     if not solution.converged:
         warn(f"The fit did not converge. {solution.convergence.message}", ConvergenceWarning)
-    return Fit(problem, solution, covariance if factor is None else _scaled(covariance, factor))
+    return Fit(problem, solution, covariance)

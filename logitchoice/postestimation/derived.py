@@ -11,7 +11,7 @@ import pandas as pd
 from logitchoice._typing import Array, Hypothesis
 from logitchoice.adapter import ContrastResults
 from logitchoice.docstrings import RESULT_OPTIONS, documented
-from logitchoice.estimation.equations import read_equations
+from logitchoice.estimation.equations import labels_of, read_equations
 from logitchoice.postestimation import inference, ratios
 from logitchoice.postestimation.inference import Hypotheses
 from logitchoice.postestimation.origin import Origin
@@ -166,6 +166,9 @@ class Derived(Displayed):
             return stated, self.restate(stated)
         return stated, stated
 
+    def _in_words(self, r_matrix: Hypothesis) -> list[str]:
+        return labels_of(r_matrix, list(map(_constraint_name, self._labels)))
+
     def _reach(self, stated: Hypotheses, alpha: float) -> Array:
         return inference.critical_value(alpha, self.df) * stated.errors
 
@@ -195,7 +198,7 @@ class Derived(Displayed):
         stated, tested = self._hypotheses(r_matrix)
         # After Firth's penalty, the signed root of the likelihood ratio stands in for z.
         z = self.restate.signed_roots(tested) if isinstance(self.restate, InProfile) else tested.z
-        test = inference.t_test(stated, self.df, z)
+        test = inference.t_test(stated, self.df, z, self._in_words(r_matrix))
         test.conf_int = partial(self._limits_of, stated)
         return test
 
@@ -211,9 +214,10 @@ class Derived(Displayed):
         """
         _, tested = self._hypotheses(r_matrix)
         statistic, rank = inference.wald_test(tested)
+        name = "Wald"
         if isinstance(self.restate, InProfile):
-            return inference.joint_test(f"{ratios.NAME} test", self.restate.joint(tested, statistic), rank, self.df)
-        return inference.joint_test("Wald test", statistic, rank, self.df)
+            name, statistic = ratios.NAME, self.restate.joint(tested, statistic)
+        return inference.joint_test(f"{name} test", statistic, rank, self.df, labels=self._in_words(r_matrix))
 
     @documented(RESULT_OPTIONS)
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:

@@ -99,6 +99,10 @@ class Fit:
         """NaN for a parameter that is fixed, or has no finite estimate."""
         return np.where(self.space.estimated & ~self.unknown, np.linalg.norm(self.root, axis=1), np.nan)
 
+    @cached_property
+    def origin(self) -> Origin:
+        return Origin.of(self.problem, self.solution, self.covariance)
+
     def derived(
         self,
         title: str,
@@ -121,8 +125,7 @@ class Fit:
         facts = {"Covariance": self.covariance.description}
         if self.solution.estimator is Estimator.FIRTH:
             facts["Tests"] = "Wald"
-        origin = Origin.of(self.problem, self.solution, self.covariance)
-        return Derived(title, values, root, rows, columns, notes, facts=facts, df=self.df, origin=origin)
+        return Derived(title, values, root, rows, columns, notes, facts=facts, df=self.df, origin=self.origin)
 
     # Tests.
 

@@ -161,10 +161,10 @@ class Hypotheses(NamedTuple):
         return z_values(self.gaps, self.errors)
 
 
-def t_test(stated: Hypotheses, df: float, statistic: Array, labels: Sequence[str] = ()) -> LinearTests:
+def t_test(stated: Hypotheses, df: float | Array, statistic: Array, labels: Sequence[str] = ()) -> LinearTests:
     """The test of each hypothesis, given its z-value or what stands in for that."""
     effect = stated.matrix @ stated.estimates
-    if np.isinf(df):
+    if np.isinf(df).all():
         test = LinearTests(effect=effect, statistic=statistic, sd=stated.errors, distribution="norm")
     else:
         test = LinearTests(effect=effect, t=statistic, sd=stated.errors, df_denom=df)

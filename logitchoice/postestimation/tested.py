@@ -68,7 +68,7 @@ class LinearTests(_Contrasts):
         return super().summary_frame(self._labels(xname), alpha)
 
     def summary(self, xname: Sequence[str] | None = None, alpha: float = 0.05, title: str | None = None) -> Summary:
-        df = self.df_denom if self.distribution == "t" else np.inf
+        df = np.max(self.df_denom) if self.distribution == "t" else np.inf  # Pooled estimates each have their own.
         grid = estimates_grid(self.summary_frame(xname, alpha), alpha, df=df)
         return Summary(Document("Tests of constraints" if title is None else title, [grid]))
 

@@ -9,9 +9,10 @@ import pandas as pd
 
 from logitchoice.docstrings import RESULT_OPTIONS, documented
 from logitchoice.exceptions import LogitChoiceError
-from logitchoice.postestimation import inference, odds, pooling
+from logitchoice.postestimation import inference, odds
 from logitchoice.postestimation.derived import Derived, DerivedFrame
-from logitchoice.postestimation.imputed import Pooled, Scale, pooled_estimates
+from logitchoice.postestimation.imputation import pooling
+from logitchoice.postestimation.imputation.pooled import Pooled, Scale, pooled_estimates
 from logitchoice.public import public
 from logitchoice.report.entries import Entry
 from logitchoice.results import summary

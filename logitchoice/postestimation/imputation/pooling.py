@@ -9,10 +9,10 @@ import pandas as pd
 from logitchoice._typing import Array
 from logitchoice.exceptions import LogitChoiceError
 from logitchoice.pieces.classes import LatentClasses
-from logitchoice.postestimation import alike, rubin
 from logitchoice.postestimation.derived import Derived
 from logitchoice.postestimation.fit import Fit
-from logitchoice.postestimation.imputed import Pooled, Scale, pooled_estimates
+from logitchoice.postestimation.imputation import alike, rubin
+from logitchoice.postestimation.imputation.pooled import Pooled, Scale, pooled_estimates
 from logitchoice.postestimation.origin import Origin
 from logitchoice.postestimation.restating import InLogs
 
@@ -106,7 +106,7 @@ def _parameters(fit: Fit, reference: Origin, origin: Origin) -> Derived:
 
 def parameters_of(fits: Sequence[Fit]) -> list[Derived]:
     """Those of each fit, ready to be pooled."""
-    origins = [Origin.of(fit.problem, fit.solution, fit.covariance) for fit in fits]
+    origins = [fit.origin for fit in fits]
     alike.require_one_model(origins)
     priors = {fit.priors and tuple(fit.priors.shares) for fit in fits}
     if len(priors) > 1:

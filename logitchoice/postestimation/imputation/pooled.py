@@ -16,9 +16,9 @@ from logitchoice.estimation.equations import without_rounding
 from logitchoice.exceptions import require_alpha
 from logitchoice.postestimation import inference
 from logitchoice.postestimation.derived import Derived
+from logitchoice.postestimation.imputation.rubin import Imputations
 from logitchoice.postestimation.inference import ChiSquaredTest, Hypotheses
 from logitchoice.postestimation.restating import InLogs
-from logitchoice.postestimation.rubin import Imputations
 from logitchoice.report import numbers
 from logitchoice.report.entries import Entry
 from logitchoice.report.summary import Summary, estimates_grid
@@ -125,7 +125,7 @@ class Pooled(Derived):
         """
         stated, tested = self._hypotheses(r_matrix)
         df = self.imputations.df(inference.projected(tested.matrix, tested.root))
-        test = ContrastResults(effect=stated.matrix @ stated.estimates, t=tested.z, sd=stated.errors, df_denom=df)
+        test = inference.t_test(stated, df, tested.z, self._in_words(r_matrix))
         test.conf_int = partial(self._limits_of, stated)
         return test
 
@@ -141,7 +141,7 @@ class Pooled(Derived):
             An F test.
         """
         _, tested = self._hypotheses(r_matrix)
-        return self.imputations.joint_test(tested)
+        return replace(self.imputations.joint_test(tested), constraints=tuple(self._in_words(r_matrix)))
 
     @documented(RESULT_OPTIONS)
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:

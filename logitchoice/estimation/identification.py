@@ -166,6 +166,19 @@ def _rotate(blocks: Blocks, structure: Structure, noise: Array, rotatable: Array
     return rotated, _to_user(structure, generic, features)
 
 
+def rotate(
+    blocks: Blocks, structure: Structure, noise: Array, rotatable: Array, split: Split | None
+) -> tuple[Blocks, Array]:
+    """`_rotate`, with any sparse columns left as they are."""
+    if split is None:
+        return _rotate(blocks, structure, noise, rotatable)
+    places = split.places
+    rotated, among_ordinary = _rotate(blocks, split.narrow, noise[places], rotatable[places])
+    to_user = np.eye(structure.size)
+    to_user[np.ix_(places, places)] = among_ordinary
+    return rotated, to_user
+
+
 def null_vectors(information: Array, noise: Array) -> list[Array]:
     """For each column that those before it explain, the combination of columns that vanishes."""
     size = len(information)
@@ -259,11 +272,7 @@ def condition(
 
     # 2. The trouble is nearly always among the ordinary columns, and then the sparse ones need not be written out.
     if split is not None:
-        places = split.places
-        rotated, among_ordinary = _rotate(blocks, split.narrow, noise[places], rotatable[places])
-        to_user = np.eye(structure.size)
-        to_user[np.ix_(places, places)] = among_ordinary
-        found = measured(rotated, to_user)
+        found = measured(*rotate(blocks, structure, noise, rotatable, split))
         if is_ample(found):
             return replace(found, part_suffices=part_suffices)
         blocks = Blocks(blocks.pieces.transform(_with_dense_blocks))

@@ -15,6 +15,7 @@ class Estimator(enum.Enum):
     MAXIMUM_LIKELIHOOD = "maximum likelihood"
     FIRTH = "Firth's penalised likelihood"
     BERKSON = "Berkson's least squares"
+    REGULARISED = "regularised likelihood"
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,15 @@ class Solution:
     @property
     def converged(self) -> bool:
         return self.convergence.converged
+
+    @property
+    def is_regularised(self) -> bool:
+        return self.estimator is Estimator.REGULARISED
+
+    @property
+    def held_at_zero(self) -> Array:
+        """Flags of the parameters that are zero and have no error: by a penalty, or because they were fixed there."""
+        return (self.params == 0) & ~self.root.any(axis=1)
 
     def failed(self, message: str) -> "Solution":
         """The same estimates, as those of a search that did not converge, for this reason."""

@@ -76,11 +76,10 @@ def plot_coefficients(
     for null in sorted({entry.null for entry in entries.values()}):
         axes.axvline(null, **GUIDE)
     axes.set_yticks(range(len(rows)), map(literal, rows))
-    axes.set(
-        ylim=(len(rows) - 0.5, -0.5),
-        xlabel=f"Estimate and {100 * (1 - alpha):g}% confidence interval",
-        ylabel="Parameter",
-    )
+    shown = "Estimate"
+    if any(entry.is_tested for entry in entries.values()):
+        shown += f" and {100 * (1 - alpha):g}% confidence interval"
+    axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel=shown, ylabel="Parameter")
     if len(entries) > 1:
         legend(axes, handles, list(entries), loc="lower center", bbox_to_anchor=(0.5, 1), ncols=min(len(entries), 3))
     return figure

@@ -24,6 +24,11 @@ class Statistics:
         return None if self.fit.design.roles.panel is None else self.fit.data.census.n_units
 
     @property
+    def n_params(self) -> int:
+        """The free parameters, less any that a penalty set to zero."""
+        return self.fit.space.n_free - int(self.fit.trimmed.sum())
+
+    @property
     def llf(self) -> float:
         return float(self.fit.solution.llf)
 
@@ -52,8 +57,8 @@ class Statistics:
 
     @property
     def aic(self) -> float:
-        return 2 * (self.fit.space.n_free - self.llf)
+        return 2 * (self.n_params - self.llf)
 
     @property
     def bic(self) -> float:
-        return float(np.log(self.nobs) * self.fit.space.n_free - 2 * self.llf)
+        return float(np.log(self.nobs) * self.n_params - 2 * self.llf)

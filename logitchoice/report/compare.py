@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -142,6 +142,8 @@ class _Style:
             return Cell()
         if line.error == 0:
             return Cell("(fixed)")
+        if np.isnan({"ci": line.lower, "z": line.z}.get(self.below or "", line.error)):
+            return Cell()
         if self.below == "ci":
             return Cell(f"[{self._rounded(line.lower)}, {self._rounded(line.upper)}]", number=True)
         if self.below == "z":
@@ -305,6 +307,8 @@ def compare(
     require_option("below", below, _BELOW)
     entries = entries_of(results)
     style = _Style(_thresholds(stars), require_count("digits", digits, 0), below)
+    if not any(entry.is_tested for entry in entries.values()):
+        style = replace(style, thresholds=(), below=below if below == "se" else None)
     names = _new_names(entries, rename)
     lines, ranks = kept_lines(entries, keep)
 

@@ -72,6 +72,11 @@ class Entry:
     is_fit: bool = True
     null: float = 0.0  # the value that means no effect
 
+    @property
+    def is_tested(self) -> bool:
+        """Whether it has any p-value or interval. A regularised fit has none."""
+        return not all(np.isnan(line.p) and np.isnan(line.lower) for line in self.lines)
+
 
 class OwnResult(Protocol):
     """A fit or a derived quantity of this package."""

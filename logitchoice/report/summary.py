@@ -116,14 +116,20 @@ def estimates_grid(
     headings: Mapping[int, str] | None = None,
     remarks: Mapping[int, str] | None = None,
     df: float = math.inf,
+    tested: bool = True,
 ) -> Grid:
-    """A frame of estimate, error, z, p and limits. Rows may be led by a heading, or have a remark for an error."""
+    """A frame of estimate, error, z, p and limits. Rows may be led by a heading, or have a remark for an error.
+
+    Unless the estimates are ``tested``, the table ends with the errors.
+    """
     levels = frame.index.nlevels
     names = [""]
     if levels > 1:
         names = [name or "" for name in frame.index.names]
     statistic = numbers.statistic_name(df)
     header = words(*names, first, "std err", statistic, f"P>|{statistic}|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]")
+    if not tested:
+        header = header[: levels + 2]
     rows = []
     for number, (label, values) in enumerate(zip(frame.index, frame.to_numpy().tolist(), strict=True)):
         if headings and number in headings:
@@ -136,7 +142,7 @@ def estimates_grid(
         else:
             cells += figures([numbers.significant(error), numbers.statistic(z), numbers.p_value(p)])
             cells += figures([numbers.significant(lower), numbers.significant(upper)])
-        rows.append(Row(cells))
+        rows.append(Row(cells[: len(header)]))
     return Grid([header], rows, labels=range(levels))
 
 

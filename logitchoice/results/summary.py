@@ -41,6 +41,8 @@ def _normalisation(design: Design) -> dict[str, str]:
 
 def _overall_test(fit: Fit) -> Facts:
     """That the model explains nothing: by the likelihood ratio where the errors trust the likelihood."""
+    if fit.solution.is_regularised:
+        return []
     statistics = Statistics(fit)
     if statistics.llr_is_chi2 and fit.covariance.type not in SANDWICHES:
         test = ChiSquaredTest("LR", statistics.llr, statistics.llr_pvalue, fit.problem.df_model)
@@ -62,6 +64,8 @@ def _about_the_model(fit: Fit, yname: str | None) -> Facts:
         facts[f"Panel ({design.roles.panel})"] = numbers.count(census.n_units)
     facts["Cases dropped"] = numbers.count(sum(census.dropped.values()))
     facts["Parameters"] = str(fit.space.n_free)
+    if fit.solution.is_regularised:
+        facts["Set to zero"] = str(fit.trimmed.sum())
     facts["Estimator"] = fit.solution.estimator.value
     facts["Covariance"] = fit.covariance.description
     facts |= fit.test_facts
@@ -120,6 +124,8 @@ def _notes_on_inference(fit: Fit) -> list[str]:
         notes.append(f"{numbers.statistic_name(fit.df)} is the signed root of {ratio}, and the limits invert it.")
     elif fit.solution.estimator is Estimator.FIRTH:
         notes.append("Wald tests and intervals mislead where events are rare. A new, converged fit has the profile's.")
+    elif fit.solution.is_regularised:
+        notes.append("No tests or intervals are shown: they would ignore the selection and the shrinkage.")
     return notes
 
 
@@ -134,7 +140,8 @@ def document(
     facts = facts_grid(
         [*_about_the_model(fit, yname), *additions.left], [*_about_the_likelihood(fit), *additions.right]
     )
-    table = estimates_grid(frame, alpha, headings=headings, remarks=remarks, df=fit.df)
+    tested = not fit.solution.is_regularised
+    table = estimates_grid(frame, alpha, headings=headings, remarks=remarks, df=fit.df, tested=tested)
     notes = [*_notes_on_data(fit), *_notes_on_inference(fit), *fit.solution.notes]
     alerts = [] if fit.solution.converged else [f"NOT CONVERGED. {fit.solution.convergence.message}"]
     return Document(title, [facts, table, *additions.grids], notes, alerts)

@@ -1,7 +1,6 @@
 """The plain logit under an elastic net: the checks that its unpenalised terms need, its zeros, and its errors."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -16,7 +15,6 @@ from logitchoice.estimation.separation import find_separation
 from logitchoice.estimation.solution import Estimator, Solution
 from logitchoice.estimation.space import ParameterSpace
 from logitchoice.exceptions import IdentificationError, SeparationError, listing, warn
-from logitchoice.likelihoods.structure import Structure
 
 _SUSPICIOUS_GAP = 20.0  # in utility. A search that follows a separating direction ends well beyond it.
 _TIED = 1e-6  # A zero whose score is within this share of its penalty is on the point of entering.
@@ -31,13 +29,6 @@ class Trimming:
     refit: bool = False  # whether the others are then estimated again, with no penalty
 
 
-def _whole_columns(structure: Structure, estimated: Array, flags: Array) -> Array:
-    """The coefficients of the columns that have a flagged one. A column with a fixed coefficient is left out."""
-    _, features = structure.cells
-    columns = np.concatenate([np.arange(structure.n_generic), structure.n_generic + features])
-    return np.isin(columns, columns[flags]) & ~np.isin(columns, columns[~estimated])
-
-
 def _maximum(data: Dataset, space: ParameterSpace, penalty: Penalty, start: Array | None, limits: Limits) -> Arrival:
     """Raises `IdentificationError` or `SeparationError` if the terms with no penalty call for it."""
     unpenalised = space.holding(penalty.lasso + penalty.ridge > 0, space.offset)
@@ -47,9 +38,8 @@ def _maximum(data: Dataset, space: ParameterSpace, penalty: Penalty, start: Arra
     except IdentificationError as error:
         raise IdentificationError(f"{error}{advice}") from None
 
-    climb = Climb(data, penalty, space.free, partial(_whole_columns, data.design.structure, space.estimated))
     with np.errstate(over="ignore", invalid="ignore"):
-        arrival = climb.run(space.offset, None if start is None else np.where(space.free, start, space.offset), limits)
+        arrival = Climb(data, space, penalty, limits).run(start)
 
     # The penalty bounds every direction in which a penalised coefficient moves, so only the others can separate.
     if found and arrival.widest_gap > _SUSPICIOUS_GAP:
@@ -64,16 +54,17 @@ def _triangle(arrival: Arrival, ridge: Array, among: Array) -> tuple[Array, Arra
     """``R`` with ``R'R`` the penalised information of some coefficients; and flags of the dependent ones."""
     if not among.any():
         return np.empty((0, 0)), np.zeros(0, bool)
-    matrix, _ = arrival.surface.quadratic(arrival.evaluation, arrival.params, ridge, among)
-    triangle = np.linalg.qr(matrix, mode="r")
+    matrix, _ = arrival.surface.least_squares(arrival.expansion, arrival.params, ridge, among)
+    triangle = np.asarray(np.linalg.qr(matrix, mode="r"))
     is_dependent = np.abs(np.diag(triangle)) < DEPENDENT * np.linalg.norm(matrix, axis=0)
     return triangle, is_dependent & (ridge[among] == 0)
 
 
 def _ties(arrival: Arrival, space: ParameterSpace, penalty: Penalty) -> list[str]:
     """A note, if the lasso could as well have chosen other columns."""
-    scores = np.abs(arrival.surface.in_user_terms(arrival.evaluation.score))
-    among = space.free & ((arrival.params != 0) | (scores >= (1 - _TIED) * penalty.lasso))
+    scores = np.abs(arrival.surface.user_score(arrival.expansion))
+    among = (arrival.params != 0) | (scores >= (1 - _TIED) * penalty.lasso)
+    among &= space.free & arrival.expansion.selection.flags
     triangle, is_dependent = _triangle(arrival, penalty.ridge, among)
     if not is_dependent.any():
         return []
@@ -91,8 +82,8 @@ def _ties(arrival: Arrival, space: ParameterSpace, penalty: Penalty) -> list[str
 def _root(arrival: Arrival, ridge: Array, kept: Array) -> Array:
     """Of the inverse of the kept coefficients' penalised information, with zeros for the others."""
     triangle, is_dependent = _triangle(arrival, ridge, kept)
-    root = np.zeros((len(kept), len(triangle)))
-    root[kept] = np.nan if is_dependent.any() else np.linalg.inv(triangle)
+    root = np.zeros((len(kept), max(len(triangle), 1)))  # The delta method needs a column, even if all are zero.
+    root[kept, : len(triangle)] = np.nan if is_dependent.any() else np.linalg.inv(triangle)
     return root
 
 
@@ -109,18 +100,18 @@ def fit_elastic_net(
     is_small = (penalty.lasso + penalty.ridge > 0) & (np.abs(arrival.params) < trimming.least_size)
     is_zero = is_small | ((penalty.lasso > 0) & (arrival.params == 0))
     params = np.where(is_zero, 0.0, arrival.params)
+    kept = space.free if trimming.counts_zeros else space.free & ~is_zero
     if trimming.refit and convergence.converged:
         penalty = Penalty(*np.zeros((2, len(space))))
         arrival = _maximum(data, space.holding(is_zero, params), penalty, params, limits)
         convergence = replace(arrival.convergence, iterations=convergence.iterations + arrival.convergence.iterations)
-    elif not np.array_equal(params, arrival.params):
-        arrival = arrival._replace(params=params, evaluation=arrival.surface.exact(params))
+    elif trimming.counts_zeros or not np.array_equal(params, arrival.params):
+        arrival = arrival._replace(params=params, expansion=arrival.surface.expansion(params, kept))
 
-    kept = space.free if trimming.counts_zeros else space.free & ~is_zero
     return Solution(
         params=arrival.params,
         root=_root(arrival, penalty.ridge, kept),
-        llf=float(arrival.evaluation.value),
+        llf=float(arrival.expansion.value),
         convergence=convergence,
         estimator=Estimator.REGULARISED,
         notes=tuple(notes),

@@ -13,8 +13,7 @@ from logitchoice.adapter import ConvergenceWarning
 from logitchoice.config import UNCHANGED, config_context
 from logitchoice.docstrings import MODEL_OPTIONS, documented
 from logitchoice.estimation.elastic_net import Trimming, fit_elastic_net
-from logitchoice.estimation.newton import EXACT
-from logitchoice.estimation.proximal import Limits, Penalty
+from logitchoice.estimation.proximal import TOLERANCE, Limits, Penalty
 from logitchoice.estimation.search import FitOptions
 from logitchoice.exceptions import LogitChoiceError, require_count, require_known, require_option, shown, warn
 from logitchoice.fitting.problem import Problem
@@ -55,7 +54,7 @@ _OPTIONS = MODEL_OPTIONS | {
     "zero_tol": """float, optional
         The same under any ``trim_mode``.""",
     "acc": """float, optional
-        Stop once a step promises less than this in the objective per choice. The default is 1e-14.""",
+        Stop once a step promises less than this in the objective per choice. The default is 1e-12.""",
     "abstol": _ALIAS,
     "cnvrg_tol": _ALIAS,
     "auto_trim_tol": """float
@@ -94,7 +93,7 @@ def _require_regularisable(problem: Problem, name: str) -> None:
 
 def _named_alphas(problem: Problem, given: Mapping[str, float]) -> list[float]:
     """A parameter's own name comes before its column's, and that before its term's."""
-    names = [(each.name, each.column, each.term) for each in problem.space.parameters]
+    names = [(each.name, each.column or each.name, each.term) for each in problem.space.parameters]
     require_known("name in alpha", given, dict.fromkeys(name for own in names for name in own))
     return [next((given[name] for name in own if name in given), 0.0) for own in names]
 
@@ -108,8 +107,8 @@ def _alphas(problem: Problem, alpha: Any) -> Array:
         alpha = alpha.reindex(columns, fill_value=0.0)
     if isinstance(alpha, Mapping) or (isinstance(alpha, pd.Series) and not isinstance(alpha.index, pd.RangeIndex)):
         alpha = _named_alphas(problem, dict(alpha.items()))
-    elif isinstance(alpha, Real | np.ndarray) and np.size(alpha) == 1:
-        alpha = np.full(size, np.ravel(alpha)[0])
+    elif isinstance(alpha, Real | np.ndarray) and np.asarray(alpha).size == 1:
+        alpha = np.full(size, np.asarray(alpha).item())
     alphas = problem.vector(alpha, "alpha")
     if (alphas < 0).any():
         raise LogitChoiceError(f"alpha must not be negative, and it has {alphas.min():g}.")
@@ -131,7 +130,7 @@ def _penalty(problem: Problem, given: Options) -> tuple[Penalty, str]:
     require_option("method", method, (*_ON_THE_SUM, *_ON_THE_MEAN))
     if not (isinstance(share, Real) and 0 <= float(share) <= 1):
         raise LogitChoiceError(f"L1_wt must be a number from 0 (ridge) to 1 (lasso), not {shown(share)}.")
-    alphas = _alphas(problem, given["alpha"])
+    alphas, share = _alphas(problem, given["alpha"]), float(share)
 
     factor, against = 1.0, "the summed log-likelihood"
     if method in _ON_THE_MEAN:
@@ -140,7 +139,7 @@ def _penalty(problem: Problem, given: Options) -> tuple[Penalty, str]:
     positive = alphas[alphas > 0]
     note = "Penalty: none, since alpha is zero."
     if len(positive):
-        name = {1: "lasso", 0: "ridge"}.get(share, f"elastic net with L1_wt = {share:g}")
+        name = {1.0: "lasso", 0.0: "ridge"}.get(share, f"elastic net with L1_wt = {share:g}")
         sizes = " to ".join(f"{size:g}" for size in np.unique([positive.min(), positive.max()]))
         note = f"Penalty: {name}, alpha = {sizes} on {len(positive)} of {len(alphas)} parameters, against {against}."
     if given["refit"]:
@@ -160,7 +159,7 @@ def _limits(given: Options) -> Limits:
     if not (callback is None or callable(callback)):
         raise LogitChoiceError(f"callback must be a function of the parameters, not {shown(callback)}.")
     maxiter = FitOptions.maxiter if maxiter == "defined_by_method" else require_count("maxiter", maxiter, 0)
-    tolerance = min((given[name] for name in _ACCURACIES if given[name] is not None), default=EXACT)
+    tolerance = min((given[name] for name in _ACCURACIES if given[name] is not None), default=TOLERANCE)
     return Limits(max(tolerance, _FINEST), maxiter, callback)
 
 

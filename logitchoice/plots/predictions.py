@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from logitchoice._typing import Array, ColumnOrValues, Data, Label, Labels
-from logitchoice.data.design import Design
 from logitchoice.data.sample import Sample
 from logitchoice.data.states import holds_labels
 from logitchoice.docstrings import documented
@@ -16,6 +15,7 @@ from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.population import Population
 from logitchoice.parallel import thread_map
 from logitchoice.plots.arguments import PLOT_OPTIONS, require_fit
+from logitchoice.postestimation.fit import Fit
 from logitchoice.postestimation.inference import critical_value
 from logitchoice.postestimation.prediction import reported_slots
 from logitchoice.postestimation.scenarios import Averaging, alternative_index
@@ -71,7 +71,8 @@ def _curves(
     assert found.columns is not None and found.interval is not None
     alternatives = found.columns
     # (share and two limits, groups, values, alternatives)
-    tables = np.reshape([found.values, *found.interval(alpha)], (3, -1, len(values), len(alternatives)))
+    limits = found.interval(alpha) if found.tested else np.full((2, len(found.values)), np.nan)
+    tables = np.reshape([found.values, *limits], (3, -1, len(values), len(alternatives)))
     groups = [None]
     if by is not None:
         groups = found.rows.droplevel(-1)[:: len(values)]
@@ -114,14 +115,17 @@ def _curve_label(curve: _Curve, by: Any, names_alternative: bool) -> str:
     return ", ".join(parts)
 
 
-def _label_axes(axes: "Axes", design: Design, variable: Label, wanted: Sequence[Label], alpha: float) -> None:
+def _label_axes(axes: "Axes", fit: Fit, variable: Label, wanted: Sequence[Label], alpha: float) -> None:
+    design = fit.design
     across = str(variable)
     if design.roles.long and variable not in design.case_level:
         across = f"Own {variable}"
     upward = "Predicted share"
     if design.roles.outcome.is_binary:
         upward = f"Probability of {design.event_name(wanted[0])}"
-    axes.set(xlabel=literal(across), ylabel=literal(f"{upward}, with {100 * (1 - alpha):g}% band"), ylim=(0, None))
+    if not fit.solution.is_regularised:
+        upward += f", with {100 * (1 - alpha):g}% band"
+    axes.set(xlabel=literal(across), ylabel=literal(upward), ylim=(0, None))
 
 
 @documented(
@@ -177,7 +181,7 @@ def plot_probabilities(
 
     figure, (axes,) = canvas(ax, (6.8, 4.0))
     handles = _draw_curves(axes, shown, grid, discrete, wanted)
-    _label_axes(axes, results.frozen_fit.design, variable, wanted, alpha)
+    _label_axes(axes, results.frozen_fit, variable, wanted, alpha)
     if len(shown) > 1:
         labels = [_curve_label(curve, by, names_alternative=len(wanted) > 1) for curve in shown]
         legend(axes, handles, labels, loc="upper left", bbox_to_anchor=(1, 1))

@@ -226,17 +226,12 @@ class RegularisedResults(ChoiceResults):
             The covariance.""",
         **{
             "**options": """optional
-                The keys of ``cov_kwds``, given directly as in statsmodels."""
+                ``use_t``, and the keys of ``cov_kwds``, given directly as in statsmodels."""
         },
     )
     @public
     def get_robustcov_results(
-        self,
-        cov_type: str = "HC1",
-        cov_kwds: Mapping[str, object] | None = None,
-        *,
-        use_t: bool | None = None,
-        **options: object,
+        self, cov_type: str = "HC1", cov_kwds: Mapping[str, object] | None = None, **options: object
     ) -> "RegularisedResults":
         """The same estimates, with another covariance of those that are not zero.
 
@@ -247,5 +242,6 @@ class RegularisedResults(ChoiceResults):
         RegularisedResults
         """
         fit = self.frozen_fit
+        use_t = cast(bool | None, options.pop("use_t", None))
         request = covariance_request(fit.problem, fit.solution, cov_type, {**(cov_kwds or {}), **options}, use_t)
         return type(self)(self.model, fit.with_covariance(request.covariance(fit.solution)))

@@ -384,7 +384,10 @@ def test_what_needs_maximum_likelihood_is_refused(lasso):
         lambda: lasso.conf_int(method="profile"),
         lambda: lasso.get_robustcov_results("bootstrap"),
         lambda: lasso.odds_ratios().t_test("x = 1"),
+        lambda: lasso.t_test_pairwise("g"),
+        lambda: lasso.rebase(1),
         lasso.wald_test_terms,
+        lasso.combine_test,
     ]
     for call in calls:
         with pytest.raises(lc.LogitChoiceError):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal, NoReturn, cast
+from typing import NoReturn, cast
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,7 @@ from logitchoice.report.summary import Summary
 from logitchoice.results.base import ChoiceResults
 from logitchoice.results.estimates import Model
 
+_AFTER_SELECTION = "its p-values would ignore the selection. Test the terms with fit() on other data"
 _NO_COVARIANCE = {
     "opg": "the outer product stands in for the information only where the scores add up to zero",
     "bootstrap": "the bootstrap is not valid for coefficients that can be exactly zero",
@@ -111,7 +112,7 @@ class RegularisedResults(ChoiceResults):
         method="""{"wald"}, optional
             There is no other.""",
     )
-    def conf_int(self, alpha: float = 0.05, *, method: Literal["wald", "profile"] | None = None) -> pd.DataFrame:
+    def conf_int(self, alpha: float = 0.05, *, method: str | None = None) -> pd.DataFrame:
         """statsmodels' Wald limits, which allow for neither the selection nor the shrinkage.
 
         {parameters}
@@ -197,27 +198,26 @@ class RegularisedResults(ChoiceResults):
             )
         return super().wald_test(r_matrix, use_f=use_f, scalar=scalar)
 
+    # What would mislead.
+
     def wald_test_terms(self, *_: object, **__: object) -> NoReturn:
-        """Refused: the terms were chosen on the same data.
+        """Refused, since the terms were chosen on the same data."""
+        _refuse("wald_test_terms", _AFTER_SELECTION)
 
-        Returns
-        -------
-        None
-        """
-        _refuse("wald_test_terms", "its p-values would ignore the selection. Test the terms with fit() on other data")
+    def t_test_pairwise(self, *_: object, **__: object) -> NoReturn:
+        """Refused, since the levels were chosen on the same data."""
+        _refuse("t_test_pairwise", _AFTER_SELECTION)
 
-    def with_priors(self, shares: Mapping[Any, float]) -> NoReturn:
-        """Refused: the correction is for maximum likelihood.
+    def combine_test(self, *_: object, **__: object) -> NoReturn:
+        """Refused, since the penalty itself draws the outcomes together."""
+        _refuse("combine_test", _AFTER_SELECTION)
 
-        Parameters
-        ----------
-        shares : dict
-            Each alternative's share of the population.
+    def rebase(self, *_: object, **__: object) -> NoReturn:
+        """Refused, since the penalty depends on the base."""
+        _refuse("rebase", "the penalty depends on the base. Fit again with base=, or see coef_matrix(base=)")
 
-        Returns
-        -------
-        None
-        """
+    def with_priors(self, *_: object, **__: object) -> NoReturn:
+        """Refused, since the correction is for maximum likelihood."""
         _refuse("with_priors", "fit with weights= equal to the population share over the sample share of each choice")
 
     @documented(
@@ -242,6 +242,6 @@ class RegularisedResults(ChoiceResults):
         RegularisedResults
         """
         fit = self.frozen_fit
-        use_t = cast(bool | None, options.pop("use_t", None))
+        use_t = cast(bool | None, options.pop("use_t", fit.covariance.options.get("use_t")))
         request = covariance_request(fit.problem, fit.solution, cov_type, {**(cov_kwds or {}), **options}, use_t)
         return type(self)(self.model, fit.with_covariance(request.covariance(fit.solution)))

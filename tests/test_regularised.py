@@ -62,7 +62,7 @@ def lasso():
 @pytest.mark.parametrize("kind", PLAIN)
 def test_each_plain_model_reaches_the_maximum(kind, L1_wt):
     model = data.build(kind)
-    alpha = 0.3 * np.abs(model.score(np.zeros(len(model.exog_names)))).mean()
+    alpha = 0.3 * np.abs(model.score(np.zeros(len(model.problem.space)))).mean()
     results = model.fit_regularized(method="l1", alpha=alpha, L1_wt=L1_wt)
     assert_optimal(results, alpha, L1_wt)
     assert results.trimmed.equals(results.params == 0)
@@ -86,7 +86,7 @@ def test_a_few_columns_of_each_part_of_a_long_design():
     noise = pd.DataFrame(np.random.default_rng(1).normal(size=(len(frame), 12))).add_prefix("n")
     formula = f"chosen ~ cost + {' + '.join(noise)} | region + income | quality + time"
     model = lc.ConditionalLogit.from_formula(formula, frame.join(noise), **data.IDS, base="b")
-    alpha = np.where([name.startswith(("n", "region", "quality")) for name in model.exog_names], 200, 3)
+    alpha = np.where([name.startswith(("n", "region", "quality")) for name in model.problem.space.names], 200, 3)
     assert_optimal(model.fit_regularized(method="l1", alpha=alpha), alpha)
 
 
@@ -340,7 +340,7 @@ def test_no_table_has_tests(lasso, how, tmp_path):
     assert list(results.summary2().tables[1]) == ["Coef.", "Std.Err."]
     assert "p-value" not in str(results.summary()) and np.isnan(results.llr_pvalue)
     derived = [results.odds_ratios(), results.get_margeff(data=frame), results.shares(frame)]
-    derived.append(results.wtp("z", data=frame))
+    derived += [results.wtp("z", data=frame), results.contrasts("g", kind="ratio", data=frame)]
     for each in (results, *derived):
         assert each.summary_frame().iloc[:, 2:].isna().all(axis=None)
         assert "P>" not in str(each.summary())
@@ -372,6 +372,8 @@ def test_a_zero_has_no_error(lasso):
     assert np.isnan(test.pvalue).tolist() == [False, True, True]
     assert np.isnan(lasso.cov_params("x, x + k").to_numpy()).tolist() == [[False, True], [True, True]]
     assert np.isnan(lasso.odds_ratios().bse["k"])
+    for kind in ("difference", "ratio", "odds_ratio"):
+        assert lasso.contrasts("k", step=1, kind=kind).bse.isna().all(axis=None)
 
 
 def test_what_needs_maximum_likelihood_is_refused(lasso):
@@ -388,6 +390,9 @@ def test_what_needs_maximum_likelihood_is_refused(lasso):
         lambda: lasso.rebase(1),
         lasso.wald_test_terms,
         lasso.combine_test,
+        lasso.get_influence,
+        lambda: lc.pool([lasso, lasso]),
+        lambda: lc.pool([lasso.odds_ratios(), lasso.odds_ratios()]),
     ]
     for call in calls:
         with pytest.raises(lc.LogitChoiceError):

@@ -34,6 +34,7 @@ from logitchoice.public import public
 from logitchoice.report.summary import Displayed
 from logitchoice.report.tables import Document
 from logitchoice.results.base import ChoiceResults
+from logitchoice.results.regularised import RegularisedResults
 from logitchoice.storage import files
 from logitchoice.storage.state import Identity, Stored
 
@@ -485,7 +486,8 @@ class ChoiceModel(Regularisable, Displayed, DiscreteModel):
         model._compose(stored.design, stored.settings, stored.dataset)
         if stored.estimated is None:
             return model
-        return model._results_class(model, Fit(model.problem, *stored.estimated))
+        results_class = RegularisedResults if stored.estimated.solution.is_regularised else model._results_class
+        return results_class(model, Fit(model.problem, *stored.estimated))
 
     def with_problem(self: M, problem: Problem) -> M:
         """A model of the same class.

@@ -12,6 +12,7 @@ from logitchoice._typing import Array, Hypothesis
 from logitchoice.adapter import ContrastResults
 from logitchoice.docstrings import RESULT_OPTIONS, documented
 from logitchoice.estimation.equations import labels_of, read_equations
+from logitchoice.exceptions import LogitChoiceError
 from logitchoice.postestimation import inference, ratios
 from logitchoice.postestimation.inference import Hypotheses
 from logitchoice.postestimation.origin import Origin
@@ -68,6 +69,7 @@ class Derived(Displayed):
     null: float = 0.0  # what `pvalues` test each estimate against
     is_share: Array | bool = False  # which values have intervals that are symmetric in the log-odds
     origin: Origin | None = None
+    tested: bool = True  # After a regularised fit there are no tests or intervals.
 
     def __setstate__(self, state: Mapping[str, object]) -> None:
         # In pickles of version 0.1, odds ratios are known only by their interval.
@@ -97,6 +99,8 @@ class Derived(Displayed):
 
     @property
     def _z(self) -> Array:
+        if not self.tested:
+            return np.full(len(self.values), np.nan)
         if self.z is not None:
             return self.z
         return inference.z_values(self.values - self.null, self.errors)
@@ -143,7 +147,7 @@ class Derived(Displayed):
         else:
             reach = inference.critical_value(alpha, self.df) * self.errors
             limits = (self.values - reach, self.values + reach)
-        return pd.DataFrame(np.column_stack(limits)[self._defined], self._labels)
+        return pd.DataFrame(np.where(self.tested, np.column_stack(limits), np.nan)[self._defined], self._labels)
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance of the estimates.
@@ -158,6 +162,8 @@ class Derived(Displayed):
 
     def _hypotheses(self, r_matrix: Hypothesis) -> tuple[Hypotheses, Hypotheses]:
         """As they were stated, and as they are tested."""
+        if not self.tested:
+            raise LogitChoiceError("After fit_regularized, a test would ignore the selection. Use fit() on other data.")
         defined, values = read_equations(r_matrix, list(map(_constraint_name, self._labels)))
         matrix = np.zeros((len(defined), len(self.values)))
         matrix[:, self._defined] = defined
@@ -278,7 +284,8 @@ class Derived(Displayed):
         >>> results.get_margeff().summary().data[1][:3]
         ['GPA', '0.4743', '0.1070']
         """
-        grid = estimates_grid(self._with_change_level(self._frame(alpha)), alpha, "estimate", df=self.df)
+        frame = self._with_change_level(self._frame(alpha))
+        grid = estimates_grid(frame, alpha, "estimate", df=self.df, tested=self.tested)
         return Summary(Document(self.title, [grid], self._footer))
 
     def _with_change_level(self, frame: pd.DataFrame) -> pd.DataFrame:

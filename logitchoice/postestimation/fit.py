@@ -85,6 +85,11 @@ class Fit:
         return np.asarray(self.open_directions.any(axis=1))
 
     @cached_property
+    def trimmed(self) -> Array:
+        """Flags of the parameters that a penalty set to zero."""
+        return self.solution.held_at_zero & self.space.estimated & self.solution.is_regularised
+
+    @cached_property
     def root(self) -> Array:
         if not self.solution.undetermined:
             return self.covariance.root
@@ -96,8 +101,8 @@ class Fit:
 
     @cached_property
     def errors(self) -> Array:
-        """NaN for a parameter that is fixed, or has no finite estimate."""
-        return np.where(self.space.estimated & ~self.unknown, np.linalg.norm(self.root, axis=1), np.nan)
+        """NaN for a parameter that is fixed, was set to zero by a penalty, or has no finite estimate."""
+        return np.where(self.space.estimated & ~self.unknown & ~self.trimmed, np.linalg.norm(self.root, axis=1), np.nan)
 
     @cached_property
     def origin(self) -> Origin:
@@ -119,13 +124,18 @@ class Fit:
             values = np.where(unknown, np.nan, values)
             root = np.where(unknown[:, None], 0.0, root[:, :-n_open])
             notes += [_UNDETERMINED] * bool(unknown.any())
-        if self.space.has_ties:
+        if self.space.has_ties or self.solution.is_regularised:
             is_decided = np.linalg.norm(root, axis=1) < _ROUNDING * np.abs(values)
             root = np.where(is_decided[:, None], 0.0, root)
         facts = {"Covariance": self.covariance.description}
         if self.solution.estimator is Estimator.FIRTH:
             facts["Tests"] = "Wald"
-        return Derived(title, values, root, rows, columns, notes, facts=facts, df=self.df, origin=self.origin)
+        found = Derived(title, values, root, rows, columns, notes, facts=facts, df=self.df, origin=self.origin)
+        if not self.solution.is_regularised:
+            return found
+        # What rests on the zeros alone has no error, rather than an error of zero.
+        root = np.column_stack([root, np.where(root.any(axis=1), 0, np.nan)])
+        return replace(found, root=root, facts=facts | self.test_facts, tested=False)
 
     # Tests.
 
@@ -159,6 +169,8 @@ class Fit:
     @property
     def test_facts(self) -> dict[str, str]:
         """Which tests the parameters have, where there is a choice."""
+        if self.solution.is_regularised:
+            return {"Tests": "none after selection"}
         if self.solution.estimator is not Estimator.FIRTH:
             return {}
         return {"Tests": "profile likelihood" if self.ratios else "Wald"}

@@ -23,7 +23,7 @@ def client():
 @pytest.fixture
 def in_turn():
     """For hundreds of small passes, in which a cluster's messages would be all the time."""
-    with dask.config.set(scheduler="synchronous"):
+    with dask.config.set({"scheduler": "synchronous", "dataframe.shuffle.method": "tasks"}):
         yield
 
 

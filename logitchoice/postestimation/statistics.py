@@ -47,7 +47,7 @@ class Statistics:
         fit, roles = self.fit, self.fit.design.roles
         # The constants-only model keeps an offset, and equal shares do not.
         nests_null = not fit.space.offset.any() and (fit.problem.nests_constants or not roles.offsets)
-        trusts_likelihood = fit.covariance.type != "cluster" and roles.weights is None
+        trusts_likelihood = not fit.covariance.is_clustered and roles.weights is None
         nests_null &= fit.problem.chooser.rule.extends_logit  # Both null models are logits.
         return nests_null and trusts_likelihood and fit.is_maximum_likelihood
 

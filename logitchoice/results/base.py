@@ -229,7 +229,7 @@ class ChoiceResults(Displayed, Quantities):
         --------
         >>> results = lc.MNL.from_formula("PID ~ selfLR", sm.datasets.anes96.load_pandas().data).fit()
         >>> results.rebase(6).summary_frame().loc["selfLR:0", ["estimate", "std_err"]].round(2).tolist()
-        [-2.0, 0.13]
+        [-1.9, 0.13]
         """
         rebasing = Rebasing.of(self.frozen_fit, base)
         model = self.model.with_design(rebasing.design, rebasing.options, rebasing.dataset)

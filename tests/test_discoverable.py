@@ -177,7 +177,7 @@ def test_what_is_returned_is_typed_and_described(name):
     thing = PUBLIC[name]
     returned = inspect.signature(thing).return_annotation
     assert returned not in (inspect.Signature.empty, typing.Any)
-    if returned is not None:
+    if returned not in (None, typing.NoReturn):
         assert section(thing, "Returns") or section(thing, "Yields")
 
 

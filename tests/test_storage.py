@@ -227,6 +227,26 @@ def third_format_fit():
     return data.build("latent, scaled", **options).fit(cov_type="HC0")
 
 
+def fourth_format_fits():
+    frame = data.choices(40).assign(cost=lambda f: f.cost.mask((f.index % 50 == 0) & (f.chosen == 0)))
+    with pytest.warns(lc.LogitChoiceWarning, match="rows with missing"):
+        model = lc.ConditionalLogit.from_formula(
+            "chosen ~ cost + time + quality", frame, **data.IDS, missing="alternative"
+        )
+    resampled = model.fit(cov_type="bootstrap", cov_kwds={"reps": 39, "groups": "person"}, use_t=True)
+    return frame, {"bootstrap": resampled, "lasso": model.fit_regularized(method="l1", alpha=15)}
+
+
+def test_files_of_the_fourth_format_open_whole():
+    frame, fits = fourth_format_fits()
+    for name, fresh in fits.items():
+        loaded = lc.load(FIXTURES / "v4" / f"{name}.json")
+        assert type(loaded) is type(fresh) and str(loaded) == str(fresh)
+        close(loaded.predict(frame), fresh.predict())
+    stored = lc.load(FIXTURES / "v4" / "bootstrap.json")
+    close(stored.conf_int(method="percentile"), stored.replicates.agg(["min", "max"]).T)
+
+
 def test_a_file_of_the_third_format_opens_whole():
     loaded, fresh, frame = lc.load(FIXTURES / "v3" / "options.json"), third_format_fit(), data.frame("latent, scaled")
     close(loaded.summary_frame(), fresh.summary_frame(), 1e-5)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any, Literal, cast
 
@@ -9,18 +10,15 @@ import numpy as np
 import pandas as pd
 
 from logitchoice._typing import Array, Params
-from logitchoice.adapter import ConvergenceWarning
-from logitchoice.config import UNCHANGED, config_context
 from logitchoice.docstrings import MODEL_OPTIONS, documented
 from logitchoice.estimation.elastic_net import Trimming, fit_elastic_net
 from logitchoice.estimation.proximal import TOLERANCE, Limits, Penalty
 from logitchoice.estimation.search import FitOptions
-from logitchoice.exceptions import LogitChoiceError, require_count, require_known, require_option, shown, warn
+from logitchoice.exceptions import LogitChoiceError, require_count, require_known, require_option, shown
 from logitchoice.fitting.problem import Problem
 from logitchoice.models.reading import Options
-from logitchoice.parallel import SingleThreadedBlas
+from logitchoice.models.running import fitted
 from logitchoice.postestimation.fit import Fit
-from logitchoice.progress import announce
 from logitchoice.public import public
 from logitchoice.results.estimates import Model
 from logitchoice.results.regularised import RegularisedResults, covariance_request
@@ -177,21 +175,11 @@ def _fit(problem: Problem, given: Options) -> Fit:
     limits, trimming = _limits(given), _trimming(given)
     start = None if given["start_params"] is None else problem.vector(given["start_params"], "start_params")
     covariance_options = given["cov_type"], given["cov_kwds"], given["use_t"]
-    n_jobs, disp = given["n_jobs"], given["disp"]
-    settings = config_context(
-        n_jobs=UNCHANGED if n_jobs is None else n_jobs,
-        progress=UNCHANGED if disp is None else bool(disp),
-    )
-    announce("Fitting")
-    with settings, SingleThreadedBlas():
-        penalty, note = _penalty(problem, given)
-        covariance_request(problem, None, *covariance_options)  # to refuse it before any time is spent on the search
-        solution = fit_elastic_net(problem.data, problem.space, penalty, start, limits, trimming)
-        solution = replace(solution, notes=(note, *solution.notes))
-        covariance = covariance_request(problem, solution, *covariance_options).covariance(solution)
-    if not solution.converged:
-        warn(f"The fit did not converge. {solution.convergence.message}", ConvergenceWarning)
-    return Fit(problem, solution, covariance)
+    penalty, note = _penalty(problem, given)
+    covariance_request(problem, None, *covariance_options)  # to refuse it before any time is spent on the search
+    solution = fit_elastic_net(problem.data, problem.space, penalty, start, limits, trimming)
+    solution = replace(solution, notes=(note, *solution.notes))
+    return Fit(problem, solution, covariance_request(problem, solution, *covariance_options).covariance(solution))
 
 
 class Regularisable:
@@ -251,4 +239,4 @@ class Regularisable:
         """
         given = dict(locals())
         _require_regularisable(self.problem, type(self).__name__)
-        return RegularisedResults(cast(Model, self), _fit(self.problem, given))
+        return RegularisedResults(cast(Model, self), fitted(given, partial(_fit, self.problem, given)))

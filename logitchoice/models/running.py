@@ -66,9 +66,8 @@ def _checked(problem: Problem, methods: Collection[str], given: Options) -> FitO
     )
 
 
-def fit(problem: Problem, methods: Collection[str], given: Options) -> Fit:
-    options = _checked(problem, methods, given)
-    tol = None if given["tol"] is None else require_positive("tol", given["tol"])
+def fitted(given: Options, estimate: Callable[[], Fit]) -> Fit:
+    """Run an estimator under the call's own ``n_jobs`` and ``disp``, and warn if it did not converge."""
     n_jobs, disp = given["n_jobs"], given["disp"]
     settings = config_context(
         n_jobs=UNCHANGED if n_jobs is None else n_jobs,
@@ -76,12 +75,22 @@ def fit(problem: Problem, methods: Collection[str], given: Options) -> Fit:
     )
     announce("Fitting")
     with settings, SingleThreadedBlas():
+        found = estimate()
+    if not found.solution.converged:
+        warn(f"The fit did not converge. {found.solution.convergence.message}", ConvergenceWarning)
+    return found
+
+
+def fit(problem: Problem, methods: Collection[str], given: Options) -> Fit:
+    options = _checked(problem, methods, given)
+    tol = None if given["tol"] is None else require_positive("tol", given["tol"])
+
+    def estimate() -> Fit:
         # A covariance that cannot be had is refused before any time is spent on the search.
         request = covariances.request(problem, given["cov_type"], given["cov_kwds"], given["use_t"])
         solution = problem.solve(options)
         if tol is not None:
             solution = settled(problem, solution, tol)
-        covariance = request.covariance(solution)
-    if not solution.converged:
-        warn(f"The fit did not converge. {solution.convergence.message}", ConvergenceWarning)
-    return Fit(problem, solution, covariance)
+        return Fit(problem, solution, request.covariance(solution))
+
+    return fitted(given, estimate)

@@ -23,8 +23,8 @@ from logitchoice.postestimation.fit_quality import observed_sample
 from logitchoice.postestimation.inference import chi2_tail
 from logitchoice.postestimation.ranking import Ranking
 from logitchoice.report import numbers
-from logitchoice.report.summary import Displayed, frame_grid
-from logitchoice.report.tables import Document, facts_grid
+from logitchoice.report.summary import Displayed
+from logitchoice.report.tables import Document, Grid, Row, facts_grid, figures, words
 
 _ROUNDING = 1e-6  # of a count
 _NO_VARIANCE = 1e-8  # beside about 1 for each degree of freedom of a simple random sample
@@ -66,10 +66,19 @@ class CalibrationTest(Displayed):
             return f"chi2({self.df:g})"
         return f"F({round(self.df, 2):g}, {round(self.df_denom, 1):g})"
 
+    def _grid(self) -> Grid:
+        """Whole counts are shown as such, and the others to two places."""
+        is_whole = (self.table == self.table.round()).all().tolist()
+        rows = [
+            Row([*words(group), *figures(map(numbers.statistic, counts, np.where(is_whole, 0, 2).tolist()))])
+            for group, *counts in self.table.itertuples(name=None)
+        ]
+        return Grid([words("group", *self.table.columns)], rows)
+
     def _document(self) -> Document:
         left = [(f"{self.distribution}:", numbers.statistic(self.statistic))]
         right = [("p-value:", numbers.p_value(self.pvalue))]
-        return Document(self.name, [facts_grid(left, right), frame_grid(self.table)], [self.note] if self.note else [])
+        return Document(self.name, [facts_grid(left, right), self._grid()], [self.note] if self.note else [])
 
 
 @dataclass(frozen=True)

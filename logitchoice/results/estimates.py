@@ -172,6 +172,9 @@ class Estimates(ResultsAdapter):
         columns = [fit.estimates, self.bse, self.tvalues, self.pvalues, intervals.limits(fit, alpha)]
         return pd.DataFrame(np.column_stack(columns), self._index, inference.FRAME_COLUMNS)
 
+    def _request(self, cov_type: str, options: Mapping[str, object], use_t: bool | None) -> covariances.Request:
+        return covariances.request(self.frozen_fit.problem, cov_type, options, use_t)
+
     @documented(
         MODEL_OPTIONS,
         cov_type="""{"nonrobust", "opg", "HC0", "HC1", "cluster", "bootstrap"}
@@ -210,7 +213,7 @@ class Estimates(ResultsAdapter):
             raise LogitChoiceError("Choose the covariance first, and then call with_priors.")
         # A choice of t or normal tests holds until another is made.
         options = {"use_t": fit.covariance.options.get("use_t"), **(cov_kwds or {}), **options}
-        request = covariances.request(fit.problem, cov_type, options, use_t)
+        request = self._request(cov_type, options, use_t)
         return type(self)(self.model, fit.with_covariance(request.covariance(fit.solution)))
 
     def coef_matrix(

@@ -9,7 +9,7 @@ import pandas as pd
 
 from logitchoice._typing import Array, Hypothesis
 from logitchoice.adapter import ContrastResults
-from logitchoice.docstrings import MODEL_OPTIONS, RESULT_OPTIONS, documented
+from logitchoice.docstrings import RESULT_OPTIONS, documented
 from logitchoice.estimation.equations import read_equations
 from logitchoice.estimation.solution import Solution
 from logitchoice.exceptions import LogitChoiceError, listing
@@ -17,7 +17,6 @@ from logitchoice.fitting import covariances
 from logitchoice.fitting.problem import Problem
 from logitchoice.postestimation.fit import Fit
 from logitchoice.postestimation.statistics import Statistics
-from logitchoice.public import public
 from logitchoice.report.summary import Summary
 from logitchoice.results.base import ChoiceResults
 from logitchoice.results.estimates import Model
@@ -79,6 +78,9 @@ class RegularisedResults(ChoiceResults):
     def df_resid(self) -> float:
         """Cases less `nnz_params`."""
         return self.nobs - self.nnz_params
+
+    def _request(self, cov_type: str, options: Mapping[str, object], use_t: bool | None) -> covariances.Request:
+        return covariance_request(self.frozen_fit.problem, self.frozen_fit.solution, cov_type, options, use_t)
 
     def _zeros_in(self, r_matrix: Hypothesis) -> Array:
         """For each combination of the parameters, flags of the zeros that it involves."""
@@ -219,29 +221,3 @@ class RegularisedResults(ChoiceResults):
     def with_priors(self, *_: object, **__: object) -> NoReturn:
         """Refused, since the correction is for maximum likelihood."""
         _refuse("with_priors", "fit with weights= equal to the population share over the sample share of each choice")
-
-    @documented(
-        MODEL_OPTIONS,
-        cov_type="""{"nonrobust", "HC0", "HC1", "cluster"}
-            The covariance.""",
-        **{
-            "**options": """optional
-                ``use_t``, and the keys of ``cov_kwds``, given directly as in statsmodels."""
-        },
-    )
-    @public
-    def get_robustcov_results(
-        self, cov_type: str = "HC1", cov_kwds: Mapping[str, object] | None = None, **options: object
-    ) -> "RegularisedResults":
-        """The same estimates, with another covariance of those that are not zero.
-
-        {parameters}
-
-        Returns
-        -------
-        RegularisedResults
-        """
-        fit = self.frozen_fit
-        use_t = cast(bool | None, options.pop("use_t", fit.covariance.options.get("use_t")))
-        request = covariance_request(fit.problem, fit.solution, cov_type, {**(cov_kwds or {}), **options}, use_t)
-        return type(self)(self.model, fit.with_covariance(request.covariance(fit.solution)))

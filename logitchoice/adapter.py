@@ -84,15 +84,11 @@ class ResultsAdapter(LikelihoodModelResults, ResultsWrapper):
 
     scale = 1.0  # statsmodels' dispersion, which has nothing to do with the option of that name
 
-    def _introduce(self, model: Any, params: pd.Series, df: float) -> None:
-        """Set what statsmodels' own methods, and the tools that are built on it, look for. ``df`` is that of tests."""
+    def _introduce(self, model: Any, params: pd.Series, df: float, cluster_df: float) -> None:
+        """Set what statsmodels' own methods, and the tools that are built on it, look for. See `Covariance`."""
         self.model = model
         self.params = params
         self.k_constant = model.k_constant
         self.use_t = bool(np.isfinite(df))
-        if self.use_t:
-            self.df_resid_inference = df
-
-    @property
-    def _results(self) -> Unlabelled:
-        return Unlabelled(self)
+        if np.isfinite(min(df, cluster_df)):
+            self.df_resid_inference = min(df, cluster_df)

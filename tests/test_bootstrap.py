@@ -44,7 +44,9 @@ def test_a_replicate_is_the_fit_on_resampled_people(kind, drawn):
         kept = [name for name in fitted.params.index if kind != "mnl" or "Intercept" not in name]
         close(((replicate - expected.params) / fitted.bse)[kept], 0, atol=0.15 if kind == "mixed" else 0.02)
     close(results.params, fitted.params)
-    close(results.cov_params(), results.replicates.cov(), atol=1e-10)
+    # With a scale, the other coefficients' covariance is taken at the mean of its columns.
+    names = [name for name in fitted.params.index if "scaled" not in kind or name.startswith("scale.")]
+    close(results.cov_params().loc[names, names], results.replicates[names].cov(), atol=1e-10)
 
 
 def test_a_replicate_with_firths_penalty_is_penalised(drawn):
@@ -161,6 +163,12 @@ def test_a_spread_near_zero_is_never_negative_and_has_an_error():
     results = boot(model, reps=40)
     assert results.params["sd.time"] < 1e-3 and results.cov_kwds["failed"] == 0
     assert results.replicates["sd.time"].min() >= 0 and results.bse["sd.time"] > 0.05
+    # Its small error is no design effect, and must not shorten the profile.
+    limits = [
+        each.conf_int(method="profile").loc["sd.time", 1]
+        for each in (results, results.get_robustcov_results("nonrobust"))
+    ]
+    assert limits[0] >= limits[1]
 
 
 def test_percentiles_and_what_is_stored(tmp_path):
@@ -201,6 +209,7 @@ def test_a_bar_counts_the_replicates(monkeypatch, capsys):
 @pytest.mark.parametrize("options, error, message", [
     ({"reps": 1}, lc.LogitChoiceError, "reps must be"),
     ({"reps": 10**7}, lc.LogitChoiceError, "the limit is"),
+    ({"scaling_factor": 2}, lc.LogitChoiceError, "no scaling_factor"),
     ({"seed": -1}, lc.LogitChoiceError, "seed must be"),
     ({"rep": 10}, TypeError, "Did you mean 'reps'"),
     ({"use_correction": False}, TypeError, "applies to cov_type='cluster' only"),
@@ -210,3 +219,11 @@ def test_a_bar_counts_the_replicates(monkeypatch, capsys):
 def test_bad_options(options, error, message):
     with pytest.raises(error, match=message):
         boot(data.build("logit"), **options)
+
+
+@pytest.mark.parametrize("origin", [10, 200])
+def test_the_origin_of_a_scale_column_does_not_matter(origin):
+    frame = data.people(800)
+    near, far = (boot(data.build("logit", frame.assign(u=frame.k + each), scale="u"), reps=40) for each in (-2, origin))
+    close(far.get_margeff().bse, near.get_margeff().bse, 1e-4)
+    close(far.model.predict(far.replicates.iloc[0]), near.model.predict(near.replicates.iloc[0]))

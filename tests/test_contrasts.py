@@ -219,3 +219,41 @@ def test_the_null_of_the_delta_method(logit):
     pyplot.close(figure)
     with pytest.raises(lc.LogitChoiceError, match="null must be one finite number"):
         logit.delta_method(lambda b: b, null=np.nan)
+
+
+@pytest.mark.parametrize("penalty", [None, "firth"])
+def test_two_ratios_are_compared_by_their_quotient(frame, penalty):
+    results = lc.Logit.from_formula("y ~ x + g", frame).fit(penalty=penalty)
+    other_base = lc.Logit.from_formula("y ~ x + C(g, Treatment('r'))", frame).fit(penalty=penalty)
+    expected = other_base.odds_ratios().summary_frame().filter(like="[T.q]", axis=0).iloc[0]
+    test = results.odds_ratios().t_test("g[T.q] = g[T.r]")
+    close([*test.effect, *test.conf_int()[0]], expected[["estimate", "ci_lower", "ci_upper"]].to_numpy(), 1e-5)
+    close(test.pvalue, expected.p_value, 1e-4)
+    assert "g[T.q] / g[T.r] = 1" in str(test)
+
+
+def test_tables_say_what_was_held_and_what_is_tested(logit):
+    for found in (logit.contrasts("g", at={"z": 2}), logit.shares(at={"z": 2}), logit.get_margeff(atexog={"z": 2})):
+        assert found.facts["Held at"] == "z = 2"
+    assert logit.odds_ratios().facts["Tested against"] == "1"
+
+
+@pytest.mark.parametrize("step", [-1, 1])
+def test_a_step_stays_within_a_spline(frame, step):
+    results = lc.Logit.from_formula("y ~ bs(z, df=4)", frame).fit()
+    start = frame.z.clip(frame.z.min() - min(step, 0), frame.z.max() - max(step, 0))
+    found = results.contrasts("z", step=step)
+    assert_is_contrast(found, results, frame.assign(z=start + step), frame.assign(z=start), "difference")
+    assert "last step" in str(found)
+
+
+def test_a_series_in_atexog_goes_by_label_after_a_subset(frame):
+    results = lc.Logit.from_formula("y ~ x + z", frame, subset=frame.d == 1).fit()
+    expected = results.get_margeff(data=frame[frame.d == 1].assign(z=frame.k))
+    close(results.get_margeff(atexog={"z": frame.k[::-1]}).summary_frame(), expected.summary_frame())
+
+
+def test_other_rows_in_atexog_need_their_weights(frame):
+    results = lc.Logit.from_formula("y ~ x + z", frame, weights="w").fit()
+    with pytest.raises(lc.DataError, match="no weights"):
+        results.get_margeff(atexog=results.model.exog[:10])

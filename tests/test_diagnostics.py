@@ -148,8 +148,21 @@ def test_several_outcomes_are_grouped_by_the_base():
     results = fit("pick ~ x + z", frame, lc.MNL, base="rail")
     p, test = results.predict(), results.calibration_test()
     close(test.statistic, pearson(pd.get_dummies(frame.pick), p, pd.qcut(1 - p.rail, 10, labels=False)))
-    assert (test.df, results.calibration_test(data=frame).df) == (16, 20)
+    assert (test.df, results.calibration_test(data=data.people(seed=1)).df) == (16, 20)
     assert test.table["observed:car"].sum() == (frame.pick == "car").sum()
+
+
+def test_saved_results_know_their_own_data(tmp_path):
+    frame = data.people()
+    results = fit("y ~ x + z", frame)
+    test = reopened(results, tmp_path).calibration_test(data=frame)
+    assert test.df == 8
+    same_test(test, results.calibration_test())
+
+
+def test_a_saturated_model_has_nothing_to_test():
+    with pytest.raises(lc.DataError, match="by construction"):
+        fit("y ~ g * d", data.people()).calibration_test(50)
 
 
 def test_ties_stay_together():
@@ -173,15 +186,18 @@ def test_the_design_based_test_by_hand():
     rescaled = lc.Logit.from_formula("y ~ x + z", frame.assign(w=frame.w * 1e4)[::-1], weights="w")
     same_test(rescaled.fit(cov_kwds=design).calibration_test(), results.calibration_test())
 
+    other = frame.assign(y=data.people(seed=1).y)
+    same_test(results.calibration_test(data=frame[::-1]), results.calibration_test())
+
     w = (frame.w / frame.w.mean()).to_numpy()
     order = np.argsort(results.predict().to_numpy())
-    for given in (None, frame):
+    for given, y in ((None, frame.y), (other, other.y)):
         test = results.calibration_test(data=given)
         members = np.zeros((len(frame), 10))
         members[order, np.searchsorted(test.table.n.cumsum(), np.cumsum(w[order]) - 1e-6)] = w[order]
         expected = results.predict() @ members
         spreads = np.sqrt(expected * (1 - expected / members.sum(axis=0)))
-        terms = members * results.resid_response.to_numpy()[:, None]
+        terms = members * (y - results.predict()).to_numpy()[:, None]
         statistic = ((terms.sum(axis=0) / spreads) ** 2).sum()
         if given is None:
             slopes = derivative(lambda params, members=members: results.model.predict(params) @ members, results.params)

@@ -53,6 +53,13 @@ def test_statsmodels_own_class_agrees(options):
     close(ours.summary_frame(), theirs.summary_frame())
 
 
+def test_statsmodels_own_class_skips_dropped_rows():
+    frame = data.people()
+    with pytest.warns(lc.LogitChoiceWarning):
+        results = lc.Logit.from_formula(FORMULA, frame.assign(x=frame.x.mask(frame.index == 3)), missing="drop").fit()
+    same_measures(MLEInfluence(results), influence(FORMULA, frame.drop(index=3)))
+
+
 def test_statsmodels_own_class_is_refused_under_constraints():
     with pytest.raises(lc.LogitChoiceError, match="get_influence"):
         MLEInfluence(data.fitted("logit, constrained")).hat_matrix_diag  # noqa: B018

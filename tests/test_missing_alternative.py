@@ -136,3 +136,38 @@ def test_fits_on_different_rows_are_not_compared():
 def test_one_row_models_refuse_it(kind):
     with pytest.raises(lc.DataError, match="missing='alternative' is for long data"):
         data.build(kind, missing="alternative")
+
+
+@pytest.fixture(scope="module")
+def with_gaps():
+    frame = holed(data.choices(), "cost")
+    with lc.exceptions.muted():
+        return frame, by_hand("chosen ~ cost + time", frame, missing="alternative").fit()
+
+
+@pytest.mark.filterwarnings("ignore::logitchoice.LogitChoiceWarning")
+def test_the_baseline_has_the_gaps_of_the_scenario(with_gaps):
+    frame, results = with_gaps
+    close(results.consumer_surplus(frame.assign(cost=frame.cost + 1), "cost").estimate, -1)
+
+
+@pytest.mark.filterwarnings("ignore::logitchoice.LogitChoiceWarning")
+def test_a_gap_on_one_side_is_no_withdrawal(with_gaps):
+    frame, results = with_gaps
+    filled = frame.fillna({"cost": 1.0})
+    with pytest.raises(lc.DataError, match="only one of the scenario and its baseline"):
+        results.consumer_surplus(filled, "cost")
+    with pytest.raises(lc.DataError, match="only one of the scenario and its baseline"):
+        results.shares(frame, baseline=filled)
+
+
+def test_a_table_counts_the_rows_that_were_dropped(with_gaps):
+    frame, results = with_gaps
+    assert f"Rows dropped for missing values: {frame.cost.isna().sum()}" in str(lc.compare(results))
+
+
+def test_an_alternative_that_loses_every_row_is_named():
+    frame = data.choices()
+    with pytest.warns(lc.LogitChoiceWarning) as caught:
+        by_hand("chosen ~ cost", frame.assign(cost=frame.cost.mask(frame.alt == "c")), missing="alternative")
+    assert any("No row of 'c' is left" in str(each.message) for each in caught)

@@ -262,6 +262,25 @@ def test_score_test_in_long_data_and_of_a_nest():
     close(nested.score_test().statistic, score @ np.linalg.solve(nested.model.information(nested.params), score))
 
 
+def test_a_choosers_trait_cancels_from_a_score_test():
+    choices = data.choices()
+    with pytest.raises(lc.DataError, match="'income' in exog_extra does not vary"):
+        lc.ConditionalLogit.from_formula("chosen ~ cost", choices, **IDS).fit().score_test(choices.income)
+
+
+def test_an_array_for_a_score_test_is_in_the_order_of_the_data(frame):
+    results = lc.Logit.from_formula("y ~ x", frame, subset=frame.index[::-1]).fit()
+    expected = lc.Logit.from_formula("y ~ x", frame).fit().score_test(frame.z)
+    close(results.score_test(frame.z.to_numpy()).statistic, expected.statistic)
+
+
+def test_an_offset_for_predictions_with_errors(frame):
+    ours = lc.Logit(frame.y, sm.add_constant(frame.x), offset=frame.d).fit()
+    theirs = sm.Logit(frame.y, sm.add_constant(frame.x), offset=frame.d).fit(disp=0)
+    given = {"exog": sm.add_constant(frame.x)[:5], "offset": np.arange(5.0)}
+    close(ours.get_prediction(**given).conf_int(), theirs.get_prediction(**given).conf_int())
+
+
 def test_bad_score_tests_are_named(logits, frame):
     ours, _ = logits
     for options, message in [

@@ -72,7 +72,8 @@ def test_every_model(kind):
     other = data.build(kind, imputed(frame, "time" if "time" in frame else "x")[0] if kind != "latent" else frame[24:])
     fits = [data.fitted(kind), other.fit()]
     pooled = pickle.loads(pickle.dumps(lc.pool(fits)))
-    df_complete = min(fit.df_resid for fit in fits)
+    # A row of counts is many choices, so such data have no small sample.
+    df_complete = 1e30 if kind == "aggregate" else min(fit.df_resid for fit in fits)
     expected = by_hand([fit.params for fit in fits], [fit.bse for fit in fits], df_complete)
     close([pooled.params, pooled.bse, pooled.df, pooled.fmi], expected)
     assert (
@@ -107,6 +108,8 @@ def test_odds_ratios_and_nulls(fits):
     pooled = lc.pool(fits)
     close(pooled.odds_ratios().summary_frame(), lc.pool([fit.odds_ratios() for fit in fits]).summary_frame())
     close(pooled.odds_ratios().pvalues, pooled.pvalues)
+    quotient, gap = pooled.odds_ratios().t_test("x = g[T.q]"), pooled.t_test("x = g[T.q]")
+    close(quotient.conf_int(), np.exp(gap.conf_int()))
     close(pooled.odds_ratios().t_test("x = 1").pvalue, pooled.pvalues["x"])
     shifted = lc.pool([fit.delta_method(lambda b: b + 1, null=1) for fit in fits])
     close(shifted.pvalues, pooled.pvalues)
@@ -134,6 +137,17 @@ def test_d1(fits, m):
     endless = replace(pooled, imputations=replace(pooled.imputations, df_complete=1e12))
     close(endless.wald_test("x = 0, g[T.q] = 0").df_denom, large_sample)
     assert test.df_denom < min(large_sample, 496)
+
+
+def test_counts_are_tested_as_their_choices_are(frames):
+    cells = [frame.groupby(["g", frame.x > 0]).y.agg(yes="sum", n="size").reset_index() for frame in frames]
+    counts = lc.pool(
+        lc.Logit.from_formula("yes + no ~ g + x", each.assign(no=each.n - each.yes)).fit() for each in cells
+    )
+    people = lc.pool(lc.Logit.from_formula("y ~ g + x", each.assign(x=each.x > 0)).fit() for each in frames)
+    close(counts.pvalues, people.pvalues, atol=0.003)
+    joint = "g[T.q] = 0, g[T.r] = 0"
+    close(counts.wald_test(joint).pvalue, people.wald_test(joint).pvalue, atol=0.003)
 
 
 def test_order_loading_and_no_variance_between(frames, fits, tmp_path):
@@ -224,6 +238,13 @@ def test_refusals(frames, fits):
         "different fixed values": [first, fitted(fixed={"x": 1})],
         "different constraints": [first, fitted(constraints="x = g[T.q]")],
         "different covariances": [first, first.get_robustcov_results("HC0")],
+        "different covariances: .*survey": [
+            first.get_robustcov_results("cluster", groups="firm", **strata) for strata in ({}, {"strata": "g"})
+        ],
+        "different values of at": [first.shares(at={"x": x}) for x in (0, 1)],
+        "different weights": [first, fitted(weights="w")],
+        "different offsets": [first, fitted(offset="z")],
+        "different population shares": [first.with_priors({0: 1 - share, 1: share}).shares() for share in (0.1, 0.2)],
         "number 2 did not converge": [first.shares(), failed.shares()],
         "different quantities": [first.contrasts("g"), first.contrasts("g", "ratio")],
         "different rows": [first.get_margeff(), first.get_margeff(variables="x")],

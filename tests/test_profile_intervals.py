@@ -116,3 +116,18 @@ def test_the_restricted_model_may_be_written_in_any_way(formula, options, hypoth
 def test_a_penalised_fit_is_not_tested_against_a_plain_one():
     with pytest.raises(lc.LogitChoiceError, match="both with Firth"):
         penalised("low ~ smoke + ht").lr_test(lc.Logit.from_formula("low ~ smoke", births()).fit())
+
+
+def test_a_scale_column_must_be_near_enough_to_zero():
+    def model(origin, **options):
+        return data.build("logit", data.people(2000).assign(u=lambda f: f.k + origin), scale="u", **options)
+
+    results = model(10).fit()
+    others = results.params.index != "x"
+    for limit in results.conf_int(method="profile").loc["x"]:
+        start = results.params[others] * limit / results.params["x"]
+        start["scale.u"] = results.params["scale.u"] - np.log(limit / results.params["x"]) / 12
+        held = minimize(lambda b, x=limit: -results.model.loglike(np.insert(b, others.argmin(), x)), start)
+        close(2 * (results.llf + held.fun), CRITICAL, 1e-3)
+    with pytest.raises(lc.LogitChoiceError, match=r"center\(u\)"):
+        model(200).fit().conf_int(method="profile")

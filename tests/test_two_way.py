@@ -124,3 +124,12 @@ def test_use_t_on_every_model(kind):
 def test_use_t_false_gives_normal_tests_in_a_survey():
     results = data.build("logit").fit(cov_kwds={"groups": "firm", "strata": "g"}, use_t=False)
     close(results.pvalues, 2 * stats.norm.sf(results.tvalues.abs()))
+
+
+def test_an_f_test_is_on_the_clusters_even_where_other_tests_are_normal(tmp_path):
+    frame = wages()
+    expected = smf.logit(FORMULA, frame).fit(disp=0, cov_type="cluster", cov_kwds={"groups": frame.year})
+    results = ours(frame, cov_kwds={"groups": "year"})
+    for each in results, reopened(results, tmp_path):
+        close(each.f_test("married = 0, educ = 0").pvalue, expected.f_test("married = 0, educ = 0").pvalue)
+        assert each.df_resid_inference == 7 and not each.use_t

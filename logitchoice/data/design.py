@@ -172,6 +172,11 @@ class Design:
         """Whether the model can fit every alternative's share exactly."""
         return bool(self.constant_columns) or (self.outside_constant and len(self.alternatives) == 2)
 
+    @property
+    def ones(self) -> tuple[str, ...]:
+        """The column that is the constant all by itself, if there is one. Several that add up to it are variables."""
+        return self.constant_columns if len(self.constant_columns) == 1 else ()
+
     def offset_slot(self, alternative: Hashable) -> int:
         """The outcome that an offset of one-row data belongs to: the one named, or else that which is not the base."""
         if alternative is None:

@@ -14,14 +14,15 @@ from logitchoice._typing import Array
 from logitchoice.data import responses
 from logitchoice.data.cases import MISSING, Cases, Needs
 from logitchoice.data.checks import refuse_varying_in_unit
+from logitchoice.data.constants import constant_columns
 from logitchoice.data.design import Design
 from logitchoice.data.sample import Sample, build_sample
 from logitchoice.data.selection import select_cases
 from logitchoice.data.specification import CASE_PARTS, PARTS, ROW_PARTS, Specification, outside_advice
 from logitchoice.data.states import learn_states
-from logitchoice.exceptions import DataError, FormulaError, IdentificationError, counted, unknown, warn
+from logitchoice.exceptions import DataError, FormulaError, IdentificationError, counted, listing, unknown, warn
 from logitchoice.formula.coding import learn_encoder
-from logitchoice.formula.columns import Table
+from logitchoice.formula.columns import Table, plain_label
 from logitchoice.formula.encoder import Encoder
 from logitchoice.formula.labels import Levels, local_levels, merge_levels
 from logitchoice.formula.learning import fitted_to
@@ -107,6 +108,24 @@ def _report_dropped(counts: dict[str, Any], specification: Specification) -> Non
     warn(message)
 
 
+def _rows_by_alternative(cases: Cases) -> dict[Hashable, int]:
+    """In the input, less those that were not on offer."""
+    column = cases.table.on_offer([cases.roles.alt])[cases.roles.alt]
+    codes, labels = column.factorized()
+    return dict(zip(map(plain_label, labels.tolist()), np.bincount(codes).tolist(), strict=True))
+
+
+def _report_lost_alternatives(cases: Partitions, alternatives: tuple[Hashable, ...]) -> None:
+    """A label with one row is that row's id, and no alternative."""
+    kept = set(alternatives)
+    counts = total(cases.gather(_rows_by_alternative))
+    if lost := [label for label, count in counts.items() if count > 1 and label not in kept]:
+        warn(
+            f"No row of {listing(lost)} is left, so it is not in the model, and nor are those who chose it. If an "
+            "attribute does not apply to it, fill that in with 0."
+        )
+
+
 def _local_alternatives(specification: Specification, cases: Cases) -> Levels:
     if not len(cases):
         return Levels([], None)
@@ -163,43 +182,6 @@ def _varying(names: list[Hashable], cases: Cases) -> set[Hashable]:
     outside = cases.outside
     skip_outside = outside is not None and bool((cases.per_case((~outside).astype(int)) > 1).any())
     return {name for name in names if head.varies(name, skip_outside).any() or cases.varies(name, skip_outside).any()}
-
-
-def _extremes(name: Hashable, cases: Cases) -> set[float]:
-    """One value if a column is constant, and otherwise two."""
-    column = cases.table.whole(name)
-    if not len(cases):
-        return set()
-    values = column.values[cases.rows[:_CASES_THAT_USUALLY_TELL]]
-    if values.min() == values.max():
-        values = column.values[cases.rows]
-    return {values.min(), values.max()}
-
-
-def _constant_columns(parts: dict[str, Encoder], specification: Specification, cases: Partitions) -> tuple[str, ...]:
-    """The design columns that serve as the alternatives' constants, if they make a full set."""
-    # An intercept, or a full set of dummies.
-    individual = parts["individual"]
-    terms = individual.constant_terms()
-    if terms:
-        return tuple(column.name for column in individual.columns if column.term == terms[0])
-
-    # A column of the data that is constant, as add_constant gives.
-    for column in individual.columns:
-        factor, *others = individual.factors_of(column)
-        if factor.bare and factor.width and not others:
-            values = set().union(*cases.gather(partial(_extremes, factor.columns[0])))
-            if len(values) == 1 and values != {0}:
-                return (column.name,)
-
-    # Dummies of the alternatives among the generic terms.
-    generic = parts["generic"]
-    of_alt = [
-        factor.code
-        for factor in generic.factors.values()
-        if factor.bare and factor.levels and factor.columns == (specification.roles.alt,)
-    ]
-    return tuple(column.name for column in generic.columns if column.term in of_alt)
 
 
 def _check_parameters(design: Design) -> None:
@@ -260,12 +242,14 @@ def learn(specification: Specification, frames: Partitions) -> Learned:
 
     roles = specification.roles
     alternatives = _alternatives(specification, cases, census.n_cases)
+    if census.incomplete_rows and roles.alt is not None:
+        _report_lost_alternatives(cases, alternatives)
     if roles.outside is not None:
         # Spell it as the data do: 1, say, where the user wrote 1.0.
         roles = replace(roles, outside=alternatives[_position("outside", roles.outside, alternatives)])
 
     parts = {part: _learn_part(specification, part, cases) for part in PARTS}
-    constants = _constant_columns(parts, specification, cases)
+    constants = constant_columns(parts, roles.alt, cases)
     has_individual_constants = any(column.name in constants for column in parts["individual"].columns)
     case_level = _case_level(specification, cases)
     design = Design(

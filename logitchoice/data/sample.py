@@ -129,6 +129,16 @@ class Sample:
             values[block.cases] = own
         return values
 
+    def compacted(self) -> "Sample":
+        """The same cases, as if the input had held no other rows."""
+        used = np.sort(self.rows)
+        blocks = [replace(block, rows=np.searchsorted(used, block.rows)) for block in self.blocks]
+        rows, first = np.searchsorted(used, self.rows), np.searchsorted(used, self.first)
+        none_left_out: dict[str, Any] = {"unavailable": used[:0], "dropped": {}, "incomplete_rows": 0}
+        return replace(
+            self, blocks=blocks, table=Table(self.table.frame.iloc[used]), rows=rows, first=first, **none_left_out
+        )
+
     def with_blocks(self, blocks: list[Any]) -> "Sample":
         return replace(self, blocks=blocks)
 

@@ -42,6 +42,7 @@ class Covariance:
     description: str
     options: dict[str, Any]
     df: float = np.inf  # the degrees of freedom of its tests
+    cluster_df: float = np.inf  # those that its clusters leave, which an F test has even where the others are normal
     replicates: Array | None = None  # (R, P): the estimates of a bootstrap's replicates that did not fail
 
     @property

@@ -15,6 +15,7 @@ from logitchoice.estimation.search import refit
 from logitchoice.estimation.signs import Signs
 from logitchoice.estimation.solution import Solution
 from logitchoice.exceptions import SeparationError, listing, warn
+from logitchoice.fitting.centring import CentredScale
 from logitchoice.fitting.neighbourhood import Neighbourhood
 from logitchoice.fitting.problem import Problem
 from logitchoice.parallel import on_one_thread, thread_map
@@ -79,10 +80,13 @@ class Bootstrap:
         names = [name for name, _ in Counter(culprits).most_common(3)]
         takes_penalty = self.problem.is_plain_logit and not self.near.is_penalised
         firth = "fit with penalty='firth', " if takes_penalty else ""
+        groups = ""
+        if self.problem.design.grouped:
+            groups = " A row of counts is drawn whole. To draw its people, give their numbers as freq_weights."
         return SeparationError(
             f"In {len(culprits):,} of the first {tried:,} bootstrap replicates the data separate or lose a parameter, "
             f"most often {listing(names)}, so there is no estimate. The rest would understate the errors. Coarsen or "
-            f"drop those terms, {firth}or use a sandwich.",
+            f"drop those terms, {firth}or use a sandwich.{groups}",
             names,
         )
 
@@ -106,3 +110,17 @@ class Bootstrap:
                 "too small."
             )
         return self._with_positive_spreads(np.array(positions))
+
+
+def resampled(problem: Problem, solution: Solution, clusters: Clusters, reps: int, seed: int) -> tuple[Array, Array]:
+    """The (R, D) positions of the replicates that have an estimate, and their (R, P) parameters."""
+    centred = None
+    if solution.scale_centre is not None:
+        # Where the scale is zero, a coefficient can vary by orders of magnitude. At its mean it is near normal.
+        centred = CentredScale.of(problem.data, problem.space, problem.heterogeneity.level)
+        problem, solution = problem.on(centred.data), centred.solution_from_user(solution)
+    positions = Bootstrap.of(problem, solution, clusters).positions(reps, seed)
+    replicates = solution.params + positions @ solution.root.T
+    if centred is None:
+        return positions, replicates
+    return positions, np.array([centred.recentring.inverse(centred.rotation @ each) for each in replicates])

@@ -124,6 +124,10 @@ class CentredScale:
     def from_user(self, params: Array) -> Array:
         return np.linalg.solve(self.rotation, self.recentring(params))
 
+    def solution_from_user(self, solution: Solution) -> Solution:
+        jacobian = np.linalg.solve(self.rotation, self.recentring.jacobian(solution.params))
+        return solution.reparametrised(self.from_user(solution.params), jacobian)
+
     def _names(self, flags: Array) -> list[str]:
         return [self.space.names[position] for position in self.recentring.of_scale[flags]]
 

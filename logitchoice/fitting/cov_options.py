@@ -96,6 +96,8 @@ def read_options(
         _for_bootstrap(problem, options)
     if use_t is not None:
         options["use_t"] = bool(use_t)
+    if factor is not None and cov_type == "bootstrap":
+        raise LogitChoiceError("A bootstrap takes no scaling_factor, which its percentiles could not follow.")
     if factor is not None:
         options["scaling_factor"] = require_positive("scaling_factor", factor)
     return cov_type, options

@@ -25,7 +25,7 @@ from logitchoice.estimation.newton import inverse_root
 from logitchoice.estimation.search import Likelihood
 from logitchoice.estimation.solution import Estimator, Solution
 from logitchoice.exceptions import DataError, LogitChoiceError, counted, warn
-from logitchoice.fitting.bootstrap import Bootstrap
+from logitchoice.fitting.bootstrap import resampled
 from logitchoice.fitting.clustering import COLUMN_OPTIONS, crossed, read_clustering, ways_of
 from logitchoice.fitting.cov_options import KEYS, read_options
 from logitchoice.fitting.problem import Problem
@@ -143,9 +143,10 @@ class Request:
         size = solution.root.shape[1]
         if not (solution.converged and size):
             return np.full((size, size), np.nan), np.empty((0, len(solution.params)))
-        bootstrap = Bootstrap.of(self.problem, solution, self.ways[0])
-        positions = bootstrap.positions(self.options["reps"], self.options["seed"])
-        return np.atleast_2d(np.cov(positions.T)), solution.params + positions @ solution.root.T
+        positions, replicates = resampled(
+            self.problem, solution, self.ways[0], self.options["reps"], self.options["seed"]
+        )
+        return np.atleast_2d(np.cov(positions.T)), replicates
 
     # What is said of it.
 
@@ -175,25 +176,34 @@ class Request:
         bootstrap = f"bootstrap ({reps:,} replicates{failed})"
         return f"{bootstrap}, {self._describe_clusters(meat)}" if self._is_clustered else bootstrap
 
+    def _cluster_df(self, meat: Meat, size: int) -> float:
+        """The degrees of freedom that the clusters leave, for this many parameters."""
+        if not self._is_clustered:
+            return np.inf
+        df = meat.clusters - 1
+        if meat.strata:
+            df = meat.sampled - meat.strata
+        elif not self.options.get("df_correction", True):
+            df = self._residual_df()
+        return float(df if meat.clusters > size else min(df, meat.clusters - 1))
+
     def _df(self, meat: Meat, size: int) -> float:
-        """The degrees of freedom of tests of this many parameters."""
+        """Those of tests."""
         use_t = self.options.get("use_t")
         if not self._is_clustered:
             return self._residual_df() if use_t else np.inf
-        df = np.inf
-        if meat.strata:
-            df = meat.sampled - meat.strata
-        elif use_t:
-            df = meat.clusters - 1 if self.options.get("df_correction", True) else self._residual_df()
-        if meat.clusters <= size:
-            df = min(df, meat.clusters - 1)
+        df = self._cluster_df(meat, size)
+        are_few = meat.clusters <= size
+        if use_t is None:
+            use_t = are_few or bool(meat.strata)
+        if are_few:
             clusters = "PSUs with a case in use" if meat.strata else "clusters"
-            tests = "" if use_t is False else f" Tests use the t distribution, with df = {df:g}."
+            tests = f" Tests use the t distribution, with df = {df:g}." if use_t else ""
             warn(
                 f"There are only {meat.clusters:g} {clusters} for {size} parameters, so clustered errors are "
                 f"unreliable.{tests}"
             )
-        return np.inf if use_t is False else float(df)
+        return df if use_t else np.inf
 
     def _unscaled(self, solution: Solution) -> Covariance:
         size = solution.root.shape[1]
@@ -225,7 +235,13 @@ class Request:
                 "The outer product of the scores is singular: there are too few units. Use cov_type='nonrobust'."
             )
         return Covariance(
-            self.type, root, self._describe(meat, replicates), self.options, self._df(meat, size), replicates
+            type=self.type,
+            root=root,
+            description=self._describe(meat, replicates),
+            options=self.options,
+            df=self._df(meat, size),
+            cluster_df=self._cluster_df(meat, size),
+            replicates=replicates,
         )
 
     def covariance(self, solution: Solution) -> Covariance:

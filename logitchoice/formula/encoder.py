@@ -15,7 +15,8 @@ from logitchoice.formula.factors import Factor
 from logitchoice.formula.slopes import slopes
 from logitchoice.parallel import thread_map
 
-_MANY_ROWS = 50_000  # From here, threads and sparing a copy save more than they cost.
+_MANY_ROWS = 50_000  # From here, threads save more than they cost,
+_MANY_CELLS = 250_000  # and from here, so does sparing a copy.
 
 
 Pick = int | tuple[float, ...]  # which column or level of a factor, or else a value for each level
@@ -94,8 +95,7 @@ class Encoder:
         columns = self.columns if which is None else [self.columns[i] for i in which]
         if not columns or not len(table):
             return np.empty((len(columns), len(table)))
-        large = len(table) >= _MANY_ROWS
-        if large and not given:
+        if len(table) * len(columns) >= _MANY_CELLS and not given:
             stored = self._as_stored(columns, table)
             if stored is not None:
                 return stored
@@ -123,7 +123,7 @@ class Encoder:
                 with np.errstate(all="ignore"):  # What is not finite is reported by name, later.
                     matrix[index] *= piece(code, pick)
 
-        if large:
+        if len(table) >= _MANY_ROWS:
             list(thread_map(fill, range(len(columns))))
         else:
             for index in range(len(columns)):

@@ -119,14 +119,13 @@ class Factor:
         scope = {**BUILTINS, **self.environment}
         return [scope[callee_name(call.syntax)].__patsy_stateful_transform__() for call in self._stateful_calls()]
 
-    def last_knot(self, column: Hashable) -> float:
-        """The value of a column beyond which a spline of it cannot be evaluated."""
-        knots = [
-            fitted.last_knot
+    def spans(self, column: Hashable) -> list[tuple[float, float]]:
+        """For each spline of a column, the values beyond which it cannot be evaluated."""
+        return [
+            fitted.span
             for call, fitted in zip(self._stateful_calls(), self.transforms, strict=False)
             if isinstance(fitted, BS) and call.operands[0].column == column
         ]
-        return min(knots, default=np.inf)
 
     def memorize(self, transform: Any, table: Table) -> None:
         """Show these rows to the first stateful call that is not yet fitted."""

@@ -77,8 +77,8 @@ class BS(_Portable, splines.BS):
     """
 
     @property
-    def last_knot(self) -> float:
-        return float(self._all_knots[-1])
+    def span(self) -> tuple[float, float]:
+        return float(self._all_knots[0]), float(self._all_knots[-1])
 
     def transform(self, x: ArrayLike, *settings: object, **named: object) -> Array | pd.DataFrame:
         low, high = self._all_knots[[0, -1]]

@@ -35,7 +35,8 @@ def caller_environment(eval_env: int | patsy.EvalEnvironment, depth: int = 1) ->
 def _dask_source(data: Data, options: Options) -> DaskSource:
     if options.get("subset") is not None or any(hasattr(options.get(name), "shape") for name in _ROW_OPTIONS):
         raise DataError(
-            "With a Dask DataFrame, options must name columns, and subset is not supported: filter it first."
+            "With a Dask DataFrame, options must name columns, and subset is not supported: filter it first; or in a "
+            "survey, give those rows a weight of zero, which keeps their PSUs in the design."
         )
     return DaskSource(with_ids_as_columns(data, [options.get("panel"), *one_or_many(options.get("case"))]))
 

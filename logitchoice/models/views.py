@@ -54,9 +54,9 @@ class ModelData:
     def const_idx(self) -> int | None:
         """The position of the constant, if it is one column."""
         design = self._problem.design
-        if design.roles.long or len(design.constant_columns) != 1:
+        if design.roles.long or not design.ones:
             return None
-        return self.columns.index(design.constant_columns[0])
+        return self.columns.index(design.ones[0])
 
     @property
     def _sample(self) -> Sample:

@@ -74,7 +74,7 @@ def _by_name(design: Design, atexog: Atexog) -> dict[Label, Any]:
             if not -len(columns) <= key < len(columns):
                 raise DataError(f"atexog has the position {key}, and those of exog run from 0 to {len(columns) - 1}.")
             name, _ = columns[key]
-        if name in design.constant_columns:
+        if name in design.ones:
             if np.any(np.asarray(value) != 1):
                 raise DataError(f"atexog sets {shown(name)}, which is the constant. Positions in exog start at 0.")
             continue
@@ -100,8 +100,13 @@ class Held(NamedTuple):
 
     @property
     def facts(self) -> dict[str, str]:
-        texts = [f"{name} = {shown(self.values[name]) if name in self.values else 'as given'}" for name in self.names]
-        return {"Held at": ", ".join(texts)} if texts else {}
+        """`Averaging` states the values that are for everyone."""
+        by_row = [str(name) for name in self.names if name not in self.values]
+        return {"Set row by row": ", ".join(by_row)} if by_row else {}
+
+
+def _covers(values: object, frame: pd.DataFrame) -> bool:
+    return isinstance(values, pd.Series) and values.index.is_unique and bool(frame.index.isin(values.index).all())
 
 
 def read_atexog(fit: Fit, atexog: Atexog | None, data: Data | None) -> Held:
@@ -115,6 +120,10 @@ def read_atexog(fit: Fit, atexog: Atexog | None, data: Data | None) -> Held:
 
     sample, frame = fit.data.weighted_sample(data, outcome=False)
     rows = np.sort(sample.rows)
+    # A Series goes by label, so it may have the rows beyond a subset too.
+    by_row = {
+        name: values.reindex(frame.index) if _covers(values, frame) else values for name, values in by_row.items()
+    }
     lengths = {len(values) for values in by_row.values()}
     if lengths == {len(rows)}:  # As long as exog, which has only the rows in use.
         frame = frame.iloc[rows]
@@ -122,8 +131,9 @@ def read_atexog(fit: Fit, atexog: Atexog | None, data: Data | None) -> Held:
     is_whole_exog = not isinstance(atexog, Mapping | pd.Series)
     if lengths != {len(frame)} and is_whole_exog and data is None:
         roles = fit.design.roles
-        ones = [*fit.design.constant_columns, *filter(None, [roles.weights, roles.freq_weights])]
-        other_cases = pd.DataFrame({**dict.fromkeys(ones, 1.0), **named})
+        if roles.weights is not None or roles.freq_weights is not None or fit.design.grouped:
+            raise DataError("atexog has other rows than the fit, and no weights or sizes for them. Pass them as data=.")
+        other_cases = pd.DataFrame(named).assign(**dict.fromkeys(fit.design.ones, 1.0))
         return Held({}, other_cases, list(named))
     if lengths != {len(frame)}:
         raise DataError(

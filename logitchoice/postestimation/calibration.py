@@ -18,6 +18,7 @@ from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.logit import residuals
 from logitchoice.likelihoods.sparse import expandable
 from logitchoice.parallel import thread_map, total
+from logitchoice.postestimation.comparison import matching
 from logitchoice.postestimation.fit import Fit
 from logitchoice.postestimation.fit_quality import observed_sample
 from logitchoice.postestimation.inference import chi2_tail
@@ -154,7 +155,7 @@ def _has_design(fit: Fit) -> bool:
     return fit.design.roles.weights is not None or fit.covariance.is_clustered
 
 
-def _held_out_request(fit: Fit, sample: Sample, frame: pd.DataFrame) -> Request:
+def _request_on(fit: Fit, sample: Sample, frame: pd.DataFrame) -> Request:
     """The fit's sandwich, with its clusters and strata read from other data."""
     for key in COLUMN_OPTIONS:
         name = fit.covariance.options.get(key, "")
@@ -221,11 +222,17 @@ def _require_testable(fit: Fit) -> None:
         raise LogitChoiceError("calibration_test needs a fit that converged. Fit again, with a larger maxiter.")
 
 
+def _is_estimation_sample(fit: Fit, data: Data) -> bool:
+    """Whether these are the fit's own cases and choices, as saved results have to be given them."""
+    sample, _ = fit.data.weighted_sample(data, outcome=True)
+    return matching.fingerprints_agree(fit.data, fit.data.on(sample))
+
+
 def calibration_test(fit: Fit, wanted: int, data: Data | None) -> CalibrationTest:
     _require_testable(fit)
-    is_held_out = data is not None
-    wanted = require_count("groups", wanted, least=1 if is_held_out else 3)
     sample, frame = observed_sample(fit, data)
+    is_held_out = data is not None and not _is_estimation_sample(fit, data)
+    wanted = require_count("groups", wanted, least=1 if is_held_out else 3)
     is_binary = sample.roles.outcome.is_binary
     groups = _Groups.of(sample, Ranking.of(sample, fit.population, 0 if is_binary else fit.design.base), wanted)
 
@@ -246,8 +253,12 @@ def calibration_test(fit: Fit, wanted: int, data: Data | None) -> CalibrationTes
 
     name = "Hosmer-Lemeshow test" if is_binary else "Fagerland-Hosmer-Bofin test"
     if not _has_design(fit):
+        if pearson < _NO_VARIANCE and not is_held_out:
+            raise DataError(
+                "The model has a parameter for each group, so it fits them by construction: there is nothing to test."
+            )
         return CalibrationTest(name, pearson, chi2_tail(pearson, df), df, np.inf, table, " ".join(notes))
-    request = _held_out_request(fit, sample, frame) if is_held_out else repeated_request(fit.problem, fit.covariance)
+    request = repeated_request(fit.problem, fit.covariance) if data is None else _request_on(fit, sample, frame)
     covariance, design_df = _design_covariance(fit, groups, request, is_held_out)
     statistic, df_num, df_denom = _rao_scott(pearson, covariance / np.outer(spreads, spreads), design_df)
     pvalue = float(fdtrc(df_num, df_denom, statistic))

@@ -12,7 +12,7 @@ from logitchoice.data import states
 from logitchoice.data.design import Design, State
 from logitchoice.exceptions import DataError, LogitChoiceError, one_or_many, require_known, require_option, shown
 from logitchoice.postestimation.derived import Derived, against, as_ratios
-from logitchoice.postestimation.editing import View, last_knot
+from logitchoice.postestimation.editing import View, span
 from logitchoice.postestimation.effects import laid_out, require_room
 from logitchoice.postestimation.fit import Fit
 from logitchoice.postestimation.functions import require_number
@@ -163,11 +163,11 @@ def _require_use_of(at: At | None, wanted: list[_Contrasts]) -> None:
 
 
 def _notes(design: Design, wanted: list[_Contrasts]) -> list[str]:
-    stepped = [each.margins.move.variable for each in wanted if (each.margins.step or 0) > 0]
+    stepped = [each.margins.move.variable for each in wanted if each.margins.step]
     return [
         f"Where the step would take {name} beyond its spline, it is the last step that the spline covers."
         for name in stepped
-        if np.isfinite(last_knot(design, name))
+        if np.isfinite(span(design, name)).any()
     ]
 
 

@@ -17,9 +17,12 @@ from logitchoice.postestimation import inference, ratios
 from logitchoice.postestimation.inference import Hypotheses
 from logitchoice.postestimation.origin import Origin
 from logitchoice.postestimation.restating import InLogs, InProfile
+from logitchoice.postestimation.tested import LinearTests
 from logitchoice.report.entries import Entry, Line
 from logitchoice.report.summary import Displayed, Summary, estimates_grid
 from logitchoice.report.tables import Document
+
+HELD_AT = "Held at"  # the fact that states the columns which were set for everyone
 
 
 def stacked_index(outer: pd.Index, inner: pd.Index) -> pd.MultiIndex:
@@ -175,10 +178,20 @@ class Derived(Displayed):
     def _in_words(self, r_matrix: Hypothesis) -> list[str]:
         return labels_of(r_matrix, list(map(_constraint_name, self._labels)))
 
-    def _reach(self, stated: Hypotheses, alpha: float) -> Array:
-        return inference.critical_value(alpha, self.df) * stated.errors
+    def _df_of(self, hypotheses: Hypotheses) -> float | Array:
+        return self.df
 
-    def _limits_of(self, stated: Hypotheses, alpha: float = 0.05) -> Array:
+    def _reach(self, hypotheses: Hypotheses, alpha: float) -> Array:
+        return inference.critical_value(alpha, self.df) * hypotheses.errors
+
+    def _quotients(self, tested: Hypotheses) -> Array:
+        """Flags of the hypotheses that hold one ratio against another, and so are about their quotient."""
+        if not isinstance(self.restate, InLogs):
+            return np.zeros(len(tested.matrix), bool)
+        on_logs = tested.matrix[:, len(self.values) :]
+        return (np.abs(on_logs) == 1).sum(axis=1) == 2
+
+    def _limits_of(self, stated: Hypotheses, tested: Hypotheses, alpha: float = 0.05) -> Array:
         """The interval of each hypothesis' left side. An estimate on its own has the one that `conf_int` gives."""
         limits = (stated.matrix @ stated.estimates)[:, None] + np.outer(self._reach(stated, alpha), [-1, 1])
         own = self.conf_int(alpha).to_numpy()
@@ -186,14 +199,31 @@ class Derived(Displayed):
             if np.count_nonzero(weights) == 1:
                 # A negative weight swaps the limits.
                 limits[number] = np.sort(weights.sum() * own[weights != 0][0])
+        quotients = self._quotients(tested)
+        if quotients.any():
+            in_logs = (tested.matrix @ tested.estimates)[:, None] + np.outer(self._reach(tested, alpha), [-1, 1])
+            if isinstance(self.restate, InProfile):
+                in_logs = self.restate.limits(tested, alpha)
+            limits[quotients] = np.exp(in_logs[quotients])
         return limits
+
+    def _as_quotient(self, test: LinearTests, tested: Hypotheses, number: int) -> None:
+        """Show one row of a test as the quotient that it tests, where it would be a difference that it does not."""
+        names = list(map(_constraint_name, self._labels))
+        on_logs = tested.matrix[number, len(self.values) :][self._defined]
+        test.effect[number] = np.exp(tested.matrix[number] @ tested.estimates)
+        test.sd[number] = test.effect[number] * tested.errors[number]
+        test.c_names[number] = (
+            f"{names[on_logs.argmax()]} / {names[on_logs.argmin()]} = {np.exp(tested.values[number]):.10g}"
+        )
 
     @documented(RESULT_OPTIONS)
     def t_test(self, r_matrix: Hypothesis) -> ContrastResults:
         """Test linear hypotheses one by one, as in ``"bus = train"``.
 
         A cell of a table is named ``row:column``, and a label that is a number goes in brackets: ``"[1] = 0.5"``.
-        A ratio is tested on the scale of its interval: an odds ratio in logs, for one.
+        A ratio is tested on the scale of its interval: an odds ratio in logs, for one. Two such ratios that are
+        held equal are shown as their quotient.
 
         {parameters}
 
@@ -204,8 +234,10 @@ class Derived(Displayed):
         stated, tested = self._hypotheses(r_matrix)
         # After Firth's penalty, the signed root of the likelihood ratio stands in for z.
         z = self.restate.signed_roots(tested) if isinstance(self.restate, InProfile) else tested.z
-        test = inference.t_test(stated, self.df, z, self._in_words(r_matrix))
-        test.conf_int = partial(self._limits_of, stated)
+        test = inference.t_test(stated, self._df_of(tested), z, self._in_words(r_matrix))
+        test.conf_int = partial(self._limits_of, stated, tested)
+        for number in np.flatnonzero(self._quotients(tested)).tolist():
+            self._as_quotient(test, tested, number)
         return test
 
     @documented(RESULT_OPTIONS)
@@ -325,7 +357,8 @@ class Derived(Displayed):
 
 def against(found: Derived, null: float) -> Derived:
     """The same estimates, tested against another value, as their tables then say."""
-    return replace(found, null=null, facts={**found.facts, "Tested against": f"{null:.10g}"})
+    stated = {"Tested against": f"{null:.10g}"} if found.tested else {}
+    return replace(found, null=null, facts={**found.facts, **stated})
 
 
 def as_ratios(found: Derived, logs: Array, root: Array) -> Derived:

@@ -46,22 +46,27 @@ def with_value(table: Table, name: Label, value: object) -> Table:
     return table.replacing(name, repeated)
 
 
-def shifted(table: Table, name: Label, amount: float, most: float = np.inf) -> Table:
-    """The table with an amount added to a column, up to a limit."""
+def span(design: Design, name: Label) -> tuple[float, float]:
+    """The values beyond which a column's splines cannot be evaluated."""
+    spans = [each for factor in design.factors_using(name) for each in factor.spans(name)]
+    firsts, lasts = zip((-np.inf, np.inf), *spans, strict=True)
+    return max(firsts), min(lasts)
+
+
+def step_apart(design: Design, table: Table, name: Label, step: float = 1, start: float = 0) -> tuple[Table, Table]:
+    """The data with ``start`` added to a column, and then a step. At the end of a spline, it is the last step."""
     column = table[name]
-    values = np.minimum(column.numbers(name, "a variable") + amount, most)
-    return table.replacing(name, replace(column, kind="number", values=values, labels=None))
-
-
-def last_knot(design: Design, name: Label) -> float:
-    """The value beyond which a column's splines cannot be evaluated."""
-    return min((factor.last_knot(name) for factor in design.factors_using(name)), default=np.inf)
-
-
-def step_apart(design: Design, table: Table, name: Label, step: float = 1) -> tuple[Table, Table]:
-    """The data as they are and with a step added to a column. At the end of a spline, the step is the last one."""
-    last = last_knot(design, name)
-    return shifted(table, name, 0, last - step), shifted(table, name, step, last)
+    first, last = span(design, name)
+    lowest, highest = min(start, start + step), max(start, start + step)
+    values = column.numbers(name, "a variable")
+    if highest > 0:
+        values = np.minimum(values, last - highest)
+    if lowest < 0:
+        values = np.maximum(values, first - lowest)
+    before, after = (
+        replace(column, kind="number", values=values + each, labels=None) for each in (start, start + step)
+    )
+    return table.replacing(name, before), table.replacing(name, after)
 
 
 def encode_part(design: Design, part: str, table: Table, name: Label, outside: Array | None = None) -> Edit:

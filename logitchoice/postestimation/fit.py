@@ -106,7 +106,7 @@ class Fit:
 
     @cached_property
     def origin(self) -> Origin:
-        return Origin.of(self.problem, self.solution, self.covariance)
+        return Origin.of(self.problem, self.solution, self.covariance, self.priors)
 
     def derived(
         self,
@@ -128,6 +128,8 @@ class Fit:
             is_decided = np.linalg.norm(root, axis=1) < _ROUNDING * np.abs(values)
             root = np.where(is_decided[:, None], 0.0, root)
         facts = {"Covariance": self.covariance.description}
+        if self.priors:
+            facts["Constants"] = "corrected to population shares"
         if self.solution.estimator is Estimator.FIRTH:
             facts["Tests"] = "Wald"
         found = Derived(title, values, root, rows, columns, notes, facts=facts, df=self.df, origin=self.origin)

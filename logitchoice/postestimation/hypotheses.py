@@ -73,7 +73,9 @@ def wald_test(fit: Fit, hypothesis: Hypothesis, use_f: bool | None = None) -> Jo
     statistic, df = _joint_statistic(fit, read_equations(hypothesis, fit.space.names))
     has_finite_df = np.isfinite(fit.df)
     if has_finite_df if use_f is None else use_f:
-        denominator = fit.df if has_finite_df else fit.data.census.n_cases - fit.space.n_free
+        denominator = min(fit.df, fit.covariance.cluster_df)
+        if np.isinf(denominator):
+            denominator = fit.data.census.n_cases - fit.space.n_free
         test = JointTest(F=statistic / df, df_num=df, df_denom=denominator)
     else:
         test = JointTest(chi2=statistic, statistic=statistic, df_denom=df, distribution="chi2", dist_args=(df,))
@@ -142,15 +144,28 @@ def combine_test(fit: Fit) -> JointTests:
     return _joint_tests(fit, "that two outcomes can be merged", labels, found)
 
 
+def _among_constants(fit: Fit) -> Array:
+    """(rows, P): where a set of dummies stands for each constant, their differences, which are slopes."""
+    design = fit.design
+    is_constant = np.array([column.name in design.constant_columns for column in design.parts["individual"].columns])
+    is_free = fit.problem.is_plain_logit and fit.problem.nests_constants and not fit.space.has_ties
+    if fit.ratios or not is_free or is_constant.sum() < 2:
+        return np.empty((0, len(fit.params)))
+    places = np.delete(design.structure.places, design.base, axis=0)[:, np.flatnonzero(is_constant)]
+    return np.diff(np.eye(len(fit.params))[places], axis=1).reshape(-1, len(fit.params))
+
+
 def joint_test_of_slopes(fit: Fit) -> ChiSquaredTest:
     """That the model explains nothing."""
-    slopes = fit.slopes
+    differences = _among_constants(fit)
+    count = len(fit.slopes) + len(differences)
     statistic = np.nan
-    if slopes:
+    if count:
         params, root = fit.at_typical_scale
-        wald, rank = inference.wald_statistic(params[slopes], root[slopes])
-        statistic = wald if rank == len(slopes) else np.nan
+        gaps = np.concatenate([params[fit.slopes], differences @ params])
+        wald, rank = inference.wald_statistic(gaps, np.vstack([root[fit.slopes], differences @ root]))
+        statistic = wald if rank == count else np.nan
     if not fit.ratios:
-        return inference.joint_test("Wald", statistic, len(slopes), fit.df)
-    statistic = fit.ratios.joint(np.eye(len(fit.params))[slopes], np.zeros(len(slopes)), statistic)
-    return inference.joint_test(ratios.NAME, statistic, len(slopes), fit.df)
+        return inference.joint_test("Wald", statistic, count, fit.df)
+    statistic = fit.ratios.joint(np.eye(len(fit.params))[fit.slopes], np.zeros(count), statistic)
+    return inference.joint_test(ratios.NAME, statistic, count, fit.df)

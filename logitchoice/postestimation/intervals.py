@@ -3,6 +3,7 @@
 import numpy as np
 
 from logitchoice._typing import Array
+from logitchoice.estimation.parameters import Role
 from logitchoice.estimation.profile import Path, Surface
 from logitchoice.estimation.signs import Signs
 from logitchoice.estimation.solution import Estimator
@@ -12,6 +13,7 @@ from logitchoice.postestimation import inference, priors
 from logitchoice.postestimation.fit import Fit
 
 METHODS = (None, "wald", "profile", "percentile")
+_VAGUE_LOG_SCALE = 1.0  # the standard error of a typical case's
 _ENDLESS = 1e4  # A profile that has not fallen enough in this many standard errors never will.
 
 
@@ -45,7 +47,10 @@ def _profile_changes(fit: Fit, surface: Surface, position: int, critical: float,
     by_model = np.linalg.norm(fit.solution.root[position])
     path = Path(surface, fit.solution.root[[position]], np.ones(1))
     # Rao and Scott: the ratio is divided by the design effect, so that with ample data the limits are Wald's.
-    critical *= fit.errors[position] / by_model
+    inflation = fit.errors[position] / by_model
+    if is_spread and fit.covariance.replicates is not None:
+        inflation = max(inflation, 1)  # Replicates pile up at zero, which is no gain from the design.
+    critical *= inflation
     lowest = -fit.params[position] / by_model if is_spread else -_ENDLESS
     distances = np.array([path.crossing(critical, lowest) if lowest < 0 else 0.0, path.crossing(critical, _ENDLESS)])
     changes = np.where(np.abs(distances) == _ENDLESS, np.copysign(np.inf, distances), distances * by_model)
@@ -54,12 +59,27 @@ def _profile_changes(fit: Fit, surface: Surface, position: int, critical: float,
     return changes
 
 
+def _require_near_origin(fit: Fit) -> None:
+    """The coefficients are those where the scale's columns are zero. Far from the data, they lie on a curved ridge."""
+    if fit.solution.scale_centre is None:
+        return
+    of_scale = fit.space.positions(Role.SCALE)
+    moves = fit.solution.scale_centre[:, None] * fit.solution.root[of_scale]
+    if np.linalg.norm(moves.sum(axis=0)) > _VAGUE_LOG_SCALE:
+        column = fit.space.parameters[of_scale[np.linalg.norm(moves, axis=1).argmax()]].column
+        raise LogitChoiceError(
+            f"The coefficients are those of a case whose {column} is zero, which is so far from the data that their "
+            f"profiles span orders of magnitude. Use center({column}) in the scale."
+        )
+
+
 def _profile(fit: Fit, alpha: float) -> Array:
     if not (fit.is_maximum_likelihood and fit.solution.converged):
         raise LogitChoiceError(
             "Profile intervals need a converged fit, by maximum likelihood or with Firth's penalty; and one of the "
             "second kind that version 0.1 stored must be fitted again. Otherwise use method='wald'."
         )
+    _require_near_origin(fit)
     critical = inference.critical_value(alpha, fit.df)
     surface = Neighbourhood.of(fit.problem, priors.uncorrected(fit)).surface(fit.data.n_choices)
     mixing = fit.problem.heterogeneity.mixing

@@ -9,7 +9,7 @@ from logitchoice.data.design import Design
 from logitchoice.exceptions import LogitChoiceError
 from logitchoice.formula.columns import plain_label
 from logitchoice.postestimation import hypotheses
-from logitchoice.postestimation.derived import Derived, as_ratios
+from logitchoice.postestimation.derived import Derived, against, as_ratios
 from logitchoice.postestimation.fit import Fit
 from logitchoice.postestimation.restating import InProfile
 
@@ -47,7 +47,8 @@ def untested_odds_ratios(fit: Fit) -> Derived:
     notes = ["They are those of a case whose scale terms are all zero."] if fit.design.variables("scale") else []
     with np.errstate(over="ignore", invalid="ignore"):
         found = fit.derived("Odds ratios", np.exp(logs), np.exp(logs)[:, None] * root, names, notes=notes)
-    return replace(found, null=1.0, facts={**_base_levels(fit.design), **found.facts, **fit.test_facts})
+    found = replace(found, facts={**_base_levels(fit.design), **found.facts, **fit.test_facts})
+    return against(found, 1.0)
 
 
 def odds_ratios(fit: Fit) -> Derived:

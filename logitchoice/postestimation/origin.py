@@ -8,9 +8,11 @@ import numpy as np
 from logitchoice.estimation.covariance import Covariance
 from logitchoice.estimation.equations import Equations, written
 from logitchoice.estimation.solution import Estimator, Solution
+from logitchoice.fitting.clustering import is_survey
 from logitchoice.fitting.problem import Problem
 from logitchoice.formula.columns import plain_label
 from logitchoice.postestimation.switching import Classes, classes_of
+from logitchoice.postestimation.weighting import Priors
 
 
 def _constraints(problem: Problem) -> frozenset[str]:
@@ -23,7 +25,9 @@ def _constraints(problem: Problem) -> frozenset[str]:
     return frozenset(texts)
 
 
-def _specification(problem: Problem, solution: Solution, covariance: Covariance) -> dict[str, object]:
+def _specification(
+    problem: Problem, solution: Solution, covariance: Covariance, priors: Priors | None
+) -> dict[str, object]:
     design = problem.design
     mixing = problem.heterogeneity.mixing
     names = problem.space.names
@@ -43,9 +47,19 @@ def _specification(problem: Problem, solution: Solution, covariance: Covariance)
         ),
         "fixed values": frozenset(f"{name} = {value:.10g}" for name, value in problem.restrictions.fixed.items()),
         "constraints": _constraints(problem),
+        "weights": "sampling weights" if design.roles.weights is not None else "none",
+        "offsets": frozenset(map(str, design.roles.offset_columns)),
+        "population shares": priors and tuple(priors.shares),
         "estimators": solution.estimator.value,
-        "covariances": covariance.type,
+        "covariances": covariance.type + " in a survey design" * is_survey(covariance.options),
     }
+
+
+def _complete_df(problem: Problem, covariance: Covariance) -> float:
+    # A few groups can hold any number of choices.
+    if np.isfinite(covariance.df) or problem.design.grouped:
+        return covariance.df
+    return problem.data.census.n_cases - problem.space.n_free
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,21 +68,21 @@ class Origin:
 
     nobs: float
     n_units: float | None
-    df: float  # of the fit's tests, or else its cases less its parameters
+    df: float  # that complete data have
     converged: bool
     estimator: Estimator
     specification: Mapping[str, object]  # what fits of one model share, under the plural that names it
     classes: Classes | None  # None where the quantity does not depend on how classes are numbered
 
     @classmethod
-    def of(cls, problem: Problem, solution: Solution, covariance: Covariance) -> "Origin":
+    def of(cls, problem: Problem, solution: Solution, covariance: Covariance, priors: Priors | None) -> "Origin":
         census = problem.data.census
         return cls(
             nobs=census.n_cases,
             n_units=None if problem.design.roles.panel is None else census.n_units,
-            df=covariance.df if np.isfinite(covariance.df) else census.n_cases - problem.space.n_free,
+            df=_complete_df(problem, covariance),
             converged=solution.converged,
             estimator=solution.estimator,
-            specification=_specification(problem, solution, covariance),
+            specification=_specification(problem, solution, covariance, priors),
             classes=classes_of(problem, solution, covariance),
         )

@@ -73,6 +73,9 @@ class InProfile(InLogs):
     def joint(self, tested: Hypotheses, wald: float) -> float:
         return self.ratios.joint(*self._on_parameters(tested), wald)
 
+    def limits(self, tested: Hypotheses, alpha: float) -> Array:
+        return self.ratios.limits(self._on_parameters(tested)[0], alpha)
+
     def interval(self, alpha: float) -> tuple[Array, Array]:
         with np.errstate(over="ignore"):
             lower, upper = np.exp(self.ratios.limits(self.selection, alpha)).T

@@ -19,7 +19,7 @@ from logitchoice.formula.columns import aligned, plain_label, read_column, requi
 from logitchoice.likelihoods.population import Population
 from logitchoice.likelihoods.sparse import expandable
 from logitchoice.parallel import thread_map, total, worth_threads
-from logitchoice.postestimation.derived import Derived, stacked_index
+from logitchoice.postestimation.derived import HELD_AT, Derived, stacked_index
 from logitchoice.postestimation.editing import View
 from logitchoice.postestimation.fit import Fit
 
@@ -70,8 +70,7 @@ def alternative_index(sample: Sample, name: str = "alternative") -> pd.Index:
 
 def model_variables(design: Design) -> list[Label]:
     """The data columns that utility depends on, other than the alternatives' labels and a column of ones."""
-    ones = set(design.constant_columns)
-    return [name for name in design.variables() if name != design.roles.alt and name not in ones]
+    return [name for name in design.variables() if name != design.roles.alt and name not in design.ones]
 
 
 def require_variable(design: Design, name: Label) -> None:
@@ -222,6 +221,17 @@ class Averaging:
         """For each cell, the sum of a function over its blocks."""
         return self.batch_sums(lambda views: total(map(function, views)))
 
+    @property
+    def _facts(self) -> dict[str, str]:
+        """The values of ``at`` that no label shows."""
+        labelled = () if self.cells is None else self.cells.names
+        held = [
+            f"{name} = {shown(plain_label(value))}"
+            for name, value in self.settings[0].items()
+            if name not in labelled or all(other[name] == value for other in self.settings)
+        ]
+        return {HELD_AT: ", ".join(held)} if held else {}
+
     def derived(
         self,
         title: str,
@@ -241,7 +251,8 @@ class Averaging:
                 rows = stacked_index(self.cells, rows)
         found = self.fit.derived(title, values, jacobian @ self.fit.root, rows, columns, notes)
         # An average over latent classes is the same however they are numbered.
-        return replace(found, origin=found.origin and replace(found.origin, classes=None))
+        origin = found.origin and replace(found.origin, classes=None)
+        return replace(found, facts={**self._facts, **found.facts}, origin=origin)
 
 
 def ratio(numerator: Sums, denominator: Sums) -> Sums:

@@ -11,6 +11,7 @@ import pandas as pd
 from logitchoice._typing import Array, Params, Values
 from logitchoice.data.arrays import exog_frame
 from logitchoice.data.dataset import Dataset
+from logitchoice.data.sample import Sample
 from logitchoice.data.sources import LocalSource
 from logitchoice.estimation.covariance import matrix_root
 from logitchoice.estimation.equations import Equations, written
@@ -79,10 +80,10 @@ def _extra_columns(data: Dataset, given: Values) -> tuple[list[str], Array]:
         frame = pd.DataFrame(
             {name: aligned(frame[name], sample.table.frame.iloc[used], "exog_extra") for name in frame}
         )
-    elif len(frame) == len(sample.index):
-        frame = frame.iloc[used]
     elif isinstance(data.source, LocalSource) and data.source.rows is not None and len(frame) == len(data.source.frame):
         frame = frame.iloc[data.source.rows[used]]
+    elif len(frame) == len(sample.index):
+        frame = frame.iloc[used]
     elif len(frame) != len(used):
         raise DataError(f"exog_extra needs a row for each row of the data, or for each of the {len(used):,} in use.")
     values = np.zeros((frame.shape[1], len(sample.index)))
@@ -93,6 +94,16 @@ def _extra_columns(data: Dataset, given: Values) -> tuple[list[str], Array]:
             "used. Fit the model without those rows."
         )
     return frame.columns.tolist(), values
+
+
+def _within_cases(sample: Sample, names: list[str], values: Array) -> None:
+    """Measure columns of long data from each case's first row. Their information is then no mere rounding."""
+    values[:, sample.rows] -= values[:, np.repeat(sample.first, sample.sizes)]
+    if idle := [name for name, column in zip(names, values, strict=True) if not column.any()]:
+        raise DataError(
+            f"{listing(idle)} in exog_extra does not vary between the alternatives of any case, so it cancels. To test "
+            "a trait of the chooser, give its product with a dummy for each alternative but one."
+        )
 
 
 def _with_columns(values: Array, is_long: bool, block: Block) -> Block:
@@ -114,7 +125,9 @@ def _with_extra(fit: Fit, params: Array, exog_extra: Values) -> _Wider:
         )
     design = fit.design
     names, values = _extra_columns(fit.data, exog_extra)
-    if fit.problem.nests_constants:
+    if design.roles.long:
+        _within_cases(fit.data.sample, names, values)
+    elif fit.problem.nests_constants:
         # The constants take up any shift, and a column that is far from zero would look like one of them.
         values -= values[:, fit.data.sample.rows].mean(axis=1, keepdims=True)
     is_new = np.arange(len(names) + len(params)) < len(names)

@@ -22,6 +22,7 @@ from logitchoice.postestimation.scenarios import (
     alternative_index,
     share_totals,
 )
+from logitchoice.postestimation.weighting import require_same_gaps
 
 
 def reported_alternatives(averaging: Averaging) -> Array:
@@ -67,6 +68,7 @@ def shares(fit: Fit, data: Data | None, baseline: Data | None, by: By, at: At | 
         return after.derived()
     before = _shares(fit, baseline, by, at)
     averaging = after.averaging
+    require_same_gaps(averaging.sample, before.averaging.sample)
     if averaging.cells is not None and not averaging.cells.equals(before.averaging.cells):
         raise DataError("The data and the baseline do not have the same groups, so their shares cannot be compared.")
     added = after.alternatives.difference(before.alternatives, sort=False)

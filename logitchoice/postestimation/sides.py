@@ -12,7 +12,6 @@ from logitchoice.postestimation.editing import (
     View,
     columns_of,
     edits_of_cases,
-    shifted,
     step_apart,
     with_value,
 )
@@ -80,7 +79,7 @@ def two_sides(view: View, move: Move, method: str) -> Sides:
         lower, upper = (view.edits(with_value(view.table, name, level), name) for level in move.levels)
         return Sides(upper, lower, ones)
     if move.is_count:
-        lower, upper = (view.edits(shifted(view.table, name, amount), name) for amount in (-1, 1))
+        lower, upper = (view.edits(end, name) for end in step_apart(view.design, view.table, name, step=2, start=-1))
         return Sides(upper, lower, ones / 2)
     if move.by_unit:
         lower, upper = (view.edits(end, name) for end in step_apart(view.design, view.table, name))

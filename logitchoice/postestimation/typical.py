@@ -136,7 +136,7 @@ def typical_view(design: Design, views: list[View], sample: Sample, statistic: s
             codes, levels = _coded_by_step(design, name, column, np.concatenate(picks), base[0])
         else:
             # A column of ones is the constant, which is not a variable to set to zero.
-            own = "median" if name in design.constant_columns else statistic
+            own = "median" if name in design.ones else statistic
             frame[name] = [_typical_number(name, column.take(rows), weights[rows], own) for rows in picks]
             continue
         shares = np.array([_shares(codes[rows], len(levels), weights[rows], statistic) for rows in picks])

@@ -1,5 +1,6 @@
 """The cases that an average is over, and their weights, which a correction for priors changes."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,7 +11,8 @@ from logitchoice._typing import Array, Data
 from logitchoice.data.cases import MISSING
 from logitchoice.data.dataset import Dataset
 from logitchoice.data.sample import Sample
-from logitchoice.exceptions import DataError, counted, warn
+from logitchoice.data.specification import named
+from logitchoice.exceptions import DataError, counted, listing, warn
 from logitchoice.likelihoods.block import Block
 
 
@@ -54,6 +56,31 @@ def _warn_of_incomplete(sample: Sample) -> None:
     counts = {"row": sample.incomplete_rows, "case": sample.dropped.get(MISSING)}
     if left_out := [counted(count, noun) for noun, count in counts.items() if count]:
         warn(f"Left out {' and '.join(left_out)} with missing values.")
+
+
+def _rows_by_id(sample: Sample, rows: Array) -> Counter[tuple[object, ...]]:
+    """How many of these rows each case has of each alternative."""
+    ids = sample.table.frame[[*sample.roles.keys, *named(sample.roles.alt)]].iloc[rows]
+    return Counter(ids.dropna().itertuples(index=False, name=None))
+
+
+def _incomplete(sample: Sample) -> Counter[tuple[object, ...]]:
+    left_out = np.setdiff1d(np.arange(len(sample.index)), np.concatenate([sample.rows, sample.unavailable]))
+    return _rows_by_id(sample, left_out)
+
+
+def require_same_gaps(after: Sample, before: Sample) -> None:
+    """A row that only one side drops for a missing value would pass for an alternative that comes or goes."""
+    if not (after.incomplete_rows or before.incomplete_rows):
+        return
+    gaps = _incomplete(after), _incomplete(before)
+    for own, others, other in ((gaps[0], gaps[1], before), (gaps[1], gaps[0], after)):
+        if strays := sorted((own - others).keys() & _rows_by_id(other, other.rows).keys(), key=str):
+            raise DataError(
+                f"Some rows have missing values in only one of the scenario and its baseline: {listing(strays)}. They "
+                "would count as alternatives that are added or withdrawn. Fill them in, or drop them from both and "
+                "pass baseline=."
+            )
 
 
 def averaging_sample(

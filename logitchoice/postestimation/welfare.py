@@ -21,6 +21,7 @@ from logitchoice.postestimation.fit import Fit
 from logitchoice.postestimation.scenarios import Averaging, Sums, Totals
 from logitchoice.postestimation.utility_slopes import require_estimated
 from logitchoice.postestimation.variables import Move, moves, utility_shape
+from logitchoice.postestimation.weighting import require_same_gaps
 from logitchoice.postestimation.willingness import warn_of_weak_price
 
 
@@ -157,7 +158,11 @@ def _require_same_cases(new: Sample, old: Sample) -> None:
 def consumer_surplus(fit: Fit, data: Data, price: Label, baseline: Data | None, by: By, at: At | None) -> Derived:
     """The mean change in the log-sum from ``baseline`` to ``data``, over the marginal utility of money."""
     after = Averaging.of(fit, data, by, at)
+    if baseline is None and fit.data.census.incomplete_rows:
+        # Like the scenario, it then keeps the cases whose choice was among the incomplete rows.
+        baseline = fit.data.sample.table.frame
     before = Averaging.of(fit, baseline)
+    require_same_gaps(after.sample, before.sample)
     _require_same_cases(after.sample, before.sample)
     before = replace(before, groups=after.groups)  # The cases are the same, and so must their groups be.
     design = fit.design

@@ -62,7 +62,8 @@ class Diagnostics(Predictions):
         groups="""int
             How many groups of equal weight to cut the probabilities into. Ties stay together, and may leave fewer.""",
         data="""DataFrame, optional
-            A hold-out sample, which has two more degrees of freedom. The default is the estimation data.""",
+            The default is the estimation data, which are also known when they are given. Any others are a hold-out
+            sample, which has two more degrees of freedom.""",
     )
     @public
     def calibration_test(self, groups: int = 10, *, data: Data | None = None) -> calibration.CalibrationTest:

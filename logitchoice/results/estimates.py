@@ -1,6 +1,7 @@
 """The core of every result: estimates, their uncertainty, and fit statistics."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal, Protocol, TypeVar
 
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from logitchoice._typing import Array, Hypothesis, Label
-from logitchoice.adapter import ResultsAdapter
+from logitchoice.adapter import ResultsAdapter, Unlabelled
 from logitchoice.data.dataset import Dataset
 from logitchoice.data.design import Design
 from logitchoice.docstrings import MODEL_OPTIONS, RESULT_OPTIONS, documented
@@ -52,7 +53,7 @@ class Estimates(ResultsAdapter):
     def __init__(self, model: Model, fit: Fit) -> None:
         self.frozen_fit = fit
         self._names = pd.Index(fit.space.names)
-        self._introduce(model, self._series(fit.estimates.copy()), fit.df)
+        self._introduce(model, self._series(fit.estimates.copy()), fit.df, fit.covariance.cluster_df)
         self.converged = fit.solution.converged
         self.mle_retvals = _retvals(fit)
         self.cov_type = fit.covariance.type
@@ -66,6 +67,15 @@ class Estimates(ResultsAdapter):
 
     def _series(self, values: Array) -> pd.Series:
         return pd.Series(values, self._index, copy=False)
+
+    @property
+    def _results(self) -> Unlabelled:
+        """What statsmodels' tools read. They expect a value for each row of ``model.exog``, and for no other."""
+        fit = self.frozen_fit
+        if not fit.data.has_local_rows or len(fit.data.sample.rows) == len(fit.data.sample.index):
+            return Unlabelled(self)
+        problem = fit.problem.on(fit.data.on(fit.data.sample.compacted()))
+        return Unlabelled(type(self)(self.model, replace(fit, problem=problem)))
 
     # Estimates and their uncertainty.
 

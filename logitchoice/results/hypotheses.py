@@ -165,8 +165,9 @@ class HypothesisTests(Estimates):
     @documented(
         MODEL_OPTIONS,
         exog_extra="""array or DataFrame, optional
-            Columns that the model leaves out, with a row for each row of the data or of ``model.exog``. In an MNL
-            each would have a coefficient for each outcome but the base, and in long data one for all.""",
+            Columns that the model leaves out, with a row for each row of the data or of ``model.exog``. A Series
+            or DataFrame is matched by its index. In an MNL each would have a coefficient for each outcome but the
+            base, and in long data one for all.""",
         params_constrained="""array, Series or dict, optional
             The estimates under the hypothesis. The default is these results' own.""",
         hypothesis="""{"joint"}

@@ -71,7 +71,12 @@ class Predictions(HypothesisTests):
     @documented(_OPTIONS)
     @public
     def get_prediction(
-        self, data: Data | None = None, *, exog: Data | None = None, transform: bool = True
+        self,
+        data: Data | None = None,
+        *,
+        exog: Data | None = None,
+        transform: bool = True,
+        offset: Values | None = None,
     ) -> prediction.Prediction:
         """Probabilities with standard errors and intervals.
 
@@ -89,7 +94,8 @@ class Predictions(HypothesisTests):
         """
         fit = self.frozen_fit
         dataset, data = matrices.to_predict(fit.data, data, exog, transform)
-        return prediction.get_prediction(dataset.prediction_sample(data), fit.population, fit.root, fit.df)
+        sample = dataset.prediction_sample(data, {} if offset is None else {"offset": offset})
+        return prediction.get_prediction(sample, fit.population, fit.root, fit.df)
 
     @documented(_OPTIONS)
     @public

@@ -167,6 +167,8 @@ def entry(results: object, fit: Fit, frame: pd.DataFrame) -> Entry:
     facts = {**_normalisation(fit.design), "Covariance": fit.covariance.description}
     if statements := fit.problem.restrictions.statements:
         facts["Constraints"] = ", ".join(statements)
+    if n_rows := fit.data.census.incomplete_rows:
+        facts["Rows dropped for missing values"] = numbers.count(n_rows)
     if fit.priors:
         facts["Constants"] = "corrected to population shares"
     if not fit.is_maximum_likelihood:

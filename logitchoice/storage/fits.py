@@ -24,7 +24,7 @@ _KEYS: dict[type, tuple[str, ...]] = {
     Segmentation: ("shares", "n_starts", "n_best"),
     Undetermined: ("directions", "rivals"),
     Profile: ("centre", "curves", "at_zero"),
-    Covariance: ("type", "root", "description", "options", "df", "replicates"),
+    Covariance: ("type", "root", "description", "options", "df", "cluster_df", "replicates"),
     Priors: ("shares", "factors"),
 }
 _PLAIN = ("params", "root", "llf", "notes", "scale_centre")

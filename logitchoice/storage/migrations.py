@@ -74,7 +74,8 @@ def _from_version_3(state: State) -> None:
     state["design"]["drops_rows"] = False
     state["census"]["incomplete_rows"] = 0
     if "fit" in state:
-        state["fit"]["covariance"]["replicates"] = None
+        covariance = state["fit"]["covariance"]
+        covariance.update(cluster_df=covariance["df"], replicates=None)
 
 
 _STEPS: dict[int, Callable[[State], None]] = {1: _from_version_1, 2: _from_version_2, 3: _from_version_3}

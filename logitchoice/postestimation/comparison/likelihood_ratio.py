@@ -88,6 +88,8 @@ def lr_test(full: Fit, restricted: Fit) -> ChiSquaredTest:
         notes.append("Without both fits' rows in memory, nesting was checked on their formulas only.")
     if full.ratios:
         statistic = penalised_ratio(full, restricted, places)
+        if full.covariance.type != "nonrobust":
+            notes.append("It trusts the likelihood. The fit's other tests allow for its covariance, and so differ.")
         return ChiSquaredTest(
             "Penalised likelihood-ratio test", statistic, chi2_tail(statistic, df), df, " ".join(notes)
         )

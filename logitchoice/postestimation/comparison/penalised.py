@@ -46,7 +46,7 @@ def _left_out(full: Fit, restricted: Fit) -> list[int]:
     if not is_alike:
         raise LogitChoiceError(
             "Without both fits' rows in memory, the penalised test needs a restricted model that only leaves out some "
-            "of the larger one's parameters. State the hypothesis in wald_test, which is then the same test."
+            "of the larger one's parameters. State the hypothesis in wald_test, which uses the same penalised ratio."
         )
     return [position for position, name in enumerate(ours.space.names) if name not in theirs.space.names]
 

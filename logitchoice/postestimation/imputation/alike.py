@@ -8,7 +8,7 @@ import pandas as pd
 from logitchoice._typing import Array
 from logitchoice.estimation.solution import Estimator
 from logitchoice.exceptions import LogitChoiceError, listing, shown
-from logitchoice.postestimation.derived import Derived
+from logitchoice.postestimation.derived import HELD_AT, Derived
 from logitchoice.postestimation.origin import Origin
 
 # Each of these has estimates that are near normal, with a covariance that says how far they spread.
@@ -76,6 +76,7 @@ def matched(first: Derived, other: Derived, number: int) -> Array:
     notes = frozenset(first.notes), frozenset(other.notes)
     if not (has_blanks and (notes[0] <= notes[1] or notes[1] <= notes[0])):
         _require_same("quantities", *notes, number)
+    _require_same("values of at", first.facts.get(HELD_AT, "none"), other.facts.get(HELD_AT, "none"), number)
     _require_same("null values", first.null, other.null, number)
     _require_same("layouts", first.estimate.ndim, other.estimate.ndim, number)
     places: Array = np.arange(len(other.values)).reshape(len(other.rows), -1)

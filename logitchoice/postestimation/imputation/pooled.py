@@ -10,7 +10,6 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from logitchoice._typing import Array, Hypothesis
-from logitchoice.adapter import ContrastResults
 from logitchoice.docstrings import RESULT_OPTIONS, documented
 from logitchoice.estimation.equations import without_rounding
 from logitchoice.exceptions import require_alpha
@@ -109,25 +108,11 @@ class Pooled(Derived):
         is_decided = without_rounding(tested.errors, sizes) == 0
         return stated, tested._replace(matrix=np.where(is_decided[:, None], 0.0, tested.matrix))
 
-    def _reach(self, stated: Hypotheses, alpha: float) -> Array:
-        df = self.imputations.df(inference.projected(stated.matrix, stated.root))
-        return _each(inference.critical_value, alpha, df) * stated.errors
+    def _df_of(self, hypotheses: Hypotheses) -> Array:
+        return self.imputations.df(inference.projected(hypotheses.matrix, hypotheses.root))
 
-    @documented(RESULT_OPTIONS)
-    def t_test(self, r_matrix: Hypothesis) -> ContrastResults:
-        """Test linear hypotheses one by one, each on its own degrees of freedom. Names are as in `Derived.t_test`.
-
-        {parameters}
-
-        Returns
-        -------
-        statsmodels.stats.contrast.ContrastResults
-        """
-        stated, tested = self._hypotheses(r_matrix)
-        df = self.imputations.df(inference.projected(tested.matrix, tested.root))
-        test = inference.t_test(stated, df, tested.z, self._in_words(r_matrix))
-        test.conf_int = partial(self._limits_of, stated)
-        return test
+    def _reach(self, hypotheses: Hypotheses, alpha: float) -> Array:
+        return _each(inference.critical_value, alpha, self._df_of(hypotheses)) * hypotheses.errors
 
     @documented(RESULT_OPTIONS)
     def wald_test(self, r_matrix: Hypothesis) -> ChiSquaredTest:
@@ -177,7 +162,7 @@ class Pooled(Derived):
         frame = self.summary_frame(alpha)
         remarks = dict.fromkeys(np.flatnonzero(frame.std_err == 0).tolist(), "(fixed)")
         table = self._with_change_level(frame[inference.FRAME_COLUMNS])
-        grid = estimates_grid(table, alpha, "estimate", remarks=remarks, df=self.imputations.df_complete)
+        grid = estimates_grid(table, alpha, "estimate", remarks=remarks, df=self.imputations.m)
         rows = [
             replace(row, cells=[*row.cells, *figures([numbers.statistic(df, 1), numbers.statistic(fmi, 3)])])
             for row, df, fmi in zip(grid.rows, frame["df"], frame["fmi"], strict=True)

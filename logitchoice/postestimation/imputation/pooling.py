@@ -108,7 +108,4 @@ def parameters_of(fits: Sequence[Fit]) -> list[Derived]:
     """Those of each fit, ready to be pooled."""
     origins = [fit.origin for fit in fits]
     alike.require_one_model(origins)
-    priors = {fit.priors and tuple(fit.priors.shares) for fit in fits}
-    if len(priors) > 1:
-        raise LogitChoiceError("The fits are corrected to different population shares. Give each the same with_priors.")
     return [_parameters(fit, origins[0], origin) for fit, origin in zip(fits, origins, strict=True)]

@@ -55,14 +55,14 @@ class Imputations:
     @property
     def _df_star(self) -> float:
         """The degrees of freedom where the imputations all agree."""
-        return self.df_complete * (self.df_complete + 1) / (self.df_complete + 3)
+        return self.df_complete * (1 - 2 / (self.df_complete + 3))
 
     def df(self, root: Array) -> Array:
         """Barnard and Rubin's (1999), for each row of a pooled root."""
         share = self._missing_share(root)
         # A quantity that has no error within imputations is a plain mean of m values.
-        observed = np.where(root[:, : -self.m].any(axis=1), self._df_star * (1 - share), np.inf)
-        with np.errstate(divide="ignore"):
+        with np.errstate(divide="ignore", invalid="ignore"):
+            observed = np.where(root[:, : -self.m].any(axis=1), self._df_star * (1 - share), np.inf)
             return 1 / (share**2 / (self.m - 1) + 1 / observed)
 
     def fmi(self, root: Array) -> Array:
@@ -77,7 +77,7 @@ class Imputations:
         if t > 4:
             a = r * t / (t - 2)
             c1, c2 = star - 2 * (1 + a), star - 4 * (1 + a)
-            if c2 > 0:  # Reiter's (2007)
+            if 0 < c2 < np.inf:  # Reiter's (2007)
                 first_order = a**2 * c1 / ((1 + a) ** 2 * c2)
                 second_order = (8 * c1 / c2 + 4) / (1 + a) + 4 / c1 + 16 * c1 / c2**2 + 8 / c2
                 return 4 + 1 / (1 / c2 + (first_order + a**2 / c2 * second_order) / (t - 4))
@@ -85,7 +85,8 @@ class Imputations:
         else:
             inverse = 2 * r**2 / (t * (1 + 1 / k) * (1 + r) ** 2)
         # Beyond the reach of his formula, the large-sample figure is capped as Barnard and Rubin cap theirs.
-        return 1 / (inverse + (1 + r) / star)
+        inverse += (1 + r) / star
+        return 1 / inverse if inverse else np.inf
 
     def joint_test(self, tested: Hypotheses) -> ChiSquaredTest:
         """Li, Raghunathan and Rubin's (1991) D1. On one constraint it is the square of the t-test."""

@@ -19,7 +19,7 @@ from logitchoice.report.entries import Entry
 from logitchoice.report.summary import Displayed, Summary
 from logitchoice.report.tables import Document
 from logitchoice.results import summary
-from logitchoice.results.quantities import Quantities
+from logitchoice.results.valuation import Valuation
 from logitchoice.storage import files
 from logitchoice.storage.fits import Estimated
 
@@ -61,7 +61,7 @@ def load(path: str | os.PathLike[str], *, trusted: bool = False) -> "ChoiceResul
     return files.load(path, trusted)
 
 
-class ChoiceResults(Displayed, Quantities):
+class ChoiceResults(Displayed, Valuation):
     """The results of a fit.
 
     Attributes

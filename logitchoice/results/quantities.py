@@ -7,8 +7,7 @@ import pandas as pd
 
 from logitchoice._typing import At, By, Data, Label, Labels
 from logitchoice.docstrings import RESULT_OPTIONS, documented
-from logitchoice.exceptions import LogitChoiceError
-from logitchoice.postestimation import contrasts, effects, functions, markets, odds, shares, welfare, willingness
+from logitchoice.postestimation import contrasts, effects, functions, odds, shares
 from logitchoice.postestimation.atexog import Atexog
 from logitchoice.postestimation.contrasts import Step, Values
 from logitchoice.postestimation.derived import Derived
@@ -20,8 +19,6 @@ _OPTIONS = RESULT_OPTIONS | {
         A numeric column of the data.""",
     "variables": """str or list, optional
         The columns to report on. The default is all that the model uses.""",
-    "price": """str
-        The column that is in money.""",
 }
 
 
@@ -191,109 +188,6 @@ class Quantities(Diagnostics):
             A column for each alternative that loses, which adds up to one.
         """
         return effects.diversion_ratios(self.frozen_fit, variable, data, by, at)
-
-    @documented(
-        _OPTIONS,
-        ci="""{"delta", "fieller", "krinsky-robb"}
-            The kind of interval.""",
-        at="""dict, optional
-            Where to evaluate slopes that vary, as with ``np.log(cost)`` or an interaction.""",
-        data="""DataFrame, optional
-            Used only to learn whether slopes vary.""",
-        seed="""int
-            For Krinsky and Robb's draws.""",
-    )
-    @public
-    def wtp(
-        self,
-        price: Label,
-        ci: Literal["delta", "fieller", "krinsky-robb"] = "delta",
-        *,
-        at: At | None = None,
-        variables: Labels | None = None,
-        data: Data | None = None,
-        seed: int = 0,
-    ) -> willingness.WillingnessToPay:
-        """Willingness to pay, ``-(dV/dx) / (dV/dprice)``, for each attribute. The value of time is its negative.
-
-        A scale multiplies both slopes, and so cancels.
-
-        {parameters}
-
-        Returns
-        -------
-        WillingnessToPay
-            With random coefficients, the population's median; with classes, a column for each.
-
-        Examples
-        --------
-        >>> travel = sm.datasets.modechoice.load_pandas().data
-        >>> model = lc.ConditionalLogit.from_formula("choice ~ gc + ttme | 1", travel, case="individual", alt="mode")
-        >>> model.fit().wtp("gc").estimate.round(2).to_dict()
-        {'ttme': -6.15}
-        """
-        return willingness.willingness_to_pay(self.frozen_fit, price, ci, at, variables, data, seed)
-
-    @documented(
-        _OPTIONS,
-        data="""DataFrame
-            The scenario.""",
-        baseline="""DataFrame, optional
-            The same cases before it. The default is the estimation data.""",
-    )
-    @public
-    def consumer_surplus(
-        self, data: Data, price: Label, baseline: Data | None = None, *, by: By = None, at: At | None = None
-    ) -> Derived:
-        """The mean change per case, in money, from ``baseline`` to ``data``.
-
-        {parameters}
-
-        Returns
-        -------
-        Derived
-            Positive is better off.
-
-        Examples
-        --------
-        >>> travel = sm.datasets.modechoice.load_pandas().data
-        >>> model = lc.ConditionalLogit.from_formula("choice ~ gc + ttme | 1", travel, case="individual", alt="mode")
-        >>> model.fit().consumer_surplus(travel.assign(gc=travel.gc + 5), "gc").estimate.round(2).tolist()
-        [-5.0]
-        """
-        return welfare.consumer_surplus(self.frozen_fit, data, price, baseline, by, at)
-
-    @documented(
-        {},
-        products="""DataFrame
-            A row for each product, with its attributes.""",
-        label="""str
-            The column, or index, that names them.""",
-        data="""DataFrame, optional
-            Long data from which to take the people.""",
-        no_choice="""bool
-            Add the model's outside option, if it has one.""",
-    )
-    @public
-    def market(
-        self, products: Data, label: Label = "product", *, data: Data | None = None, no_choice: bool = True
-    ) -> pd.DataFrame:
-        """Offer a table of products to each person in the sample.
-
-        Where a trait changes between a person's tasks, it is offered in each of those.
-
-        {parameters}
-
-        Returns
-        -------
-        DataFrame
-            Long data, for `shares` and the rest.
-        """
-        fit = self.frozen_fit
-        if fit.priors and data is None:
-            raise LogitChoiceError("This sample is not the population. Pass people from the population as data=.")
-        sample, _ = fit.averaging_sample(data)
-        return markets.market(fit.design, sample, products, label, no_choice)
 
     @public
     def odds_ratios(self) -> Derived:

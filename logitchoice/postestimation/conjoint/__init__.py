@@ -1,0 +1,1 @@
+"""What a conjoint study reports of its attributes."""

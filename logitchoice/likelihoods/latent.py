@@ -30,8 +30,8 @@ class _Classes(NamedTuple):
 class LatentKernel:
     """See `Kernel`.
 
-    Parameters are each class's coefficients; the membership terms of each class but the first; and last those entries
-    of a vector that all the classes share.
+    Parameters are each class's own coefficients; the common ones; the membership terms of each class but the first;
+    and last the other entries of a vector, which all the classes share.
     """
 
     choice: ChoiceKernel
@@ -39,36 +39,44 @@ class LatentKernel:
     n_coefs: int
     n_traits: int
     n_shared: int
+    common: tuple[int, ...] = ()  # the coefficients that are one parameter for all classes, in rising order
+
+    @cached_property
+    def own(self) -> Array:
+        """The coefficients that each class has for itself."""
+        return np.setdiff1d(np.arange(self.n_coefs), self.common)
 
     @cached_property
     def membership(self) -> slice:
         """Where the membership terms lie among the parameters."""
-        start = self.n_classes * self.n_coefs
+        start = self.n_classes * len(self.own) + len(self.common)
         return slice(start, start + (self.n_classes - 1) * self.n_traits)
 
     @cached_property
     def places(self) -> Array:
         """(C, K): where each entry of each class's vector lies among the parameters."""
-        own = np.arange(self.membership.start).reshape(self.n_classes, self.n_coefs)
-        shared = self.membership.stop + np.arange(self.n_shared)
-        return np.hstack([own, np.tile(shared, (self.n_classes, 1))])
+        n_own = self.n_classes * len(self.own)
+        places = np.empty((self.n_classes, self.n_coefs + self.n_shared), np.intp)
+        places[:, self.own] = np.arange(n_own).reshape(self.n_classes, -1)
+        places[:, list(self.common)] = n_own + np.arange(len(self.common))
+        places[:, self.n_coefs :] = self.membership.stop + np.arange(self.n_shared)
+        return places
 
     def split(self, params: Array) -> tuple[Array, Array]:
         """(..., P) parameters as coefficients (..., C, coefs) and membership terms (..., C, traits)."""
         leading = params.shape[:-1]
-        coefs = params[..., : self.membership.start]
+        coefs = params[..., self.places[:, : self.n_coefs]]
         membership = np.concatenate([np.zeros((*leading, self.n_traits)), params[..., self.membership]], axis=-1)
-        return (
-            coefs.reshape(*leading, self.n_classes, self.n_coefs),
-            membership.reshape(*leading, self.n_classes, self.n_traits),
-        )
+        return coefs, membership.reshape(*leading, self.n_classes, self.n_traits)
 
     def reordered(self, params: Array, order: Array) -> Array:
         """(..., P) parameters of the same model, with its classes in this order. The map is linear."""
         coefs, membership = (part[..., order, :] for part in self.split(params))
         against_first = membership[..., 1:, :] - membership[..., :1, :]
-        flat = [part.reshape(*params.shape[:-1], -1) for part in (coefs, against_first)]
-        return np.concatenate([*flat, params[..., self.membership.stop :]], axis=-1)
+        reordered = params.copy()
+        reordered[..., self.places[:, : self.n_coefs]] = coefs
+        reordered[..., self.membership] = against_first.reshape(*params.shape[:-1], -1)
+        return reordered
 
     def log_priors(self, traits: Array, params: Array) -> Array:
         """(n, ..., C) for (n, traits) and (..., P)."""
@@ -91,11 +99,12 @@ class LatentKernel:
         n, starts, _ = priors.shape
         # Each part is (entries, n, S, classes).
         of_vectors = given.score.reshape(-1, *priors.shape) * posteriors
-        of_coefs = of_vectors[: self.n_coefs]
+        of_own = of_vectors[self.own]
+        of_common = of_vectors[list(self.common)].sum(axis=-1, keepdims=True)
         of_membership = panel.membership.T[:, :, None, None] * (posteriors - priors)[:, :, 1:]
         of_shared = of_vectors[self.n_coefs :].sum(axis=-1, keepdims=True)
-        parts = [part.transpose(2, 3, 0, 1).reshape(starts, -1, n) for part in (of_coefs, of_membership, of_shared)]
-        return np.concatenate(parts, axis=1)
+        parts = of_own, of_common, of_membership, of_shared
+        return np.concatenate([part.transpose(2, 3, 0, 1).reshape(starts, -1, n) for part in parts], axis=1)
 
     def _evaluate_batch(self, panel: Panel, params: Array, exact: bool) -> tuple[Array, Array, Array]:
         """Values (S,), scores (S, P) and information (S, P, P), by Louis's identity."""

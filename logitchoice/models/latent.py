@@ -19,6 +19,9 @@ _OPTIONS = LONG_OPTIONS | {
         The number of classes.""",
     "membership": """str, optional
         Person-level terms that explain the class, as in ``"age + income"``.""",
+    "common": """str or list of str, optional
+        Coefficients that are one parameter for all the classes, named with no class. Each is a parameter's name; or
+        else a term, for all its coefficients; or else a data column, for all the terms that read it.""",
     "panel": """column, optional
         Ids of people, each of whom stays in one class.""",
     "fixed": """dict, optional
@@ -55,7 +58,7 @@ class LatentClassLogit(ConditionalLogit):
         return {**arguments, "membership": arguments["membership"] or "1"}
 
     def make_heterogeneity(self, chooser: Chooser, options: Options) -> LatentClasses:
-        return LatentClasses(chooser, options.get("n_classes", 2), options.get("seed", 0))
+        return LatentClasses(chooser, options.get("n_classes", 2), options.get("seed", 0), options.get("common", ()))
 
     @property
     def n_classes(self) -> int:
@@ -78,6 +81,7 @@ class LatentClassLogit(ConditionalLogit):
         panel: ColumnOrValues | None = None,
         n_classes: int = 2,
         membership: str | None = None,
+        common: str | Sequence[str] | None = None,
         seed: int = 0,
         base: Label | None = None,
         outside: Label | None = None,
@@ -107,6 +111,7 @@ class LatentClassLogit(ConditionalLogit):
         panel: ColumnOrValues | None = None,
         n_classes: int = 2,
         membership: str | None = None,
+        common: str | Sequence[str] | None = None,
         seed: int = 0,
         base: Label | None = None,
         outside: Label | None = None,
@@ -135,6 +140,8 @@ class LatentClassLogit(ConditionalLogit):
         >>> ids = {"case": "individual", "alt": "mode"}
         >>> lc.LatentClassLogit.from_formula("choice ~ gc", travel, **ids, membership="hinc").exog_names
         ['class1.gc', 'class2.gc', 'membership.class2.Intercept', 'membership.class2.hinc']
+        >>> lc.LatentClassLogit.from_formula("choice ~ gc + ttme", travel, **ids, common=["gc"]).exog_names
+        ['class1.ttme', 'class2.ttme', 'gc', 'membership.class2.Intercept']
         """
         return cls._from_formula(locals())
 

@@ -245,7 +245,7 @@ class ClassSearch:
                     f"{segments[later]} is in effect empty: it has the coefficients of {segments[earlier]}. Use fewer "
                     "classes."
                 )
-        names = listing(self.space.names[position] for position in flat)
+        names = listing(dict.fromkeys(self.space.names[position] for position in flat))
         if flat[0] >= self.kernel.membership.stop:
             return ""
         if flat[0] >= coefs.size:
@@ -253,7 +253,9 @@ class ClassSearch:
                 f"Membership is separated: {names} diverge, because some traits decide the class for certain. Drop "
                 "them."
             )
+        of_classes = [position for position in flat if position < coefs.size and self.space.parameters[position].prefix]
+        whose = segments[of_classes[0] // self.kernel.n_coefs] if of_classes else "Every class"
         return (
-            f"{segments[flat[0] // self.kernel.n_coefs]} is separated: {names} diverge, because its members' choices "
+            f"{whose} is separated: {names} diverge, because its members' choices "
             "are predicted perfectly. Use fewer classes, or hold those coefficients with fixed=."
         )

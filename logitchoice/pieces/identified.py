@@ -39,8 +39,9 @@ def _error(found: rank.Deficiency, space: ParameterSpace, explanation: str) -> I
         )
     if space.has_ties or space.fixed:
         explanation += " The fixed values and constraints may also be the cause."
-    involved = listing((space.names[position] for position in found.involved), _NAMES_SHOWN)
-    together = " together" if len(found.involved) > 1 else ""
+    names = dict.fromkeys(space.names[position] for position in found.involved)  # A common one has several copies.
+    involved = listing(names, _NAMES_SHOWN)
+    together = " together" if len(names) > 1 else ""
     return IdentificationError(
         f"The model is not identified: {involved} can change{together} without changing the probability of any "
         f"choices. {explanation}"

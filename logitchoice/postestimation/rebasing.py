@@ -18,6 +18,23 @@ from logitchoice.likelihoods.structure import Structure
 from logitchoice.postestimation.fit import Fit
 
 
+def _common_names(problem: Problem, design: Design) -> list[str]:
+    """The coefficients that latent classes have in common, as a design with another base names them."""
+    names = problem.settings.get("common") or []
+    old = problem.design.coefficients
+    traits = {each.column for each in old if each.part == "individual" and each.name in names}
+    if any(each.part == "individual" and each.column in traits and each.name not in names for each in old):
+        raise LogitChoiceError(
+            "common= has a constant or a trait for only some alternatives. It is measured from the base, so another "
+            "base is another model. Fit with base=."
+        )
+    return [
+        each.name
+        for each in design.coefficients
+        if (each.column in traits if each.part == "individual" else each.name in names)
+    ]
+
+
 def _require_rebasable(fit: Fit, base: Label) -> None:
     design = fit.design
     if design.roles.outcome.is_binary:
@@ -84,6 +101,7 @@ class Rebasing:
         back = _map(problem, self.design.structure, problem.design.structure)
         return {
             **problem.settings,
+            "common": _common_names(problem, self.design) or None,
             "fixed": {name: value for name, value in restrictions.fixed.items() if names.index(name) not in moved},
             "constraints": (matrix @ back, values) if len(values) else None,
         }

@@ -61,4 +61,21 @@ class Statistics:
 
     @property
     def bic(self) -> float:
-        return float(np.log(self.nobs) * self.n_params - 2 * self.llf)
+        return self._schwarz(self.nobs)
+
+    @property
+    def caic(self) -> float:
+        return self.bic + self.n_params
+
+    @property
+    def bic_units(self) -> float | None:
+        # Where tastes vary and there is no panel, the model takes each case for a person.
+        knows_people = self.n_units is not None or self.fit.problem.heterogeneity.varies
+        return self._schwarz(self.fit.data.census.n_units) if knows_people else None
+
+    @property
+    def caic_units(self) -> float | None:
+        return None if self.bic_units is None else self.bic_units + self.n_params
+
+    def _schwarz(self, count: float) -> float:
+        return float(np.log(count) * self.n_params - 2 * self.llf)

@@ -56,6 +56,6 @@ def classes_of(problem: Problem, solution: Solution, covariance: Covariance) -> 
         unknown = solution.undetermined.directions.any(axis=1)
         estimates = np.where(unknown, np.nan, estimates)
         errors = np.where(unknown, 0, errors)
-    by_name = np.argsort([problem.space.names[place] for place in classes.places[0]])
+    by_name = np.argsort([coefficient.name for coefficient in problem.design.coefficients])
     places = classes.places[:, by_name]
     return Classes(estimates[places], errors[places], _exchangeable(problem, classes, solution.params))

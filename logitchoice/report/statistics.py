@@ -29,6 +29,10 @@ STATISTICS: dict[str, tuple[str, Callable[[float], str]]] = {
     "rsquared": ("R-squared", _THREE_PLACES),
     "aic": ("AIC", _ONE_PLACE),
     "bic": ("BIC", _ONE_PLACE),
+    "caic": ("CAIC", _ONE_PLACE),
+    "bic_units": ("BIC, people", _ONE_PLACE),
+    "caic_units": ("CAIC, people", _ONE_PLACE),
+    "entropy": ("Entropy", _THREE_PLACES),
     "df_model": ("Model degrees of freedom", numbers.count),
 }
 _DEFAULT_STATISTICS = ("nobs", "n_units", "llf", "prsquared", "aic", "bic")

@@ -312,3 +312,18 @@ class Estimates(ResultsAdapter):
     def bic(self) -> float:
         """Schwarz's criterion, with the number of cases."""
         return Statistics(self.frozen_fit).bic
+
+    @property
+    def caic(self) -> float:
+        """Bozdogan's consistent AIC, with the number of cases: `bic` plus the number of free parameters."""
+        return Statistics(self.frozen_fit).caic
+
+    @property
+    def bic_units(self) -> float | None:
+        """`bic` with the number of people. None where there is no panel and everyone has the same tastes."""
+        return Statistics(self.frozen_fit).bic_units
+
+    @property
+    def caic_units(self) -> float | None:
+        """`caic` with the number of people, or None as for `bic_units`."""
+        return Statistics(self.frozen_fit).caic_units

@@ -38,7 +38,7 @@ def _linear_span(problem: Problem) -> ParameterSpace:
 
 def _well_conditioned_blocks(fit: Fit) -> list[Block]:
     """The blocks, in which the unconstrained coefficients' columns keep their span but are far from dependent."""
-    coefs = fit.space.parameters[: fit.design.structure.size]
+    coefs = [fit.space.parameters[position] for position in fit.problem.heterogeneity.places[0]]
     space = ParameterSpace.of(coefs, dict.fromkeys(constrained_coefficients(fit.problem), 0.0))
     return conditioned(fit.data, space).blocks.map(lambda block: block)
 

@@ -123,6 +123,10 @@ def _lacking_in_classes(full: Problem, restricted: Fit, ours: Coordinates, their
     # Classes have no order, so any pairing will do.
     if not _has_pairing(reaches):
         return "the larger one fixes a coefficient where the restricted one does not, or at another value, or ties it"
+    places = full.heterogeneity.places
+    by_class = ours.columns[:, places[0] != places[-1]]
+    if not all(_is_combination(by_class, each - wanted[0]) for each in wanted[1:]):
+        return "the larger one has a coefficient common to all classes, where the restricted one's classes differ"
     pairings = (reaches & _memberships_agree(full, restricted.problem, params, first) for first in range(len(reaches)))
     if len(reaches) > 1 and not any(map(_has_pairing, pairings)):
         return "the larger one fixes a parameter of membership where the restricted one does not, or at another value"

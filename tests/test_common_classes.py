@@ -91,7 +91,7 @@ def test_restrictions_and_starts_name_it_plainly():
 def test_what_is_derived_is_that_of_the_model_with_constraints():
     common, tied = twins()
     same_as_tied(common, tied)
-    dearer = people().assign(cost=people().cost + 1)
+    dearer = people().assign(cost=people().cost * 1.2)
     for call in (
         lambda r: r.wtp("cost"),
         lambda r: r.shares(dearer),

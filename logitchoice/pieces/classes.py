@@ -62,9 +62,8 @@ class LatentClasses(Heterogeneity):
         by_place = {}
         for position, each in enumerate(self.chooser.utility.coefficients()):
             for name, place in zip(self.segments, self.places[:, position].tolist(), strict=True):
-                by_place[place] = (
-                    each.prefixed("", _COMMON) if position in self.common else each.prefixed(f"{name}.", name)
-                )
+                prefix, heading = ("", _COMMON) if position in self.common else (f"{name}.", name)
+                by_place[place] = each.prefixed(prefix, heading)
         return [by_place[place] for place in sorted(by_place)]
 
     def parameters(self) -> list[Parameter]:

@@ -4,7 +4,7 @@ A share is the mean prior of these people, so its error is the delta method's. A
 with ``h`` the posterior, moves with the estimates too; but it also depends on who was sampled, even were those known.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -26,8 +26,9 @@ from logitchoice.postestimation.derived import DerivedFrame
 from logitchoice.postestimation.fit import Fit
 from logitchoice.postestimation.inference import critical_value, proportion_interval
 
+_ROUNDING = 1e-10
 _SHARE = "share"
-_ON_SHARES = "A share is the mean prior probability of the class, over people."
+_ON_SHARES = "A share is the mean prior probability of the class, over people. Its error takes their traits as given."
 _ON_TRAITS = (
     "Traits are means over people, weighted by their posterior probability of the class; a factor has the share of "
     "each level. Their errors allow for who was sampled, as well as for the estimates."
@@ -54,30 +55,44 @@ def _influences(kernel: LatentKernel, params: Array, means: Array, members: Arra
     return np.vstack([kernel.scores(panel, params), pulls.reshape(len(panel), -1).T])
 
 
+def _units(errors: Array) -> Array:
+    """A column to divide by, so that no column's scale decides what counts as zero."""
+    return np.where(errors > 0, errors, 1)[:, None]
+
+
+def _rotation(fit: Fit) -> Array:
+    """From whitened scores to the columns of the covariance's root."""
+    root = fit.solution.root
+    units = _units(np.linalg.norm(root, axis=1))
+    left, _, right = np.linalg.svd(np.linalg.lstsq(root / units, fit.covariance.root / units, rcond=None)[0])
+    return np.asarray(left @ right)
+
+
 def _sampling_roots(fit: Fit, kernel: LatentKernel, people: Blocks) -> tuple[Array, Array]:
     """The means' error at known parameters: the part along the columns of the fit's root, and that beside them.
 
-    People's pulls are regressed on their scores, in the clusters of the fit's covariance. Under a sandwich, the result
-    is that of the estimating equations of the parameters and the means together.
+    Its size, and its correlation with the scores, are those of people's pulls in the clusters of the fit's covariance.
+    Under a sandwich, the result is that of the estimating equations of the parameters and the means together.
     """
     _, members, totals = people.sum(partial(_sums, kernel, fit.params))
     root, size = fit.solution.root, fit.solution.root.shape[1]
     if not (totals.size and np.isfinite(fit.covariance.root).all()):
         return np.zeros((totals.size, fit.covariance.root.shape[1])), np.zeros((totals.size, 0))
     influences = partial(_influences, kernel, fit.params, totals / members, members)
-    request = repeated_request(fit.problem, fit.covariance)
-    products = request.meat(Likelihood(kernel, people), influences, block_diag(root, np.eye(totals.size))).products
-    slopes = np.linalg.lstsq(products[:size, :size], products[:size, size:], rcond=1e-10)[0].T
-    left = products[size:, size:] - slopes @ products[:size, size:]
-    left *= fit.covariance.options.get("scaling_factor") or 1
+    squares = people.sum(lambda panel: influences(panel)[len(root) :] ** 2 @ panel.weights)
+    units = _units(np.sqrt(squares))
+    basis = block_diag(root, np.eye(totals.size) / units)
+    products = (
+        repeated_request(fit.problem, fit.covariance).meat(Likelihood(kernel, people), influences, basis).products
+    )
+    products = products * (fit.covariance.options.get("scaling_factor") or 1)
 
-    # Both steps are in units of the errors, so that no column's scale decides what counts as zero.
-    errors = np.linalg.norm(root, axis=1, keepdims=True)
-    errors = np.where(errors > 0, errors, 1)
-    positions = np.linalg.lstsq(root / errors, fit.covariance.root / errors, rcond=None)[0]
-    units = np.sqrt(np.abs(np.diag(products)[size:]))
-    units = np.where(units > 0, units, 1)
-    return slopes @ positions, units[:, None] * matrix_root(left / np.outer(units, units))
+    # The pulls' covariance with the scores, once those are whitened. Few clusters leave some directions out.
+    variances, axes = np.linalg.eigh(products[:size, :size])
+    seen = variances > _ROUNDING * variances.max(initial=0)
+    loadings = products[size:, :size] @ (axes[:, seen] / np.sqrt(variances[seen])) @ axes[:, seen].T
+    left = products[size:, size:] - loadings @ loadings.T
+    return units * (loadings @ _rotation(fit)), units * matrix_root(left)
 
 
 def _interval(values: Array, errors: Array, is_share: Array, df: float, alpha: float) -> tuple[Array, Array]:
@@ -86,7 +101,13 @@ def _interval(values: Array, errors: Array, is_share: Array, df: float, alpha: f
     return lower, upper
 
 
-def class_summary(fit: Fit, names: Label | Sequence[Label] | None) -> DerivedFrame:
+def _as_list(given: Label | Sequence[Label]) -> list[Label]:
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return list(dict.fromkeys(given))
+    return [given]
+
+
+def class_summary(fit: Fit, given: Label | Sequence[Label] | None) -> DerivedFrame:
     classes = fit.problem.heterogeneity
     assert isinstance(classes, LatentClasses)
     if fit.data.samples is None:
@@ -95,9 +116,7 @@ def class_summary(fit: Fit, names: Label | Sequence[Label] | None) -> DerivedFra
             "pickle, which keeps the columns that were used."
         )
     of_membership = fit.design.variables("membership")
-    if names is None:
-        names = of_membership
-    names = list(dict.fromkeys(names)) if pd.api.types.is_list_like(names) else [names]
+    names = of_membership if given is None else _as_list(given)
     traits, people = with_traits(fit.data, names, kept=column_names(fit.covariance.options))
 
     table = partial(_table, classes.kernel, people)

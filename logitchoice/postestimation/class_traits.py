@@ -86,7 +86,8 @@ def with_traits(data: Dataset, names: Sequence[Label], kept: Sequence[Label]) ->
     for name in names:
         if name not in columns:
             raise DataError(
-                f"{unknown('column in traits', name, columns)} Unpickled results have only those that the model uses."
+                f"{unknown('column in traits', name, columns)} It must be in the data when the model is built, and a "
+                "pickle keeps only the columns that the model uses."
             )
     data, readers = data.with_labels({f"The column {shown(name)}": name for name in dict.fromkeys([*names, *kept])})
     traits = [Trait(name, read, _levels(data, name, read)) for name, read in zip(names, readers.values(), strict=False)]

@@ -102,7 +102,11 @@ RESULT_OPTIONS = {
     "by": """column, list of columns or array, optional
         Subgroups, each of which gets its own averages.""",
     "at": """dict, optional
-        ``{column: value or list}``, to set for everyone. Lists give each of their combinations.""",
+        ``{column: value or list}``, to set for everyone. Lists give each of their combinations.
+        ``{"price": {"A": [1, 2, 3]}}`` sets an attribute for one alternative alone.""",
+    "conditional": """bool
+        Use each person's own posterior, given their choices in the estimation data, and not the population's tastes.
+        Without random coefficients or classes it changes nothing.""",
     "alpha": """float
         The significance level: 0.05 gives 95% intervals.""",
     "seed": """int or numpy.random.Generator, optional

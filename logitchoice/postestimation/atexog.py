@@ -85,6 +85,8 @@ def _by_name(design: Design, atexog: Atexog) -> dict[Label, Any]:
                 )
             name = sources[name]
         require_variable(design, name)
+        if isinstance(value, Mapping):
+            raise DataError(f"atexog cannot set {shown(name)} for one alternative. Give that dictionary as at=.")
         if name in named:
             raise DataError(f"atexog sets {shown(name)} twice.")
         named[name] = value

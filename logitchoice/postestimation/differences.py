@@ -19,6 +19,7 @@ from logitchoice.likelihoods.substitution import Rates, add_slopes
 from logitchoice.parallel import add, total
 from logitchoice.postestimation.editing import Edit, Edits, View, edited
 from logitchoice.postestimation.levels import LevelShifts, level_shifts
+from logitchoice.postestimation.posteriors import Predictor
 from logitchoice.postestimation.scenarios import Setting, Sums, Totals, batch_sum
 from logitchoice.postestimation.sides import Sides, design_slopes, logs_outcome, two_sides
 from logitchoice.postestimation.variables import Move, constant_slopes
@@ -26,7 +27,7 @@ from logitchoice.postestimation.variables import Move, constant_slopes
 _CASES_WORTH_PICKING_FROM = 300
 
 
-def _difference(population: Population, logs: bool, block: Block, sides: Sides, slots: Array | None = None) -> Sums:
+def _difference(population: Predictor, logs: bool, block: Block, sides: Sides, slots: Array | None = None) -> Sums:
     """The weighted sums above less those below, with the edits made in these slots or else in all."""
     factor = sides.factor[0] if slots is None else (sides.factor * slots).sum(axis=0)
     weights = factor * block.choice_weights
@@ -48,7 +49,7 @@ def offering(block: Block, skipped: int | None) -> Iterator[tuple[list[int], Any
             yield [alt], cases
 
 
-def _no_effects(population: Population, block: Block) -> Sums:
+def _no_effects(population: Predictor, block: Block) -> Sums:
     """Zeros to add effects to, with the changed alternative first."""
     count = block.structure.n_alts
     return Sums(np.zeros((count, count)), np.zeros((count, count, population.n_params)))
@@ -59,8 +60,8 @@ def _transposed(sums: Sums) -> Sums:
     return Sums(sums.values.T, sums.jacobian.swapaxes(0, 1))
 
 
-def _add_contrasts(sums: Sums, population: Population, logs: bool, block: Block, sides: Sides) -> None:
-    """Add the effects of a discrete change in each alternative's attribute."""
+def _add_contrasts(sums: Sums, population: Predictor, logs: bool, block: Block, sides: Sides) -> None:
+    """Add the differences between two sides of each alternative's attribute."""
     for alts, cases in offering(block, block.structure.outside):
         part = block.take(cases)
         own_sides = sides.take(cases)
@@ -104,13 +105,13 @@ def _weight_behind(block: Block, logs: bool, case_level: bool) -> Array:
     return (offered * block.choice_weights) @ offered.T
 
 
-def _of_trait(population: Population, method: str, move: Move, view: View) -> Totals:
+def _of_trait(population: Predictor, method: str, move: Move, view: View) -> Totals:
     logs = logs_outcome(method)
     sums = _difference(population, logs, view.block, two_sides(view, move, method))
     return Totals(sums, _weight_behind(view.block, logs, case_level=True))
 
 
-def effect(population: Population, method: str, move: Move, views: Iterable[View]) -> Totals:
+def effect(population: Predictor, method: str, move: Move, views: Iterable[View]) -> Totals:
     """Summed effects on each alternative (A,), or of each alternative's attribute (A, A); and the weight behind each.
 
     An effect on a log-probability exists only in the cases that offer the alternatives concerned.
@@ -125,7 +126,8 @@ def effect(population: Population, method: str, move: Move, views: Iterable[View
         if sums is None:
             sums = _no_effects(population, block)
         weight = add(weight, _weight_behind(block, logs, case_level=False))
-        if move.is_derivative:
+        # Slopes need vectors that all the cases share. People with their own get a central difference.
+        if move.is_derivative and isinstance(population, Population):
             rates = _rates(block, design_slopes(view, move, method))
             _add_slopes(sums, population, logs, block, rates, block.structure.outside)
         else:

@@ -12,9 +12,10 @@ from logitchoice._lazy import lazy
 from logitchoice._typing import Array, Label
 from logitchoice.data.blocks import inside_only
 from logitchoice.data.design import Design
+from logitchoice.data.sample import DEFAULT_ALT
 from logitchoice.data.specification import ROW_PARTS
 from logitchoice.exceptions import DataError, shown
-from logitchoice.formula.columns import Column, Table, read_column
+from logitchoice.formula.columns import Column, Table, positions_of, read_column
 from logitchoice.likelihoods.block import Block
 
 
@@ -26,6 +27,22 @@ class Edit(NamedTuple):
 
 
 Edits = dict[str, Edit]  # by part
+
+
+@dataclass(frozen=True)
+class OfAlternative:
+    """A column in the rows of one alternative, as a key of a setting."""
+
+    column: Label
+    alternative: Label
+
+    def __str__(self) -> str:
+        return f"{self.column}:{self.alternative}"
+
+
+def column_of(key: Label) -> Label:
+    """The data column that a key of a setting is in."""
+    return key.column if isinstance(key, OfAlternative) else key
 
 
 def edits_of_cases(edits: Edits, cases: Array | slice) -> Edits:
@@ -44,6 +61,23 @@ def with_value(table: Table, name: Label, value: object) -> Table:
     single = as_in(table.whole(name), [value]) if name in table.frame.columns else pd.Series([value])
     repeated = read_column(single, name).take(np.zeros(len(table), np.intp))
     return table.replacing(name, repeated)
+
+
+def with_value_in(table: Table, name: Label, value: object, rows: Array) -> Table:
+    """The table with one value in the flagged rows of a column."""
+    old = table[name]
+    new = with_value(table, name, value)[name]
+    missing = None if old.missing is None else old.missing & ~rows
+    if old.labels is not None:
+        labels = list(dict.fromkeys([*old.labels, value]))
+        codes = np.where(rows, labels.index(value), old.values)
+        column = replace(old, values=codes, labels=pd.Index(labels, tupleize_cols=False), missing=missing)
+    elif new.labels is None:
+        kind = old.kind if old.kind == new.kind else "number"
+        column = Column(kind, np.where(rows, new.values, old.values), None, missing, old.precision, old.rounded)
+    else:
+        raise DataError(f"{shown(name)} holds numbers, so it cannot be set to {value!r}.")
+    return table.replacing(name, column)
 
 
 def span(design: Design, name: Label) -> tuple[float, float]:
@@ -182,19 +216,27 @@ class View:
         """The view of ``table``, with the terms in the column ``name`` computed afresh."""
         return View(self.design, edited(self.block, self.edits(table, name)), table)
 
+    def _rows_of(self, alternative: Label) -> Array:
+        """(rows,) flags. They go by label, since a new alternative's position differs between data sets."""
+        codes, labels = self.table[self.design.roles.alt or DEFAULT_ALT].factorized()
+        return (positions_of(labels, [alternative]) == 0)[codes]
+
     def with_values(self, values: Mapping[Label, object]) -> Table:
-        """The table, with one value throughout each of some columns."""
+        """The table, with one value throughout each of some columns, or in one alternative's rows of them."""
         table = self.table
-        for name, value in values.items():
-            table = with_value(table, name, value)
+        for key, value in values.items():
+            if not isinstance(key, OfAlternative):
+                table = with_value(table, key, value)
+            elif table.has(self.design.roles.alt or DEFAULT_ALT):  # A baseline may have no labels.
+                table = with_value_in(table, key.column, value, self._rows_of(key.alternative))
         return table
 
     def at(self, values: Mapping[Label, object]) -> "View":
-        """The view, with one value throughout each of some columns."""
+        """The view of `with_values`."""
         # All are set before any term is computed, since a term may be undefined where only some of them are.
         table = self.with_values(values)
         view = self
-        for name in values:
+        for name in dict.fromkeys(map(column_of, values)):
             view = view.becoming(table, name)
         return view
 

@@ -21,6 +21,7 @@ from logitchoice.postestimation.prediction import row_values
 from logitchoice.postestimation.scenarios import (
     Averaging,
     Sums,
+    Totals,
     alternative_index,
     holds_several,
     ratio,
@@ -240,11 +241,14 @@ def _numeric_move(averaging: Averaging, variable: Label, what: str, at_zero: boo
     return move
 
 
+def _effect_sums(averaging: Averaging, method: str, move: Move) -> list[Totals]:
+    return averaging.sums(averaging.population, lambda population, views: effect(population, method, move, views))
+
+
 def _aggregate_elasticities(averaging: Averaging, move: Move) -> list[Sums]:
     """For each cell, the change in each share for a proportional change in the column, over that share."""
-    population = averaging.population
-    changes = averaging.batch_sums(partial(effect, population, "dyex", move))
-    levels = averaging.sums(partial(share_totals, population))
+    changes = _effect_sums(averaging, "dyex", move)
+    levels = averaging.sums(averaging.population, share_totals)
     cells = []
     for change, level in zip(changes, levels, strict=True):
         share = level.sums
@@ -254,14 +258,15 @@ def _aggregate_elasticities(averaging: Averaging, move: Move) -> list[Sums]:
     return cells
 
 
-def elasticities(fit: Fit, variable: Label, average: str, data: Data | None, by: By, at: At | None) -> Derived:
+def elasticities(
+    fit: Fit, variable: Label, average: str, data: Data | None, by: By, at: At | None, conditional: bool = False
+) -> Derived:
     """The elasticities of the aggregate shares to one column, or the means of the cases' own."""
     require_option("average", average, ("probability", "simple"))
-    averaging = Averaging.of(fit, data, by, at)
+    averaging = Averaging.of(fit, data, by, at, conditional)
     move = _numeric_move(averaging, variable, "Elasticities", at_zero=False)
     if average == "simple":
-        totals = averaging.batch_sums(partial(effect, averaging.population, "eyex", move))
-        cells = [cell.mean() for cell in totals]
+        cells = [cell.mean() for cell in _effect_sums(averaging, "eyex", move)]
         note = "Means over cases."
     else:
         cells = _aggregate_elasticities(averaging, move)
@@ -272,16 +277,18 @@ def elasticities(fit: Fit, variable: Label, average: str, data: Data | None, by:
     return found
 
 
-def diversion_ratios(fit: Fit, variable: Label, data: Data | None, by: By, at: At | None) -> Derived:
+def diversion_ratios(
+    fit: Fit, variable: Label, data: Data | None, by: By, at: At | None, conditional: bool = False
+) -> Derived:
     """Each other alternative's gain over an alternative's own loss, as its attribute changes."""
-    averaging = Averaging.of(fit, data, by, at)
+    averaging = Averaging.of(fit, data, by, at, conditional)
     move = _numeric_move(averaging, variable, "Diversion ratios", at_zero=True)
     if move.case_level:
         raise LogitChoiceError(
             f"Diversion needs an attribute of the alternatives, and {shown(variable)} describes the chooser."
         )
     cells = []
-    for (values, jacobian), _ in averaging.batch_sums(partial(effect, averaging.population, "dydx", move)):
+    for (values, jacobian), _ in _effect_sums(averaging, "dydx", move):
         own = np.diag_indices(len(values))
         diverted = ratio(Sums(-values, -jacobian), Sums(values[own][None], jacobian[own][None]))
         diverted.values[own] = np.nan

@@ -1,5 +1,6 @@
 """How well predictions match outcomes: residuals, margins, hit tables and hold-out measures."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -15,6 +16,8 @@ from logitchoice.likelihoods.logit import log_combinations, residuals
 from logitchoice.likelihoods.population import Population
 from logitchoice.parallel import thread_map, total
 from logitchoice.postestimation.fit import Fit
+from logitchoice.postestimation.people import People, is_conditional
+from logitchoice.postestimation.posteriors import Predictor
 from logitchoice.postestimation.prediction import best, case_values, labelled, row_values
 from logitchoice.postestimation.ranking import roc_curve
 from logitchoice.postestimation.scenarios import alternative_index
@@ -131,7 +134,7 @@ class Performance(Displayed):
     Attributes
     ----------
     llf : float
-        The log-likelihood, by the model's own definition.
+        The log-likelihood, by the model's own definition. If ``conditional``, the sum of each choice's log-probability.
     log_loss : float
         Minus the log-likelihood per choice.
     hit_rate : float
@@ -145,6 +148,10 @@ class Performance(Displayed):
         half. NaN unless each case is one row with two outcomes, and both occur.
     brier : float
         The mean squared error of the probabilities: the event's for Logit, and otherwise summed over alternatives.
+    conditional : bool
+        Whether the predictions use each person's own posterior.
+    notes : list of str
+        Which predictions each figure uses, where people differ.
     """
 
     llf: float
@@ -155,6 +162,8 @@ class Performance(Displayed):
     # A pickle of version 0.1 has neither.
     auc: float = np.nan
     brier: float = np.nan
+    conditional: bool = False
+    notes: Sequence[str] = ()
 
     def keys(self) -> list[str]:
         """The names of the measures, so that ``dict(performance)`` works.
@@ -163,7 +172,7 @@ class Performance(Displayed):
         -------
         list of str
         """
-        return [field.name for field in fields(self)]
+        return [field.name for field in fields(self) if field.name not in ("conditional", "notes")]
 
     def __getitem__(self, name: str) -> float | pd.DataFrame | None:
         return {key: getattr(self, key) for key in self.keys()}[name]
@@ -178,7 +187,7 @@ class Performance(Displayed):
         grids = [facts_grid(left, right)]
         if self.shares is not None:
             grids.append(frame_grid(self.shares))
-        return Document("Predictive performance", grids)
+        return Document("Predictive performance", grids, list(self.notes))
 
 
 def _squared_errors(observed: Array, probabilities: Array) -> float:
@@ -187,9 +196,38 @@ def _squared_errors(observed: Array, probabilities: Array) -> float:
     return float(np.vdot(observed, (1 - probabilities) ** 2) + np.vdot(rejected, probabilities**2))
 
 
-def performance(sample: Sample, population: Population, llf: float, with_shares: bool) -> Performance:
-    def of_block(block: Block) -> tuple[Any, ...]:
-        probabilities = population.probabilities(block)
+def _notes(fit: Fit, sample: Sample, conditional: bool) -> list[str]:
+    """Which predictions each figure uses."""
+    if not fit.problem.heterogeneity.varies:
+        return []
+    if not conditional:
+        return [
+            "The hit rate, Brier score and shares use the population's probabilities, as for new people; "
+            "conditional=True uses each person's own. The log-likelihood and log loss use the probability of each "
+            "person's whole sequence of choices."
+        ]
+    notes = [
+        "All figures use conditional probabilities: each person's own, given their choices in the estimation data. "
+        "The log-likelihood and log loss take them one choice at a time."
+    ]
+    flatter = "so these in-sample figures flatter the model. Evaluate on hold-out tasks of the same people."
+    history = fit.data.sample
+    if sample is history:
+        notes.append(f"The same choices shaped each posterior, {flatter}")
+    elif seen := np.count_nonzero(sample.case_index().isin(history.case_index())):
+        notes.append(
+            f"{seen:,} of the {len(sample.first):,} cases have ids that are in the estimation data. If they are the "
+            f"same choices, they shaped each posterior, {flatter}"
+        )
+    return notes
+
+
+def evaluate(fit: Fit, data: Data | None, conditional: bool) -> Performance:
+    conditional = is_conditional(fit, conditional)
+    sample, _ = observed_sample(fit, data)
+    with_shares = fit.data.is_labelled
+
+    def tally(block: Block, probabilities: Array) -> tuple[Any, ...]:
         observed = block.outcome * block.weights
         largest = probabilities.max(axis=0)
         top = np.where(np.isnan(largest), np.nan, probabilities == largest)
@@ -201,7 +239,18 @@ def performance(sample: Sample, population: Population, llf: float, with_shares:
             totals = np.transpose([block.alternative_totals(observed), block.alternative_totals(expected)])
         return hits, _squared_errors(observed, probabilities), block.choice_weights.sum(), combinations, totals
 
-    hits, errors, n_choices, combinations, totals = total(thread_map(of_block, sample.blocks))
+    def of_own(posteriors: Predictor, block: Block) -> tuple[Any, ...]:
+        logs = posteriors.log_probabilities(block)
+        llf = np.where(block.outcome, logs, 0).sum(axis=0) @ block.weights
+        return float(llf), tally(block, np.exp(logs))
+
+    if conditional:
+        cohorts = People.of(fit, sample).map(lambda own, blocks: total(of_own(own, block) for block in blocks))
+        llf, sums = total(cohorts)
+    else:
+        llf = fit.llf_on(sample)
+        sums = total(thread_map(lambda block: tally(block, fit.population.probabilities(block)), sample.blocks))
+    hits, errors, n_choices, combinations, totals = sums
     shares = None
     if with_shares:
         shares = pd.DataFrame(totals / n_choices, alternative_index(sample), ["observed", "predicted"])
@@ -213,5 +262,8 @@ def performance(sample: Sample, population: Population, llf: float, with_shares:
         brier /= 2  # The non-event has the same error as the event.
     auc = np.nan
     if not sample.roles.long and len(sample.alternatives) == 2:
-        auc = roc_curve(sample, population).area
-    return Performance(llf, float(log_loss), float(hits / n_choices), nobs, shares, auc, float(brier))
+        auc = roc_curve(sample, fit.population).area
+    notes = _notes(fit, sample, conditional)
+    return Performance(
+        llf, float(log_loss), float(hits / n_choices), nobs, shares, auc, float(brier), conditional, notes
+    )

@@ -1,24 +1,42 @@
 """Each person's vector, given their choices in the estimation data."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from logitchoice._typing import Array, Data
 from logitchoice.exceptions import LogitChoiceError, require_option
+from logitchoice.likelihoods.mixed import MixedKernel, Placed
+from logitchoice.likelihoods.panel import Panel
+from logitchoice.likelihoods.personal import Personal, over_classes
+from logitchoice.likelihoods.population import Population
 from logitchoice.parallel import thread_map
 from logitchoice.pieces.classes import LatentClasses
 from logitchoice.pieces.random import RandomCoefficients
 from logitchoice.postestimation.fit import Fit
 
+_DOUBLES_PER_COHORT = 1_000_000  # in the gradients of its posteriors, of which a few such arrays are held
 
-class Posterior(NamedTuple):
-    unit: int
-    vectors: Array  # (R, K)
-    weights: Array  # (R,)
+Predictor: TypeAlias = Population | Personal
+
+
+class Cohort(NamedTuple):
+    """People whose posteriors are computed together."""
+
+    ranks: Array
+    # From parameters (None for the estimates), each case's place among the ranks, and the order of derivatives.
+    posteriors: Callable[[Array | None, Array, int], Predictor]
+
+
+def _members(panel: Panel, units: Array, doubles_each: int) -> list[Array]:
+    """The places of these units in a panel, cut into cohorts."""
+    members = np.flatnonzero(np.isin(panel.ranks, units))
+    step = max(_DOUBLES_PER_COHORT // doubles_each, 1)
+    return [members[first : first + step] for first in range(0, len(members), step)]
 
 
 class Moments(NamedTuple):
@@ -45,9 +63,19 @@ class OverClasses:
             values = self.classes.posteriors(params, dataset)
         return pd.DataFrame(values, dataset.sample.unit_index(), pd.Index(self.classes.segments, name="class"))
 
-    def of(self, units: Array) -> Iterator[Posterior]:
-        weights = self.probabilities().to_numpy()
-        return (Posterior(unit, self.fit.population.vectors, weights[unit]) for unit in units)
+    def _posteriors(self, panel: Panel, members: Array, params: Array | None, owners: Array, order: int) -> Population:
+        population = self.fit.population if params is None else self.classes.population(params)
+        params = self.fit.params if params is None else params
+        return over_classes(self.classes.kernel, population, panel[members], params, owners, order)
+
+    def cohorts(self, units: Array, draws: int | None = None) -> list[Cohort]:
+        """Of these units. Classes need no draws."""
+        each = len(self.classes.segments) * len(self.fit.params)
+        return [
+            Cohort(panel.ranks[members], partial(self._posteriors, panel, members))
+            for panel in self.fit.data.panels.map(lambda panel: panel)
+            for members in _members(panel, units, each * panel.design.shape[2])
+        ]
 
     def moments(self) -> Moments:
         coefs = self.fit.params[self.classes.places]
@@ -63,12 +91,21 @@ class OverDraws:
     fit: Fit
     random: RandomCoefficients
 
-    def of(self, units: Array) -> Iterator[Posterior]:
+    def _posteriors(
+        self, kernel: MixedKernel, placed: Placed, members: Array, params: Array | None, owners: Array, order: int
+    ) -> Personal:
+        return Personal.of(kernel, placed[members], self.fit.params if params is None else params, owners, order)
+
+    def cohorts(self, units: Array, draws: int | None = None) -> list[Cohort]:
+        """Of these units, on so many draws each; or on enough for one person's own predictions."""
         kernel, panels = self.random.posterior_nodes(self.fit.data, self.fit.params)
-        for placed in panels:
-            for member in np.flatnonzero(np.isin(placed.panel.ranks, units)):
-                vectors, weights = kernel.posterior_nodes(placed[member : member + 1], self.fit.params)
-                yield Posterior(placed.panel.ranks[member], vectors[:, 0].T, weights[0])
+        if draws:
+            kernel = replace(kernel, draws=replace(kernel.draws, count=draws))
+        return [
+            Cohort(placed.panel.ranks[members], partial(self._posteriors, kernel, placed, members))
+            for placed in panels
+            for members in _members(placed.panel, units, kernel.draws.count * len(self.fit.params))
+        ]
 
     def moments(self) -> Moments:
         params = self.fit.params

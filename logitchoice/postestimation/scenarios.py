@@ -14,22 +14,27 @@ from logitchoice import limits
 from logitchoice._typing import Array, At, By, Data, Label
 from logitchoice.data.design import Design
 from logitchoice.data.sample import Sample, require_pointwise
-from logitchoice.exceptions import DataError, LogitChoiceError, one_or_many, shown, unknown
+from logitchoice.exceptions import DataError, LogitChoiceError, listing, one_or_many, shown, unknown
 from logitchoice.formula.columns import aligned, plain_label, read_column, require_columns
+from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.population import Population
 from logitchoice.likelihoods.sparse import expandable
 from logitchoice.parallel import thread_map, total, worth_threads
 from logitchoice.postestimation.derived import HELD_AT, Derived, stacked_index
-from logitchoice.postestimation.editing import View
+from logitchoice.postestimation.editing import OfAlternative, View, column_of
 from logitchoice.postestimation.fit import Fit
+from logitchoice.postestimation.people import People, is_conditional, split_cases
+from logitchoice.postestimation.posteriors import Predictor
 
 _CASES_TO_BATCH = 20_000
 _NODE_BATCHES = 8
 _BATCHES = 8
 
+_CONDITIONAL = "Conditional on each person's choices in the estimation data."
+
 T = TypeVar("T")
 
-Setting = Mapping[Label, object]  # one value for each of some columns
+Setting = Mapping[Label, object]  # one value for each of some columns, or for an `OfAlternative`
 
 
 class Sums(NamedTuple):
@@ -83,26 +88,69 @@ def require_variable(design: Design, name: Label) -> None:
     raise DataError(f"{unknown('variable', name, known)} Only a column that the formula uses has an effect.")
 
 
-def _require_settable(design: Design, name: Label, values: Sequence[object]) -> None:
+def offered_alternatives(sample: Sample) -> Array:
+    """The positions of the alternatives that some case offers."""
+    return np.flatnonzero(total(block.alternative_totals(np.ones(block.shape)) for block in sample.blocks))
+
+
+def _require_settable(design: Design, key: Label, values: Sequence[object]) -> None:
+    name = column_of(key)
     require_variable(design, name)
     require_pointwise(design.factors_using(name))
     if not values:
-        raise DataError(f"at gives no value for {shown(name)}.")
+        raise DataError(f"at gives no value for {shown(_level_name(key))}.")
     for value in values:
         if holds_several(value) or pd.isna(value):
-            raise DataError(f"at needs a value, or a list of values, for {shown(name)}; got {value!r}.")
+            raise DataError(f"at needs a value, or a list of values, for {shown(_level_name(key))}; got {value!r}.")
 
 
-def settings(design: Design, at: At | None) -> tuple[list[Setting], pd.Index | None]:
-    """Each combination of the values in ``at``, and their labels if any column is given a list."""
+def _level_name(key: Label) -> Label:
+    return str(key) if isinstance(key, OfAlternative) else key
+
+
+def _by_alternative(design: Design, sample: Sample | None, name: Label, given: Mapping[Any, Any]) -> dict[Label, Any]:
+    """``{"A": values}``, checked, under the keys of a setting."""
+    require_variable(design, name)
+    for_all = f"Give one value, or a list, for all: at={{{name!r}: ...}}."
+    if sample is None:
+        raise LogitChoiceError(
+            f"at sets {shown(name)} for one alternative, which only averages over cases can do, such as shares(). "
+            f"Willingness to pay is not one of them. {for_all}"
+        )
+    if not design.roles.long or name in design.case_level:
+        raise DataError(f"{shown(name)} is a trait of the chooser, so at cannot set it for one alternative. {for_all}")
+    if not given:
+        raise DataError(f"at gives no value for {shown(name)}.")
+    if not sample.alternatives:
+        raise DataError(f"at sets {shown(name)} by alternative, and these have no labels. Fit the model with alt=.")
+    offered = [sample.alternatives[alt] for alt in offered_alternatives(sample)]
+    for label, values in given.items():
+        if isinstance(values, Mapping):
+            raise DataError(f"at needs a value, or a list of values, for {shown(label)}; got {values!r}.")
+        if design.roles.outside is not None and label == design.roles.outside:
+            raise DataError(f"{shown(label)} is the outside option. Its attributes count as zero, and cannot be set.")
+        if label not in offered:
+            raise DataError(
+                f"at sets {shown(name)} for {shown(label)}, which is not on offer in these data. The alternatives "
+                f"on offer are {listing(offered)}."
+            )
+    return {OfAlternative(name, plain_label(label)): values for label, values in given.items()}
+
+
+def settings(design: Design, at: At | None, sample: Sample | None = None) -> tuple[list[Setting], pd.Index | None]:
+    """Each combination of the values in ``at``, and their labels if any column is given a list.
+
+    One alternative's value can be set only in a ``sample`` that offers it.
+    """
     if at is None:
         return [{}], None
     if not isinstance(at, Mapping):
         raise LogitChoiceError(f"at must be a dictionary such as {{'age': [30, 60]}}, not {at!r}.")
+    keyed: dict[Label, Any] = {}
+    for name, values in at.items():
+        keyed |= _by_alternative(design, sample, name, values) if isinstance(values, Mapping) else {name: values}
     # An iterator can be read only once, and has no length.
-    given: dict[Label, Any] = {
-        name: list(values) if isinstance(values, Iterator) else values for name, values in at.items()
-    }
+    given = {name: list(values) if isinstance(values, Iterator) else values for name, values in keyed.items()}
     listed = [name for name, values in given.items() if pd.api.types.is_list_like(values)]
     count = math.prod(len(given[name]) for name in listed)
     limits.within(count, limits.SETTINGS, "Combinations of the values in at", "Use fewer.", LogitChoiceError)
@@ -113,7 +161,8 @@ def settings(design: Design, at: At | None) -> tuple[list[Setting], pd.Index | N
     combinations: list[Setting] = [dict(zip(lists, each, strict=True)) for each in itertools.product(*lists.values())]
     if not listed:
         return combinations, None
-    index = pd.MultiIndex.from_tuples([tuple(each[name] for name in listed) for each in combinations], names=listed)
+    labels = [tuple(each[name] for name in listed) for each in combinations]
+    index = pd.MultiIndex.from_tuples(labels, names=list(map(_level_name, listed)))
     if len(listed) == 1:
         return combinations, index.get_level_values(0)
     return combinations, index
@@ -163,18 +212,30 @@ class Averaging:
     settings: Sequence[Setting]
     groups: Array | None  # each case's
     cells: pd.Index | None  # their labels; None for one cell that needs none
+    people: People | None = None  # whose cases they are, where each person's own posterior is to be used
 
     @classmethod
-    def of(cls, fit: Fit, data: Data | None, by: By = None, at: At | None = None) -> "Averaging":
+    def of(
+        cls,
+        fit: Fit,
+        data: Data | None,
+        by: By = None,
+        at: At | None = None,
+        conditional: bool = False,
+        scenario: Sample | None = None,
+    ) -> "Averaging":
+        """A baseline need not offer the alternatives that ``at`` names, so long as its ``scenario`` does."""
+        conditional = is_conditional(fit, conditional)
         sample, frame = fit.averaging_sample(data)
-        combinations, cells = settings(fit.design, at)
+        combinations, cells = settings(fit.design, at, scenario or sample)
         groups = None
         if by is not None:
             groups, labels = _subgroups(sample, frame, by)
             what = "Groups times combinations of the values in at"
             limits.within(len(labels) * len(combinations), limits.CELLS, what, "Use fewer.", LogitChoiceError)
             cells = labels if cells is None else stacked_index(labels, cells)
-        return cls(fit=fit, sample=sample, settings=combinations, groups=groups, cells=cells)
+        people = People.of(fit, sample) if conditional else None
+        return cls(fit=fit, sample=sample, settings=combinations, groups=groups, cells=cells, people=people)
 
     @property
     def design(self) -> Design:
@@ -217,20 +278,44 @@ class Averaging:
         """For each cell, the sum of a function over batches of its blocks."""
         return self.each_cell(partial(batch_sum, self.fit.population, function))
 
-    def sums(self, function: Callable[[View], T]) -> list[T]:
-        """For each cell, the sum of a function over its blocks."""
-        return self.batch_sums(lambda views: total(map(function, views)))
+    def cohort_sums(
+        self, function: Callable[[Predictor, Iterable[View]], T], order: int = 1, params: Array | None = None
+    ) -> list[T]:
+        """For each cell, the sum of a function over cohorts of `people`. Their posteriors serve all the cells."""
+        assert self.people is not None
+        groups = np.zeros(len(self.sample.first), int) if self.groups is None else self.groups
+
+        def of_cohort(posteriors: Predictor, blocks: list[Block]) -> dict[tuple[int, int], T]:
+            by_group: dict[int, list[View]] = {}
+            for block in blocks:
+                for group, cases in split_cases(groups[block.cases]):
+                    by_group.setdefault(group, []).append(View.of(self.design, block.take(cases), self.sample.table))
+            return {
+                (group, number): function(posteriors, (view.at(setting) for view in views))
+                for group, views in by_group.items()
+                for number, setting in enumerate(self.settings)
+            }
+
+        sums = total(self.people.map(of_cohort, order, params))
+        return [sums[cell] for cell in sorted(sums)]
+
+    def sums(self, population: Population, function: Callable[[Predictor, Iterable[View]], T]) -> list[T]:
+        """For each cell, the sum of a function of the population, or of the `people` if there are any."""
+        if self.people:
+            return self.cohort_sums(function)
+        return self.batch_sums(partial(function, population))
 
     @property
     def _facts(self) -> dict[str, str]:
-        """The values of ``at`` that no label shows."""
+        """The values of ``at`` that no label shows, and whose tastes were used."""
         labelled = () if self.cells is None else self.cells.names
         held = [
             f"{name} = {shown(plain_label(value))}"
             for name, value in self.settings[0].items()
-            if name not in labelled or all(other[name] == value for other in self.settings)
+            if _level_name(name) not in labelled or all(other[name] == value for other in self.settings)
         ]
-        return {HELD_AT: ", ".join(held)} if held else {}
+        facts = {HELD_AT: ", ".join(held)} if held else {}
+        return facts | {"Tastes": "each person's own"} if self.people else facts
 
     def derived(
         self,
@@ -239,8 +324,12 @@ class Averaging:
         rows: pd.Index,
         columns: pd.Index | None = None,
         notes: Sequence[str] = (),
+        to_root: Array | None = None,
     ) -> Derived:
-        """The delta method, and the layout: cells become rows, or lead the rows of a table."""
+        """The delta method, and the layout: cells become rows, or lead the rows of a table.
+
+        Where the cells hold something else than a Jacobian, ``to_root`` takes the place of the fit's root.
+        """
         values = np.concatenate([np.reshape(cell.values, -1) for cell in cells])
         jacobian = np.concatenate([cell.jacobian.reshape(-1, cell.jacobian.shape[-1]) for cell in cells])
         if self.cells is not None:
@@ -249,7 +338,10 @@ class Averaging:
                 rows = self.cells
             else:
                 rows = stacked_index(self.cells, rows)
-        found = self.fit.derived(title, values, jacobian @ self.fit.root, rows, columns, notes)
+        if self.people:
+            notes = [*notes, _CONDITIONAL]
+        root = jacobian @ (self.fit.root if to_root is None else to_root)
+        found = self.fit.derived(title, values, root, rows, columns, notes)
         # An average over latent classes is the same however they are numbered.
         origin = found.origin and replace(found.origin, classes=None)
         return replace(found, facts={**self._facts, **found.facts}, origin=origin)
@@ -263,7 +355,9 @@ def ratio(numerator: Sums, denominator: Sums) -> Sums:
     return Sums(values, jacobian)
 
 
-def share_totals(population: Population, view: View) -> Totals:
-    """Each alternative's probability, summed over a view's cases."""
-    block = view.block
-    return Totals(Sums(*population.shares(block, block.choice_weights)), block.choice_weights.sum())
+def share_totals(population: Predictor, views: Iterable[View]) -> Totals:
+    """Each alternative's probability, summed over the views' cases."""
+    blocks = (view.block for view in views)
+    return total(
+        Totals(Sums(*population.shares(block, block.choice_weights)), block.choice_weights.sum()) for block in blocks
+    )

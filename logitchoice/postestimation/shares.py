@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from logitchoice._typing import Array, At, By, Data, Label
-from logitchoice.exceptions import DataError
+from logitchoice.exceptions import DataError, require_count, require_option
 from logitchoice.parallel import thread_map, total
+from logitchoice.postestimation import first_choices
 from logitchoice.postestimation.derived import Derived
 from logitchoice.postestimation.editing import View, edited, with_value
 from logitchoice.postestimation.fit import Fit
@@ -20,9 +21,12 @@ from logitchoice.postestimation.scenarios import (
     Sums,
     Totals,
     alternative_index,
+    offered_alternatives,
     share_totals,
 )
 from logitchoice.postestimation.weighting import require_same_gaps
+
+RULES = ("probability", "first_choice")
 
 
 def reported_alternatives(averaging: Averaging) -> Array:
@@ -30,7 +34,7 @@ def reported_alternatives(averaging: Averaging) -> Array:
     sample = averaging.sample
     if len(sample.alternatives) == len(averaging.design.alternatives):
         return np.arange(len(sample.alternatives))
-    return np.flatnonzero(total(block.alternative_totals(np.ones(block.shape)) for block in sample.blocks))
+    return offered_alternatives(sample)
 
 
 class _Shares(NamedTuple):
@@ -53,28 +57,57 @@ class _Shares(NamedTuple):
         return replace(found, interval=interval, is_share=True)
 
 
-def _shares(fit: Fit, data: Data | None, by: By, at: At | None) -> _Shares:
-    averaging = Averaging.of(fit, data, by, at)
+def _shares(averaging: Averaging, draws: Array | None) -> _Shares:
+    """Of probabilities; or given draws of the parameters, of first choices."""
     alternatives = alternative_index(averaging.sample)
     kept = reported_alternatives(averaging)
-    totals = averaging.sums(partial(share_totals, fit.population))
-    return _Shares(averaging, alternatives[kept], [cell.mean().take(kept) for cell in totals])
+    if draws is None:
+        means = [cell.mean() for cell in averaging.sums(averaging.fit.population, share_totals)]
+    else:
+        means = first_choices.first_choice_means(averaging, draws)
+    return _Shares(averaging, alternatives[kept], [cell.take(kept) for cell in means])
 
 
-def shares(fit: Fit, data: Data | None, baseline: Data | None, by: By, at: At | None) -> Derived:
-    """The mean probability of each alternative, or its change from a baseline."""
-    after = _shares(fit, data, by, at)
-    if baseline is None:
-        return after.derived()
-    before = _shares(fit, baseline, by, at)
-    averaging = after.averaging
-    require_same_gaps(averaging.sample, before.averaging.sample)
-    if averaging.cells is not None and not averaging.cells.equals(before.averaging.cells):
-        raise DataError("The data and the baseline do not have the same groups, so their shares cannot be compared.")
+def _changes(after: _Shares, before: _Shares) -> _Shares:
     added = after.alternatives.difference(before.alternatives, sort=False)
     union = before.alternatives.append(added)
     changes = [new - old for new, old in zip(after.among(union), before.among(union), strict=True)]
-    return averaging.derived("Change in predicted shares", changes, union)
+    return _Shares(after.averaging, union, changes)
+
+
+def shares(
+    fit: Fit,
+    data: Data | None,
+    baseline: Data | None,
+    by: By,
+    at: At | None,
+    conditional: bool = False,
+    rule: str = "probability",
+    seed: int = 0,
+) -> Derived:
+    """The share of each alternative, or its change from a baseline."""
+    require_option("rule", rule, RULES)
+    seed = require_count("seed", seed, 0)
+    after = Averaging.of(fit, data, by, at, conditional)
+    draws = first_choices.parameter_draws(fit, seed) if rule == "first_choice" else None
+    found = _shares(after, draws)
+    title = "Predicted shares" if draws is None else "First-choice shares"
+    if baseline is not None:
+        before = Averaging.of(fit, baseline, by, at, conditional, scenario=after.sample)
+        require_same_gaps(after.sample, before.sample)
+        if after.cells is not None and not after.cells.equals(before.cells):
+            raise DataError(
+                "The data and the baseline do not have the same groups, so their shares cannot be compared."
+            )
+        found = _changes(found, _shares(before, draws))
+        title = f"Change in {title.lower()}"
+
+    if draws is not None:
+        table = after.derived(title, found.cells, found.alternatives, to_root=first_choices.to_root(fit, len(draws)))
+        return first_choices.with_draws(table, found.cells, seed, lowest=0 if baseline is None else -1)
+    if baseline is None:
+        return found.derived()
+    return after.derived(title, found.cells, found.alternatives)
 
 
 def own_shares(fit: Fit, variable: Label, values: list[object], data: Data | None, by: By) -> Derived:

@@ -57,7 +57,7 @@ def _step_lengths(view: View, move: Move, slopes: Edits, method: str) -> Array:
     """For each case, how far to go along its slopes: a small part of the spread, or less where a term is steep."""
     reach = np.full(view.block.shape[1], move.spread)
     if logs_variable(method):
-        sizes = np.abs(view.numbers(move.variable)[0])
+        sizes = np.abs(view.numbers(move.variable)).max(axis=0)
         reach /= np.where(sizes > 0, sizes, move.spread)
     if all(factor.bare for factor in view.design.factors_using(move.variable)):
         return move.step * reach
@@ -72,7 +72,7 @@ def _step_lengths(view: View, move: Move, slopes: Edits, method: str) -> Array:
 
 
 def two_sides(view: View, move: Move, method: str) -> Sides:
-    """A discrete change; or a central difference in a trait, along the tangent of the design."""
+    """A discrete change; or a central difference, along the tangent of the design."""
     name = move.variable
     ones = np.ones(view.block.rows.shape)
     if move.levels is not None:

@@ -36,7 +36,7 @@ class Diagnostics(Predictions):
 
     @documented(RESULT_OPTIONS)
     @public
-    def evaluate(self, data: Data | None = None) -> fit_quality.Performance:
+    def evaluate(self, data: Data | None = None, *, conditional: bool = False) -> fit_quality.Performance:
         """The log-likelihood, log loss, hit rate, AUC, Brier score and shares, on the fit's data or a hold-out.
 
         {parameters}
@@ -44,6 +44,7 @@ class Diagnostics(Predictions):
         Returns
         -------
         Performance
+            It says which predictions each figure uses. Conditional figures flatter the model on the estimation data.
 
         Examples
         --------
@@ -53,9 +54,7 @@ class Diagnostics(Predictions):
         >>> round(performance.hit_rate, 2), round(performance.auc, 2)
         (0.9, 0.94)
         """
-        fit = self.frozen_fit
-        sample, _ = fit_quality.observed_sample(fit, data)
-        return fit_quality.performance(sample, fit.population, fit.llf_on(sample), fit.data.is_labelled)
+        return fit_quality.evaluate(self.frozen_fit, data, conditional)
 
     @documented(
         {},

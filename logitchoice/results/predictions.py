@@ -7,7 +7,7 @@ import pandas as pd
 from logitchoice._typing import Data, Labelled, Seed, Values
 from logitchoice.docstrings import RESULT_OPTIONS, documented
 from logitchoice.exceptions import NotApplicableError
-from logitchoice.postestimation import fit_quality, forecasts, matrices, prediction
+from logitchoice.postestimation import fit_quality, forecasts, individuals, matrices, people, prediction
 from logitchoice.postestimation.forecasts import Distribution
 from logitchoice.public import public
 from logitchoice.results.hypotheses import HypothesisTests
@@ -20,6 +20,7 @@ PREDICT_OPTIONS = {
         collection, which for long data holds the ids beside the values.""",
     "which": """{"probability", "utility", "choice"}
         statsmodels' ``"mean"`` and ``"linear"`` mean the first two, and its ``"var"`` is ``p * (1 - p)``.""",
+    "conditional": RESULT_OPTIONS["conditional"],
     "exog": """DataFrame, optional
         statsmodels' name for ``data``.""",
     "transform": """bool
@@ -45,6 +46,7 @@ class Predictions(HypothesisTests):
         data: Data | None = None,
         which: Which = "probability",
         *,
+        conditional: bool = False,
         exog: Data | None = None,
         transform: bool = True,
         **columns: Values,
@@ -66,6 +68,8 @@ class Predictions(HypothesisTests):
         """
         fit = self.frozen_fit
         dataset, data = matrices.to_predict(fit.data, data, exog, transform)
+        if people.is_conditional(fit, conditional):
+            return individuals.predict(fit, data, which, columns)
         return forecasts.predict(dataset, fit.population, data, which, columns)
 
     @documented(_OPTIONS)

@@ -29,10 +29,23 @@ class Quantities(Diagnostics):
         _OPTIONS,
         baseline="""DataFrame, optional
             Data from whose shares to measure the change.""",
+        rule="""{"probability", "first_choice"}
+            Average the probabilities; or let each person, draw or class take the alternative of highest systematic
+            utility, with ties split equally. Errors and intervals then come from draws of the parameters.""",
+        seed="""int
+            For those draws.""",
     )
     @public
     def shares(
-        self, data: Data | None = None, baseline: Data | None = None, *, by: By = None, at: At | None = None
+        self,
+        data: Data | None = None,
+        baseline: Data | None = None,
+        *,
+        by: By = None,
+        at: At | None = None,
+        conditional: bool = False,
+        rule: Literal["probability", "first_choice"] = "probability",
+        seed: int = 0,
     ) -> Derived:
         """The mean probability of each alternative, or its change.
 
@@ -48,7 +61,7 @@ class Quantities(Diagnostics):
         >>> results.shares(at={"PSI": [0, 1]}).estimate[1].round(2).tolist()
         [0.18, 0.55]
         """
-        return shares.shares(self.frozen_fit, data, baseline, by, at)
+        return shares.shares(self.frozen_fit, data, baseline, by, at, conditional, rule, seed)
 
     @documented(
         _OPTIONS,
@@ -154,6 +167,7 @@ class Quantities(Diagnostics):
         data: Data | None = None,
         by: By = None,
         at: At | None = None,
+        conditional: bool = False,
     ) -> Derived:
         """The percentage change in each share, for one percent more of a column.
 
@@ -171,12 +185,18 @@ class Quantities(Diagnostics):
         >>> model.fit().elasticities("gc").estimate[1].round(2).tolist()
         [-0.77, 0.21, 0.24, 0.41]
         """
-        return effects.elasticities(self.frozen_fit, variable, average, data, by, at)
+        return effects.elasticities(self.frozen_fit, variable, average, data, by, at, conditional)
 
     @documented(_OPTIONS)
     @public
     def diversion_ratios(
-        self, variable: Label, *, data: Data | None = None, by: By = None, at: At | None = None
+        self,
+        variable: Label,
+        *,
+        data: Data | None = None,
+        by: By = None,
+        at: At | None = None,
+        conditional: bool = False,
     ) -> Derived:
         """Where the share that an alternative loses goes, as its attribute changes.
 
@@ -187,7 +207,7 @@ class Quantities(Diagnostics):
         Derived
             A column for each alternative that loses, which adds up to one.
         """
-        return effects.diversion_ratios(self.frozen_fit, variable, data, by, at)
+        return effects.diversion_ratios(self.frozen_fit, variable, data, by, at, conditional)
 
     @public
     def odds_ratios(self) -> Derived:

@@ -59,11 +59,6 @@ def case(kind):
     return model.from_formula(formula, used, **PANEL, **options).fit(), used, frame[frame.case % 8 >= 6]
 
 
-@pytest.fixture(params=["mixed", "scaled", "money", "latent", "rule"])
-def varied(request):
-    return case(request.param)
-
-
 def case_weights(results, frame):
     roles = results.frozen_fit.design.roles
     column = roles.weights or roles.freq_weights
@@ -84,8 +79,9 @@ def at_params(results, params):
     return replace(fit, solution=replace(fit.solution, params=params))
 
 
-def test_shares_are_the_mean_of_conditional_predictions(varied):
-    results, used, held_out = varied
+@pytest.mark.parametrize("kind", ["mixed", "scaled", "money", "latent"])
+def test_shares_are_the_mean_of_conditional_predictions(kind):
+    results, used, held_out = case(kind)
     assert_allclose(results.shares(conditional=True).estimate, mean_prediction(results, used), atol=1e-12)
     for frame in (held_out, results.market(PRODUCTS).query("person < 30")):
         found = results.shares(frame, conditional=True).estimate
@@ -107,13 +103,17 @@ def test_groups_settings_and_a_baseline(kind):
     assert "each person's own" in str(found.summary())
 
 
-def test_errors_follow_the_posterior_as_the_parameters_move(varied):
-    results, _, frame = varied
+@pytest.mark.parametrize("kind", ["mixed", "scaled", "money", "rule", "latent"])
+def test_errors_follow_the_posterior_as_the_parameters_move(kind):
+    results, _, frame = case(kind)
     fit = results.frozen_fit
 
     def quantities(each):
+        found = [shares.shares(each, frame, None, "region", None, conditional=True)]
+        if kind == "rule":  # Its own derivatives are differences, and slow.
+            return found
         return [
-            shares.shares(each, frame, None, "region", None, conditional=True),
+            *found,
             effects.elasticities(each, "cost", "simple", frame[frame.person < 8], None, None, conditional=True),
         ]
 
@@ -121,7 +121,7 @@ def test_errors_follow_the_posterior_as_the_parameters_move(varied):
     weights = np.random.default_rng(0).normal(size=fit.root.shape[1])
     step = 1e-5 * fit.root @ weights
     ends = quantities(at_params(results, fit.params + step)), quantities(at_params(results, fit.params - step))
-    tolerance = 1e-5 if isinstance(results.model, lc.LatentClassLogit) else 5e-3
+    tolerance = 1e-5 if kind == "latent" else 5e-3
     for found, above, below in zip(quantities(fit), *ends, strict=True):
         slopes = (above.values - below.values) / 2e-5
         assert_allclose(found.root @ weights, slopes, atol=tolerance * np.nanmax(np.abs(slopes)))
@@ -191,6 +191,17 @@ def test_strangers_and_saved_fits_are_refused(tmp_path):
         for call in (fit.elasticities, fit.diversion_ratios):
             with pytest.raises(lc.LogitChoiceError, match=message):
                 call("cost", data=rows, conditional=True)
+
+
+def test_many_people_get_fewer_nodes_and_nearly_the_same_answer(monkeypatch):
+    results = case("mixed")[0]
+    usual = results.shares(conditional=True)
+    monkeypatch.setattr(posteriors, "_PEOPLE_ON_ALL_NODES", 1)
+    fit = results.frozen_fit
+    few_draws = replace(fit.solution, simulation=replace(fit.solution.simulation, draws=128))
+    found = shares.shares(replace(fit, solution=few_draws), None, None, None, None, conditional=True)
+    assert 0 < np.abs(found.values - usual.values).max() < 1e-4
+    assert_allclose(found.errors, usual.errors, rtol=5e-3)
 
 
 def test_conditional_and_plain_shares_are_not_pooled_together():

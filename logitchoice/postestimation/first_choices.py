@@ -40,7 +40,7 @@ def parameter_draws(fit: Fit, seed: int) -> Array:
     """(draws, P), with exactly the estimates' mean and covariance. Under a scale, they have those at a typical one."""
     params, root = fit.at_typical_scale
     root = root[:, : root.shape[1] - fit.open_directions.shape[1]]
-    root = np.linalg.qr(root.T, mode="r").T  # A bootstrap's has a column for each replicate.
+    root = np.linalg.qr(root.T)[1].T  # A bootstrap's has a column for each replicate.
     size = max(root.shape[1], 1)
     nodes = population_nodes(size, (max(4 * size, _FEWEST_DRAWS) - 1).bit_length(), seed)
     left, _, right = np.linalg.svd(nodes, full_matrices=False)

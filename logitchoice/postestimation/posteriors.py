@@ -20,6 +20,8 @@ from logitchoice.pieces.random import RandomCoefficients
 from logitchoice.postestimation.fit import Fit
 
 _DOUBLES_PER_COHORT = 1_000_000  # in the gradients of its posteriors, of which a few such arrays are held
+_PEOPLE_ON_ALL_NODES = 750
+_FEW_DIMENSIONS = 2  # in which far fewer nodes do as well
 
 Predictor: TypeAlias = Population | Personal
 
@@ -96,11 +98,20 @@ class OverDraws:
     ) -> Personal:
         return Personal.of(kernel, placed[members], self.fit.params if params is None else params, owners, order)
 
+    def _enough(self, most: int) -> int:
+        """Nodes for predictions. Probabilities are bounded, so they need fewer than the coefficients' moments do."""
+        simulation = self.fit.solution.simulation
+        assert simulation is not None
+        halvings = min(((self.fit.data.sample.n_units - 1) // _PEOPLE_ON_ALL_NODES).bit_length(), 2)
+        count = max(most >> halvings, 2 * simulation.draws)
+        if halvings and self.random.mixing.dimensions <= _FEW_DIMENSIONS:
+            count //= 2
+        return min(count, most)
+
     def cohorts(self, units: Array, draws: int | None = None) -> list[Cohort]:
         """Of these units, on so many draws each; or on enough for one person's own predictions."""
         kernel, panels = self.random.posterior_nodes(self.fit.data, self.fit.params)
-        if draws:
-            kernel = replace(kernel, draws=replace(kernel.draws, count=draws))
+        kernel = replace(kernel, draws=replace(kernel.draws, count=draws or self._enough(kernel.draws.count)))
         return [
             Cohort(placed.panel.ranks[members], partial(self._posteriors, kernel, placed, members))
             for placed in panels

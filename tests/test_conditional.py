@@ -13,7 +13,7 @@ from scipy import special, stats
 import logitchoice as lc
 from logitchoice.likelihoods import personal
 from logitchoice.postestimation import effects, posteriors, shares
-from tests import data
+from tests import data, test_simplest_rules
 from tests.data import IDS, PANEL
 
 PRODUCTS = pd.DataFrame({"product": ["a", "b", "c"], "cost": [1, 2, 1.5], "time": [-0.5, 1, 0.2]})
@@ -202,6 +202,17 @@ def test_many_people_get_fewer_nodes_and_nearly_the_same_answer(monkeypatch):
     found = shares.shares(replace(fit, solution=few_draws), None, None, None, None, conditional=True)
     assert 0 < np.abs(found.values - usual.values).max() < 1e-4
     assert_allclose(found.errors, usual.errors, rtol=5e-3)
+
+
+@pytest.mark.parametrize("rule", ["probability", "first_choice"])
+def test_shares_are_blank_where_a_class_s_tastes_are_undetermined(rule):
+    results, frame = test_simplest_rules.fitted(next(iter(test_simplest_rules.SPELLINGS))), test_simplest_rules.survey()
+    forced = frame[frame.alt != "none"]
+    is_buyer = forced.person.isin(forced.person[forced.chosen == 1])
+    found = results.shares(forced, by=is_buyer, conditional=True, rule=rule)
+    assert found.estimate.loc[False, ["a", "b"]].isna().all()
+    assert found.bse.loc[True, ["a", "b"]].between(1e-5, 0.1).all()
+    assert np.isfinite(results.shares(conditional=True, rule=rule).bse).all()
 
 
 def test_conditional_and_plain_shares_are_not_pooled_together():

@@ -232,6 +232,8 @@ def calibration_test(fit: Fit, wanted: int, data: Data | None) -> CalibrationTes
     _require_testable(fit)
     sample, frame = observed_sample(fit, data)
     is_held_out = data is not None and not _is_estimation_sample(fit, data)
+    if not is_held_out:
+        fit.require_uncalibrated("calibration_test on the estimation data")
     wanted = require_count("groups", wanted, least=1 if is_held_out else 3)
     is_binary = sample.roles.outcome.is_binary
     groups = _Groups.of(sample, Ranking.of(sample, fit.population, 0 if is_binary else fit.design.base), wanted)

@@ -110,6 +110,7 @@ def _require_deletable(fit: Fit) -> None:
             f"get_influence is for maximum likelihood, and these estimates are by {fit.solution.estimator.value}. "
             "Call it on the results of a plain fit()."
         )
+    fit.require_uncalibrated("get_influence")
     if fit.priors:
         raise LogitChoiceError(
             "get_influence describes the fit to the sample. Call it on the results from before with_priors()."

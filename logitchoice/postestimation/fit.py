@@ -16,6 +16,7 @@ from logitchoice.estimation.parameters import Role
 from logitchoice.estimation.pooled import penalised_surface
 from logitchoice.estimation.solution import Estimator, Solution
 from logitchoice.estimation.space import ParameterSpace
+from logitchoice.exceptions import LogitChoiceError
 from logitchoice.fitting.centring import Recentring
 from logitchoice.fitting.problem import Problem
 from logitchoice.likelihoods.population import Population
@@ -23,7 +24,7 @@ from logitchoice.postestimation.derived import Derived
 from logitchoice.postestimation.origin import Origin
 from logitchoice.postestimation.ratios import PenalisedRatios
 from logitchoice.postestimation.tastes import RandomTastes, SegmentCoefficients, SegmentTastes, is_undetermined
-from logitchoice.postestimation.weighting import Priors, averaging_sample
+from logitchoice.postestimation.weighting import Calibration, Priors, averaging_sample
 
 _UNDETERMINED = "What is left blank depends on coefficients that have no finite estimate."
 _NOT_CONVERGED = "The fit did NOT converge, so these are not valid."
@@ -44,6 +45,7 @@ class Fit:
     solution: Solution
     covariance: Covariance
     priors: Priors | None = None
+    calibration: Calibration | None = None
 
     @property
     def data(self) -> Dataset:
@@ -70,6 +72,27 @@ class Fit:
     @property
     def is_maximum_likelihood(self) -> bool:
         return self.solution.estimator is Estimator.MAXIMUM_LIKELIHOOD
+
+    # Constants that were moved after the fit.
+
+    @property
+    def fitted_params(self) -> Array:
+        """The parameters from before any calibration, which are those that explain the sample's choices."""
+        return self.calibration.fitted_params if self.calibration else self.params
+
+    @property
+    def constant_facts(self) -> dict[str, str]:
+        if self.calibration:
+            return {"Constants": self.calibration.description}
+        return {"Constants": "corrected to population shares"} if self.priors else {}
+
+    def require_uncalibrated(self, call: str) -> None:
+        """Refuse what needs the parameters to be at the maximum of the sample's likelihood."""
+        if self.calibration:
+            raise LogitChoiceError(
+                f"{call} rests on the fit to the sample, and these constants are calibrated. Use it on the results "
+                "from before calibrate()."
+            )
 
     # Uncertainty.
 
@@ -106,7 +129,7 @@ class Fit:
 
     @cached_property
     def origin(self) -> Origin:
-        return Origin.of(self.problem, self.solution, self.covariance, self.priors)
+        return Origin.of(self.problem, self.solution, self.covariance, self.priors, self.calibration)
 
     def derived(
         self,
@@ -124,12 +147,10 @@ class Fit:
             values = np.where(unknown, np.nan, values)
             root = np.where(unknown[:, None], 0.0, root[:, :-n_open])
             notes += [_UNDETERMINED] * bool(unknown.any())
-        if self.space.has_ties or self.solution.is_regularised:
+        if self.space.has_ties or self.solution.is_regularised or self.calibration:
             is_decided = np.linalg.norm(root, axis=1) < _ROUNDING * np.abs(values)
             root = np.where(is_decided[:, None], 0.0, root)
-        facts = {"Covariance": self.covariance.description}
-        if self.priors:
-            facts["Constants"] = "corrected to population shares"
+        facts = {"Covariance": self.covariance.description, **self.constant_facts}
         if self.solution.estimator is Estimator.FIRTH:
             facts["Tests"] = "Wald"
         found = Derived(title, values, root, rows, columns, notes, facts=facts, df=self.df, origin=self.origin)

@@ -24,6 +24,7 @@ def _wald(fit: Fit, alpha: float) -> Array:
 
 def _percentiles(fit: Fit, alpha: float) -> Array:
     require_alpha(alpha)
+    fit.require_uncalibrated("A percentile interval")
     replicates = fit.covariance.replicates
     if replicates is None:
         raise LogitChoiceError(
@@ -79,6 +80,7 @@ def _profile(fit: Fit, alpha: float) -> Array:
             "Profile intervals need a converged fit, by maximum likelihood or with Firth's penalty; and one of the "
             "second kind that version 0.1 stored must be fitted again. Otherwise use method='wald'."
         )
+    fit.require_uncalibrated("A profile interval")
     _require_near_origin(fit)
     critical = inference.critical_value(alpha, fit.df)
     surface = Neighbourhood.of(fit.problem, priors.uncorrected(fit)).surface(fit.data.n_choices)

@@ -12,7 +12,7 @@ from logitchoice.fitting.clustering import is_survey
 from logitchoice.fitting.problem import Problem
 from logitchoice.formula.columns import plain_label
 from logitchoice.postestimation.switching import Classes, classes_of
-from logitchoice.postestimation.weighting import Priors
+from logitchoice.postestimation.weighting import Calibration, Priors
 
 
 def _constraints(problem: Problem) -> frozenset[str]:
@@ -26,7 +26,7 @@ def _constraints(problem: Problem) -> frozenset[str]:
 
 
 def _specification(
-    problem: Problem, solution: Solution, covariance: Covariance, priors: Priors | None
+    problem: Problem, solution: Solution, covariance: Covariance, priors: Priors | None, calibration: Calibration | None
 ) -> dict[str, object]:
     design = problem.design
     mixing = problem.heterogeneity.mixing
@@ -50,6 +50,7 @@ def _specification(
         "weights": "sampling weights" if design.roles.weights is not None else "none",
         "offsets": frozenset(map(str, design.roles.offset_columns)),
         "population shares": priors and tuple(priors.shares),
+        "target shares": calibration and frozenset([calibration.description]),
         "estimators": solution.estimator.value,
         "covariances": covariance.type + " in a survey design" * is_survey(covariance.options),
     }
@@ -75,7 +76,14 @@ class Origin:
     classes: Classes | None  # None where the quantity does not depend on how classes are numbered
 
     @classmethod
-    def of(cls, problem: Problem, solution: Solution, covariance: Covariance, priors: Priors | None) -> "Origin":
+    def of(
+        cls,
+        problem: Problem,
+        solution: Solution,
+        covariance: Covariance,
+        priors: Priors | None,
+        calibration: Calibration | None,
+    ) -> "Origin":
         census = problem.data.census
         return cls(
             nobs=census.n_cases,
@@ -83,6 +91,6 @@ class Origin:
             df=_complete_df(problem, covariance),
             converged=solution.converged,
             estimator=solution.estimator,
-            specification=_specification(problem, solution, covariance, priors),
+            specification=_specification(problem, solution, covariance, priors, calibration),
             classes=classes_of(problem, solution, covariance),
         )

@@ -2,33 +2,53 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 
 import numpy as np
 
 from logitchoice._typing import Array, Label
 from logitchoice.data.design import Coefficient, Design
 from logitchoice.estimation.solution import Solution
-from logitchoice.exceptions import LogitChoiceError, listing, require_known
+from logitchoice.exceptions import LogitChoiceError, listing, require_known, shown
 from logitchoice.likelihoods.null import chosen_totals
 from logitchoice.postestimation.fit import Fit
 from logitchoice.postestimation.weighting import Priors
 
 
-def prior_shares(priors: object, labels: Sequence[Label]) -> Array:
-    """Population shares in the order of the labels. Of two, one is enough."""
-    if not hasattr(priors, "items"):
-        raise LogitChoiceError(f"Give the priors as a dictionary of shares, with the keys {listing(labels)}.")
-    given = dict(priors.items())
-    require_known("label in priors", given, labels)
-    if not all(isinstance(share, int | float | np.number) and 0 < share < 1 for share in given.values()):
-        raise LogitChoiceError("Each prior must be a share strictly between 0 and 1.")
+def given_shares(shares: object, labels: Sequence[Label], what: str) -> dict[Label, float]:
+    """Shares by label, each of which is possible. ``what`` names them, in the plural."""
+    if not hasattr(shares, "items"):
+        raise LogitChoiceError(f"Give the {what} as a dictionary of shares, with the keys {listing(labels)}.")
+    pairs = list(shares.items())
+    given = dict(pairs)
+    if len(given) < len(pairs):
+        raise LogitChoiceError(f"The {what} name an alternative twice. Give each one share.")
+    require_known(f"label in {what}", given, labels)
+    if wrong := [label for label, share in pairs if not (isinstance(share, Real) and 0 < float(share) < 1)]:
+        raise LogitChoiceError(
+            f"Each of the {what} must be a share strictly between 0 and 1, and they must add up to one; that of "
+            f"{shown(wrong[0])} is {given[wrong[0]]}. Divide counts or percentages by their sum. No constant gives a "
+            "share of zero: leave such an alternative out of the data."
+        )
+    return {label: float(share) for label, share in pairs}
+
+
+def complete_shares(given: Mapping[Label, float], labels: Sequence[Label], what: str, slack: float) -> Array:
+    """Shares in the order of the labels. Of two, one is enough. Their sum may miss one by ``slack``."""
     absent = [label for label in labels if label not in given]
     if absent and (len(labels) > 2 or not given):
-        raise LogitChoiceError(f"The priors lack {listing(absent)}.")
+        raise LogitChoiceError(f"The {what} lack {listing(absent)}. Give a share for each, adding up to one.")
     shares = np.array([given.get(label, 1 - sum(given.values())) for label in labels], float)
-    if abs(shares.sum() - 1) > 0.005:
-        raise LogitChoiceError(f"The priors must add up to one, not {shares.sum():g}.")
+    if abs(shares.sum() - 1) > slack:
+        raise LogitChoiceError(
+            f"The {what} must add up to one, not {shares.sum():.8g}. Correct them, or divide them by their sum."
+        )
     return shares / shares.sum()
+
+
+def prior_shares(priors: object, labels: Sequence[Label]) -> Array:
+    """Population shares in the order of the labels."""
+    return complete_shares(given_shares(priors, labels, "priors"), labels, "priors", slack=0.005)
 
 
 def _constants(design: Design) -> dict[int, Coefficient]:
@@ -76,6 +96,7 @@ def uncorrected(fit: Fit) -> Solution:
 
 def corrected(fit: Fit, priors: Mapping[Label, float]) -> Fit:
     """The fit with its constants and their covariance corrected, and the weight that each choice then has."""
+    fit.require_uncalibrated("with_priors")
     reason = _objection(fit)
     if reason:
         raise LogitChoiceError(

@@ -112,6 +112,9 @@ class Rebasing:
         covariance = replace(fit.covariance, root=exact @ fit.covariance.root)
         if covariance.replicates is not None:
             covariance = replace(covariance, replicates=covariance.replicates @ exact.T + space.offset)
-        rebased = Fit(problem, solution, covariance, fit.priors)
+        calibration = fit.calibration and replace(
+            fit.calibration, fitted_params=exact @ fit.fitted_params + space.offset
+        )
+        rebased = Fit(problem, solution, covariance, fit.priors, calibration)
         self._require_same_model(rebased)
         return rebased

@@ -236,6 +236,7 @@ def require_offered(fit: Fit, hypothesis: str, observed: bool) -> None:
             "hypothesis='separate' would not allow for the estimated parameters. Call score_test for each column."
         )
     require_option("hypothesis", hypothesis, ("joint",))
+    fit.require_uncalibrated("score_test")
     if not observed and not fit.problem.is_plain_logit:
         raise LogitChoiceError("observed=False is for the plain logit. For this model, cov_type='opg' estimates it.")
     if not (fit.is_maximum_likelihood and fit.solution.converged) or fit.priors or fit.solution.undetermined:

@@ -1,6 +1,7 @@
-"""How much a move changes each alternative's utility, as weights on the coefficients. It needs no cases."""
+"""How much a move changes each alternative's utility, as weights on the coefficients."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,13 +9,14 @@ import pandas as pd
 from logitchoice._typing import Array, Label
 from logitchoice.data.design import Design
 from logitchoice.data.sample import Sample
-from logitchoice.data.specification import UTILITY_PARTS
+from logitchoice.data.specification import ROW_PARTS, UTILITY_PARTS
 from logitchoice.data.states import holds_labels
 from logitchoice.exceptions import DataError, LogitChoiceError, listing, shown
 from logitchoice.formula.columns import Column, Table
 from logitchoice.formula.expressions import Shape
 from logitchoice.postestimation.editing import Edit, Edits, encode_part, part_slopes, step_apart, with_value
 from logitchoice.postestimation.scenarios import Setting
+from logitchoice.postestimation.subgroups import EVERYONE, Profiles, Subgroups
 from logitchoice.postestimation.variables import Move, resolved, utility_shape
 
 _ANYWHERE = 0.7391  # at which to take a slope that is the same everywhere; no one would put a jump there
@@ -46,15 +48,18 @@ def distinct_alternatives(design: Design) -> list[int]:
     return [0]
 
 
-def _table(design: Design, setting: Setting, alts: Sequence[int] | Array) -> Table:
-    """A row for each of these alternatives, with the columns that ``at`` sets."""
-    table = Table(pd.DataFrame(index=range(len(alts))))
+def _table(design: Design, setting: Setting, alts: Sequence[int] | Array, profiles: Profiles | None = None) -> Table:
+    """A row for each of these alternatives, with the columns that ``at`` sets; and that for each profile in turn."""
+    count = 1 if profiles is None else profiles.count
+    table = Table(pd.DataFrame(index=range(count * len(alts))))
+    for name, column in profiles.traits.items() if profiles else ():
+        table = table.replacing(name, column.take(np.repeat(np.arange(count), len(alts))))
     for name, value in setting.items():
         table = with_value(table, name, value)
     if design.roles.alt is None:
         return table
     labels = pd.Index(design.alternatives, tupleize_cols=False)
-    return table.replacing(design.roles.alt, Column("text", np.array(alts), labels))
+    return table.replacing(design.roles.alt, Column("text", np.tile(alts, count), labels))
 
 
 def _changes(design: Design, move: Move, table: Table) -> Edits:
@@ -77,11 +82,12 @@ def _changes(design: Design, move: Move, table: Table) -> Edits:
     return changes
 
 
-def _depends_on(name: Label, others: list[Label]) -> LogitChoiceError:
+def _depends_on(name: Label, others: list[Label], are_traits: bool = False) -> LogitChoiceError:
     example = ", ".join(f"{shown(other)}: ..." for other in others)
     return LogitChoiceError(
         f"The effect of {shown(name)} on utility depends on {listing(others)}, so willingness to pay has no "
-        f"one value. Say where to evaluate it: at={{{example}}}. Or leave it out with variables=."
+        f"one value. Say where to evaluate it: at={{{example}}}{', or for which groups: by=' * are_traits}. Or leave "
+        "it out with variables=."
     )
 
 
@@ -90,6 +96,8 @@ def _any_value(design: Design, move: Move, setting: Setting, sample: Sample | No
     name = move.variable
     if move.is_derivative and utility_shape(design, name) in (Shape.LINEAR, Shape.LINEAR_WITH_STEPS):
         return _ANYWHERE
+    if not set(companions(design, name)) <= set(setting):
+        raise _depends_on(name, [name])
     if sample is None:
         if holds_labels(design, name):
             raise LogitChoiceError(f"The saved model does not hold the values of {shown(name)}. Pass them in data=.")
@@ -107,25 +115,66 @@ def _any_value(design: Design, move: Move, setting: Setting, sample: Sample | No
     return float(values[len(values) // 2])
 
 
-def utility_slopes(design: Design, move: Move, setting: Setting, sample: Sample | None, alts: list[int]) -> Array:
-    """(alternatives, K) vectors ``a`` such that ``a' b`` is the change in each alternative's utility."""
-    name = move.variable
-    require_estimated(design, name)
-    varying = [other for other in companions(design, name) if other not in setting]
-    if varying:
-        raise _depends_on(name, varying)
-    if move.levels is None and name not in setting:
-        setting = {**setting, name: _any_value(design, move, setting, sample, alts)}
-    vectors = np.zeros((len(alts), design.structure.size))
-    for part, edit in _changes(design, move, _table(design, setting, alts)).items():
+def _as_vectors(design: Design, edits: Edits, alts: Sequence[int], profiles: Profiles) -> Array:
+    """(groups, alternatives, K): each group's mean of some design columns, placed at their coefficients."""
+    vectors = np.zeros((profiles.n_groups, len(alts), design.structure.size))
+    for part, edit in edits.items():
         values = dict(zip(edit.which, edit.values, strict=True))
         for position, coefficient in enumerate(design.coefficients):
             if coefficient.part == part and coefficient.index_in_part in values:
                 applies = coefficient.alternative is None or np.equal(alts, coefficient.alternative)
-                vectors[:, position] = values[coefficient.index_in_part] * applies
+                vectors[..., position] = profiles.means(values[coefficient.index_in_part]) * applies
+    return vectors
+
+
+def mean_slopes(
+    design: Design, move: Move, setting: Setting, sample: Sample | None, alts: list[int], groups: Subgroups
+) -> Array:
+    """(groups, alternatives, K): `utility_slopes`, averaged over the traits that the setting leaves open."""
+    name = move.variable
+    require_estimated(design, name)
+    traits = [other for other in companions(design, name) if other not in setting]
+    if varying := [other for other in traits if other not in groups.traits]:
+        raise _depends_on(name, varying, set(varying) <= set(design.case_level))
+    if move.levels is None and name not in setting:
+        setting = {**setting, name: _any_value(design, move, setting, sample, alts)}
+    profiles = groups.profiles(traits)
+    vectors = _as_vectors(design, _changes(design, move, _table(design, setting, alts, profiles)), alts, profiles)
     if not np.isfinite(vectors).all():
         raise DataError(f"Utility has no finite slope in {shown(name)} at the values that were asked for.")
     return vectors
+
+
+def utility_slopes(design: Design, move: Move, setting: Setting, sample: Sample | None, alts: list[int]) -> Array:
+    """(alternatives, K) vectors ``a`` such that ``a' b`` is the change in each alternative's utility."""
+    return mean_slopes(design, move, setting, sample, alts, EVERYONE)[0]
+
+
+def _columns_within(design: Design, part: str, names: Collection[Label]) -> list[int]:
+    """The design columns of a part that read no other data columns than these."""
+    encoder = design.parts[part]
+    reading = {index for name in encoder.variables if name not in names for index in encoder.using(name)}
+    return [index for index in range(len(encoder.columns)) if index not in reading]
+
+
+def own_terms(design: Design, parts: Sequence[str], setting: Setting, profiles: Profiles) -> Array:
+    """(groups, A, K): what each alternative's utility has from the terms in its label and these traits alone."""
+    known = {design.roles.alt, *setting, *profiles.traits}
+    everything, outside = range(len(design.alternatives)), design.structure.outside
+    vectors = np.zeros((profiles.n_groups, len(everything), design.structure.size))
+    for part in parts:
+        if which := _columns_within(design, part, known):
+            alts = [alt for alt in everything if alt != outside or part not in ROW_PARTS]
+            values = design.parts[part].encode(_table(design, setting, alts, profiles), which)
+            vectors[:, alts] += _as_vectors(design, {part: Edit(which, values)}, alts, profiles)
+    if design.outside_constant:
+        vectors[:, outside, design.structure.n_generic - 1] = 1
+    return vectors
+
+
+def label_terms(design: Design, labels: Sequence[Label]) -> Array:
+    """(A, K): `own_terms` of the generic part, with no traits. ``labels`` may go on beyond the model's alternatives."""
+    return own_terms(replace(design, alternatives=tuple(labels)), ["generic"], {}, EVERYONE.profiles([]))[0]
 
 
 def resolved_at(design: Design, move: Move, combinations: Sequence[Setting]) -> Move:

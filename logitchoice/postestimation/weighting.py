@@ -1,4 +1,4 @@
-"""The cases that an average is over, and their weights, which a correction for priors changes."""
+"""The cases that an average is over, their weights, and the shares from outside the sample that a fit was given."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from logitchoice._typing import Array, Data
+from logitchoice._typing import Array, Data, Label
 from logitchoice.data.cases import MISSING
 from logitchoice.data.dataset import Dataset
 from logitchoice.data.sample import Sample
+from logitchoice.data.sources import LocalSource
 from logitchoice.data.specification import named
 from logitchoice.exceptions import DataError, counted, listing, warn
 from logitchoice.likelihoods.block import Block
@@ -31,6 +32,21 @@ class Priors:
             return (np.array(self.factors)[block.slot_alts] * shares).sum(axis=0)
 
         return sample.by_case(map(of_block, sample.blocks))
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The shares that a fit's constants were moved to reproduce."""
+
+    alternatives: Sequence[Label]
+    shares: Sequence[float]
+    on_sample: bool  # whether on the estimation data
+    fitted_params: Array  # from before they were moved
+
+    @property
+    def description(self) -> str:
+        shares = ", ".join(f"{label} {share:.4g}" for label, share in zip(self.alternatives, self.shares, strict=True))
+        return f"calibrated to the shares {shares} on {'the estimation' if self.on_sample else 'other'} data"
 
 
 def _scenario_factors(dataset: Dataset, priors: Priors, sample: Sample, frame: pd.DataFrame) -> Array | None:
@@ -83,12 +99,22 @@ def require_same_gaps(after: Sample, before: Sample) -> None:
             )
 
 
+def _estimation_frame(dataset: Dataset) -> pd.DataFrame:
+    """The estimation's input rows, with the columns that the model does not use too."""
+    dataset.require_local_rows()
+    source = dataset.source
+    assert isinstance(source, LocalSource)
+    return source.frame if source.rows is None else source.frame.iloc[source.rows]
+
+
 def averaging_sample(
     dataset: Dataset, priors: Priors | None, data: Data | None, outcome: bool
 ) -> tuple[Sample, pd.DataFrame]:
     """The user's data, or else the estimation's, with their weights; and the frame behind them."""
     sample, frame = dataset.weighted_sample(data, outcome)
-    if data is not None:
+    if data is None:
+        frame = _estimation_frame(dataset)
+    else:
         _warn_of_incomplete(sample)
     if priors is None:
         return sample, frame

@@ -22,7 +22,7 @@ from logitchoice.postestimation.scenarios import Averaging, Sums, Totals
 from logitchoice.postestimation.utility_slopes import require_estimated
 from logitchoice.postestimation.variables import Move, moves, utility_shape
 from logitchoice.postestimation.weighting import require_same_gaps
-from logitchoice.postestimation.willingness import warn_of_weak_price
+from logitchoice.postestimation.willingness import require_numeric_price, warn_of_weak_price
 
 
 def _not_linear(name: Label, advice: str = ", and here it is not.") -> LogitChoiceError:
@@ -157,6 +157,7 @@ def _require_same_cases(new: Sample, old: Sample) -> None:
 
 def consumer_surplus(fit: Fit, data: Data, price: Label, baseline: Data | None, by: By, at: At | None) -> Derived:
     """The mean change in the log-sum from ``baseline`` to ``data``, over the marginal utility of money."""
+    require_numeric_price(fit.design, price)
     after = Averaging.of(fit, data, by, at)
     if baseline is None and fit.data.census.incomplete_rows:
         # Like the scenario, it then keeps the cases whose choice was among the incomplete rows.

@@ -1,6 +1,6 @@
 """Willingness to pay: the ratio of two slopes of utility, and its distribution over people."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from logitchoice._typing import Array, At, Data, Label, Labels
+from logitchoice._typing import Array, At, By, Data, Label, Labels
 from logitchoice.data.design import Design
 from logitchoice.data.sample import Sample
 from logitchoice.data.specification import UTILITY_PARTS
@@ -17,13 +17,16 @@ from logitchoice.exceptions import LogitChoiceError, listing, one_or_many, requi
 from logitchoice.postestimation.derived import Derived, stacked_index
 from logitchoice.postestimation.fit import Fit
 from logitchoice.postestimation.inference import critical_value, z_values
+from logitchoice.postestimation.premiums import Constant, constant_vectors, note_on_constants, valued_constants
 from logitchoice.postestimation.restating import AsNumerators
-from logitchoice.postestimation.scenarios import Setting, model_variables, settings
+from logitchoice.postestimation.scenarios import Averaging, Setting, model_variables, settings
+from logitchoice.postestimation.subgroups import EVERYONE, Subgroups
 from logitchoice.postestimation.tastes import (
     Estimates,
     Ratios,  # Pickles of version 0.1 look for it here.
+    SegmentTastes,
 )
-from logitchoice.postestimation.utility_slopes import companions, distinct_alternatives, resolved_at, utility_slopes
+from logitchoice.postestimation.utility_slopes import companions, distinct_alternatives, mean_slopes, resolved_at
 from logitchoice.postestimation.variables import Move, moves, moves_of, no_derivative
 
 INTERVALS = ("delta", "fieller", "krinsky-robb")
@@ -69,34 +72,53 @@ class WillingnessToPay(Derived):
         return self.describe(quantiles).set_axis(self.rows)
 
 
-def _attributes(design: Design, sample: Sample | None, variables: Labels | None, price: Label) -> list[Move]:
-    """The moves to value. The alternatives' own labels count too, as brands do, where they are a term on their own."""
+def _has_brands(design: Design) -> bool:
+    """Whether the alternatives' own labels are a term on their own, and so an attribute like any other."""
     alt = design.roles.alt
-    has_brands = alt in design.variables("generic") and not design.structure.n_features and not companions(design, alt)
-    if variables is None:
-        eligible = model_variables(design)
-        if has_brands:
-            eligible.append(alt)
-        excluded = [price]
-        if design.roles.long:
-            excluded += design.case_level
-        names = [name for name in design.variables(*UTILITY_PARTS) if name in eligible and name not in excluded]
-    else:
-        names = one_or_many(variables)
-    if not names:
-        raise LogitChoiceError("There is no variable whose effect could be measured.")
+    return alt in design.variables("generic") and not design.structure.n_features and not companions(design, alt)
+
+
+def _default_attributes(design: Design, price: Label) -> list[Label]:
+    eligible = model_variables(design)
+    if _has_brands(design):
+        eligible.append(design.roles.alt)
+    excluded = [price]
+    if design.roles.long:
+        excluded += design.case_level
+    return [name for name in design.variables(*UTILITY_PARTS) if name in eligible and name not in excluded]
+
+
+def _attributes(design: Design, sample: Sample | None, names: list[Label]) -> list[Move]:
+    """The moves to value."""
     found = []
     for name in dict.fromkeys(names):
-        if has_brands and name == alt:
+        if _has_brands(design) and name == design.roles.alt:
             found += moves_of(design, name, sample)
         else:
             found += moves(design, sample, [name])
     return found
 
 
+def require_numeric_price(design: Design, price: Label) -> None:
+    """Refuse a price that enters as a factor, whether it is named by its column or by its term."""
+    for factor in design.factors:
+        if factor.levels and factor.shows_column and price in (factor.code, *factor.columns):
+            name = factor.columns[0]
+            raise LogitChoiceError(
+                f"The price {shown(name)} is categorical in this model, so utility has no slope in money. Fit it as a "
+                "number: without C(), and through pd.to_numeric if it is text. part_worths() compares its levels."
+            )
+
+
 def _price_move(design: Design, sample: Sample | None, price: Label) -> Move:
+    require_numeric_price(design, price)
     move, *others = moves(design, sample, [price])
-    if move.levels is not None or others or (design.roles.long and move.case_level):
+    if move.levels is not None or others:
+        raise LogitChoiceError(
+            f"The price must be a quantity, and {shown(price)} is categorical in this model: it enters by steps, so "
+            "utility has no slope in money. Fit it as a number."
+        )
+    if design.roles.long and move.case_level:
         raise LogitChoiceError(
             f"The price must be a quantity that differs between alternatives, and {shown(price)} is not."
         )
@@ -135,26 +157,50 @@ def _attribute_rows(design: Design, move: Move, alts: list[int], of_attribute: A
     return rows
 
 
-def _rows_at(
-    design: Design, price: Move, attributes: list[Move], setting: Setting, sample: Sample | None
-) -> list[_Row]:
-    """The ratios of all the attributes, at one setting."""
-    alts = distinct_alternatives(design)
-    of_price = utility_slopes(design, price, setting, sample, alts)
+def _constant_rows(constants: Sequence[Constant], of_own: Array, of_price: Mapping[int, Array]) -> list[_Row]:
+    """Each in the money of its own alternative; or, if that has no price, of the base."""
     rows = []
-    for move in attributes:
-        of_attribute = utility_slopes(design, move, setting, sample, alts)
-        rows += _attribute_rows(design, move, alts, of_attribute, of_price)
-    if not rows:
-        raise LogitChoiceError(f"No attribute enters the utility of an alternative that {shown(price.variable)} does.")
+    for each in constants:
+        prices = [of_price[alt] for alt in (each.alt, each.base) if alt in of_price and of_price[alt].any()]
+        if prices:
+            rows.append(_Row(each.label, each.change, of_own[each.alt] - of_own[each.base], prices[0]))
     return rows
+
+
+def _rows_at(
+    design: Design,
+    price: Move,
+    attributes: list[Move],
+    constants: Sequence[Constant],
+    setting: Setting,
+    sample: Sample | None,
+    groups: Subgroups,
+) -> list[list[_Row]]:
+    """For each group, the ratios of all the attributes and constants, at one setting."""
+    alts = distinct_alternatives(design)
+    of_price = mean_slopes(design, price, setting, sample, alts, groups)
+    by_group: list[list[_Row]] = [[] for _ in of_price]
+    for move in attributes:
+        of_attribute = mean_slopes(design, move, setting, sample, alts, groups)
+        for rows, top, bottom in zip(by_group, of_attribute, of_price, strict=True):
+            rows += _attribute_rows(design, move, alts, top, bottom)
+    if constants:
+        of_own = constant_vectors(design, price.variable, setting, sample, groups)
+        inside = [alt for alt in range(len(design.alternatives)) if alt != design.structure.outside]
+        for rows, top, bottom in zip(by_group, of_own, of_price, strict=True):
+            # One slope may stand for all the alternatives.
+            prices = np.broadcast_to(bottom, (len(inside), bottom.shape[1]))
+            rows += _constant_rows(constants, top, dict(zip(inside, prices, strict=True)))
+    if not all(by_group):
+        raise LogitChoiceError(f"No attribute enters the utility of an alternative that {shown(price.variable)} does.")
+    return by_group
 
 
 def _require_same_rows(by_setting: list[list[_Row]]) -> None:
     headings = {tuple((row.label, row.change) for row in rows) for rows in by_setting}
     if len(headings) > 1:
         raise LogitChoiceError(
-            "An attribute has no effect on utility at some of these values. Ask for them one at a time."
+            "An attribute has no effect on utility in some of these groups or settings. Ask for them one at a time."
         )
 
 
@@ -240,27 +286,82 @@ def warn_of_weak_price(price: Label, slopes: Estimates, segments: pd.Index | Non
     )
 
 
+def _wanted(
+    design: Design, price: Label, variables: Labels | None, constants: list[Constant]
+) -> tuple[list[Label], list[Constant]]:
+    """The data columns and the constants that ``variables`` names."""
+    if variables is None:
+        return _default_attributes(design, price), constants
+    names = one_or_many(variables)
+    of_constants = {name for each in constants for name in each.names}.difference(model_variables(design))
+    columns = [name for name in names if not (isinstance(name, Hashable) and name in of_constants)]
+    return columns, [each for each in constants if any(name in names for name in each.names)]
+
+
+def _notes_on_groups(fit: Fit, ratios: Ratios, n_groups: int) -> list[str]:
+    notes = [
+        "A group's figure is its mean slope in the attribute over its mean slope in the price, each over the traits "
+        "of its own cases. It is not the mean of its members' ratios."
+    ]
+    slopes = np.hstack([ratios.attribute, ratios.price]).reshape(n_groups, -1)
+    if n_groups > 1 and np.allclose(slopes, slopes[0], rtol=1e-9, atol=0):
+        notes.append("No term of utility tells these groups apart. For that, add an interaction with a trait.")
+    if fit.tastes.segments is not None:
+        notes.append("Figures are within each class; distribution() weights the classes by their shares of each group.")
+    return notes
+
+
+def _described_by_group(
+    tastes: Sequence[SegmentTastes], ratios: Ratios, price: Label, quantiles: Sequence[float]
+) -> pd.DataFrame:
+    """Each group's rows, under its own shares of the classes."""
+    rows = np.split(np.arange(len(ratios.price)), len(tastes))
+    found = [
+        each.describe(Ratios(ratios.attribute[own], ratios.price[own]), quantiles, price)
+        for each, own in zip(tastes, rows, strict=True)
+    ]
+    return pd.concat(found)
+
+
+def _describer(fit: Fit, ratios: Ratios, price: Label, groups: Subgroups) -> Callable[[Sequence[float]], pd.DataFrame]:
+    tastes, membership = fit.tastes, fit.population.membership
+    if groups.sample is None or membership is None or not isinstance(tastes, SegmentTastes):
+        return partial(tastes.describe, ratios, price=price)
+    priors = np.empty((len(groups.codes), len(tastes.shares)))
+    for block in groups.sample.blocks:
+        priors[block.cases] = membership(block)[0].T
+    by_group = [replace(tastes, shares=shares) for shares in groups.weights @ priors]
+    return partial(_described_by_group, by_group, ratios, price)
+
+
 def willingness_to_pay(
-    fit: Fit, price: Label, ci: str, at: At | None, variables: Labels | None, data: Data | None, seed: int
+    fit: Fit, price: Label, ci: str, at: At | None, by: By, variables: Labels | None, data: Data | None, seed: int
 ) -> WillingnessToPay:
-    """Minus each attribute's slope of utility over the price's, at each setting of ``at``."""
+    """Minus each attribute's slope of utility over the price's, in each group and at each setting of ``at``."""
     require_option("ci", ci, INTERVALS)
     design = fit.design
     tastes = fit.tastes
-    sample = None
-    if data is not None or fit.data.has_local_rows:
-        sample, _ = fit.averaging_sample(data)
+    if by is not None or data is not None or fit.data.has_local_rows:
+        averaging = Averaging.of(fit, data, by, at)
+        sample, groups = averaging.sample, Subgroups.of(averaging)
+        combinations, cells = averaging.settings, averaging.cells
+    else:
+        sample, groups = None, EVERYONE
+        combinations, cells = settings(design, at)
 
     # 1. Which ratios of the coefficients are wanted.
-    money = _price_move(design, sample, price)
-    combinations, cells = settings(design, at)
-    money = resolved_at(design, money, combinations)
+    money = resolved_at(design, _price_move(design, sample, price), combinations)
     if not money.is_derivative:
         raise no_derivative(design, price, "Amounts of money")
-    attributes = [resolved_at(design, move, combinations) for move in _attributes(design, sample, variables, price)]
-    by_setting = [_rows_at(design, money, attributes, setting, sample) for setting in combinations]
-    _require_same_rows(by_setting)
-    all_rows = [row for rows in by_setting for row in rows]
+    given = {*combinations[0], *groups.traits}
+    names, constants = _wanted(design, price, variables, valued_constants(design, price, given, _has_brands(design)))
+    if not (names or constants):
+        raise LogitChoiceError("There is no variable whose effect could be measured.")
+    attributes = [resolved_at(design, move, combinations) for move in _attributes(design, sample, names)]
+    by_setting = [_rows_at(design, money, attributes, constants, setting, sample, groups) for setting in combinations]
+    by_cell = [rows for of_group in zip(*by_setting, strict=True) for rows in of_group]
+    _require_same_rows(by_cell)
+    all_rows = [row for rows in by_cell for row in rows]
     ratios = Ratios(np.array([row.attribute for row in all_rows]), np.array([row.price for row in all_rows]))
 
     # 2. Their estimates.
@@ -270,14 +371,16 @@ def willingness_to_pay(
     values, root = _without_rounding(tastes.typical_ratios(ratios))
 
     # 3. The table.
-    index = pd.Index([row.label for row in by_setting[0]], name="attribute")
+    index = pd.Index([row.label for row in by_cell[0]], name="attribute")
     if cells is not None:
         index = stacked_index(cells, index)
     notes = [
         f"In units of {price} per unit of the attribute; negative for what people pay to avoid. Intervals: {ci}.",
+        *([note_on_constants(design, price, given)] if constants else []),
+        *(_notes_on_groups(fit, ratios, len(by_setting[0])) if by is not None else []),
         *tastes.notes,
     ]
     found = fit.derived("Willingness to pay", values, root, index, tastes.segments, notes)
-    found = found.with_changes([row.change for row in by_setting[0]], len(combinations))
+    found = found.with_changes([row.change for row in by_cell[0]], len(by_cell))
     found = _with_interval(found, fit, ratios, top, bottom, ci, seed)
-    return WillingnessToPay(**vars(found), describe=partial(tastes.describe, ratios, price=price))
+    return WillingnessToPay(**vars(found), describe=_describer(fit, ratios, price, groups))

@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal, TypeVar
 
 import pandas as pd
 
-from logitchoice._typing import Label, Labels
+from logitchoice._typing import Data, Label, Labels
 from logitchoice.docstrings import RESULT_OPTIONS, documented
 from logitchoice.exceptions import LogitChoiceError
-from logitchoice.postestimation import iia, priors
+from logitchoice.postestimation import iia, priors, targets
 from logitchoice.postestimation.comparison import likelihood_ratio
 from logitchoice.postestimation.inference import ChiSquaredTest
 from logitchoice.postestimation.rebasing import Rebasing
@@ -96,7 +97,11 @@ class ChoiceResults(Displayed, Valuation):
         -------
         Entry
         """
-        return summary.entry(self, self.frozen_fit, self.summary_frame(alpha))
+        fit = self.frozen_fit
+        entry = summary.entry(self, fit, self.summary_frame(alpha))
+        if fit.calibration is None:
+            return entry
+        return replace(entry, facts={**entry.facts, **fit.constant_facts, "Fit statistics": "the sample's"})
 
     @documented(_SUMMARY_OPTIONS)
     @public
@@ -128,7 +133,14 @@ class ChoiceResults(Displayed, Valuation):
                 raise LogitChoiceError(f"xname must have {len(frame)} names, one for each parameter.")
             frame = frame.set_axis(xname)
         title = title or f"{type(self.model).__name__} results"
-        return Summary(summary.document(self.frozen_fit, frame, alpha, title, yname, self._additions()))
+        document = summary.document(self.frozen_fit, frame, alpha, title, yname, self._additions())
+        if calibration := self.frozen_fit.calibration:
+            note = (
+                f"Constants are {calibration.description}. Their errors take those shares as known. The fit statistics "
+                "are the sample's, from before the calibration."
+            )
+            document = replace(document, notes=[*document.notes, note])
+        return Summary(document)
 
     @documented(_SUMMARY_OPTIONS)
     def summary2(
@@ -176,6 +188,8 @@ class ChoiceResults(Displayed, Valuation):
         """
         if not isinstance(restricted, ChoiceResults):
             raise LogitChoiceError("lr_test takes the results of a logitchoice fit: the restricted one.")
+        for results in self, restricted:
+            results.frozen_fit.require_uncalibrated("lr_test")
         return likelihood_ratio.lr_test(self.frozen_fit, restricted.frozen_fit)
 
     @public
@@ -193,6 +207,7 @@ class ChoiceResults(Displayed, Valuation):
         -------
         ChiSquaredTest
         """
+        self.frozen_fit.require_uncalibrated("iia_test")
         return iia.iia_test(self.frozen_fit, drop, method)
 
     @public
@@ -210,6 +225,33 @@ class ChoiceResults(Displayed, Valuation):
             Its averages reweight any data that have the outcome column. Data without it count as the population's.
         """
         return type(self)(self.model, priors.corrected(self.frozen_fit, shares))
+
+    @public
+    def calibrate(self: R, shares: "Mapping[Any, float] | pd.Series", data: Data | None = None) -> R:
+        """Move the constants until the predicted shares are these. Every other parameter stays as it is.
+
+        Parameters
+        ----------
+        shares : dict or Series
+            Each alternative's share. Of two, one is enough. Where only some have a constant, as an opt-out may, give
+            only theirs.
+        data : DataFrame, optional
+            The cases that have these shares, such as a `market`. The default is the estimation data.
+
+        Returns
+        -------
+        ChoiceResults
+            Of the same class as these. The shares are taken as known, so on these data they have no error, while
+            those of a scenario do. The fit statistics stay the sample's.
+
+        Examples
+        --------
+        >>> travel = sm.datasets.modechoice.load_pandas().data
+        >>> model = lc.ConditionalLogit.from_formula("choice ~ gc + ttme | 1", travel, case="individual", alt="mode")
+        >>> model.fit().calibrate({1: 0.14, 2: 0.13, 3: 0.09, 4: 0.64}).shares().estimate.round(6).tolist()
+        [0.14, 0.13, 0.09, 0.64]
+        """
+        return type(self)(self.model, targets.calibrated(self.frozen_fit, shares, data))
 
     @public
     def rebase(self: R, base: Label) -> R:
@@ -239,7 +281,8 @@ class ChoiceResults(Displayed, Valuation):
 
     def _estimated(self, with_rows: bool) -> Estimated:
         fit = self.frozen_fit
-        return Estimated(fit.solution if with_rows else fit.portable_solution(), fit.covariance, fit.priors)
+        solution = fit.solution if with_rows else fit.portable_solution()
+        return Estimated(solution, fit.covariance, fit.priors, fit.calibration)
 
     @public
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -219,6 +219,7 @@ class Estimates(ResultsAdapter):
         'clustered by income (24 clusters)'
         """
         fit = self.frozen_fit
+        fit.require_uncalibrated("get_robustcov_results")
         if fit.priors:
             raise LogitChoiceError("Choose the covariance first, and then call with_priors.")
         # A choice of t or normal tests holds until another is made.

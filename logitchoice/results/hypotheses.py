@@ -242,4 +242,7 @@ class HypothesisTests(Estimates):
         >>> round(results.info_criteria("aic", dk_params=1) - results.aic)
         2
         """
-        return criteria.information_criterion(self.frozen_fit, str(crit).lower(), dk_params)
+        name = str(crit).lower()
+        if name in ("tic", "gbic"):
+            self.frozen_fit.require_uncalibrated(f"info_criteria({name!r})")
+        return criteria.information_criterion(self.frozen_fit, name, dk_params)

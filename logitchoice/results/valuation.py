@@ -14,7 +14,8 @@ from logitchoice.results.quantities import Quantities
 
 _OPTIONS = RESULT_OPTIONS | {
     "variables": """str or list, optional
-        The columns to report on. The default is all that the model uses.""",
+        The columns to report on; and ``"Intercept"`` for the constants, or one of them by name. The default is all
+        that the model uses.""",
     "price": """str
         The column that is in money.""",
 }
@@ -30,7 +31,10 @@ class Valuation(Quantities):
         at="""dict, optional
             Where to evaluate slopes that vary, as with ``np.log(cost)`` or an interaction.""",
         data="""DataFrame, optional
-            Used only to learn whether slopes vary.""",
+            The people for ``by``. Otherwise it is used only to learn whether slopes vary.""",
+        by="""str or list, optional
+            Columns that define subgroups. A group's figure is the ratio of its two mean slopes, over the traits of its
+            own cases.""",
         seed="""int
             For Krinsky and Robb's draws.""",
     )
@@ -41,13 +45,14 @@ class Valuation(Quantities):
         ci: Literal["delta", "fieller", "krinsky-robb"] = "delta",
         *,
         at: At | None = None,
+        by: By = None,
         variables: Labels | None = None,
         data: Data | None = None,
         seed: int = 0,
     ) -> willingness.WillingnessToPay:
         """Willingness to pay, ``-(dV/dx) / (dV/dprice)``, for each attribute. The value of time is its negative.
 
-        A scale multiplies both slopes, and so cancels.
+        Each constant, an opt-out's too, is valued against the base. A scale multiplies both slopes, and so cancels.
 
         {parameters}
 
@@ -61,9 +66,9 @@ class Valuation(Quantities):
         >>> travel = sm.datasets.modechoice.load_pandas().data
         >>> model = lc.ConditionalLogit.from_formula("choice ~ gc + ttme | 1", travel, case="individual", alt="mode")
         >>> model.fit().wtp("gc").estimate.round(2).to_dict()
-        {'ttme': -6.15}
+        {'ttme': -6.15, 'Intercept:2': -118.7, 'Intercept:3': -162.6, 'Intercept:4': -366.0}
         """
-        return willingness.willingness_to_pay(self.frozen_fit, price, ci, at, variables, data, seed)
+        return willingness.willingness_to_pay(self.frozen_fit, price, ci, at, by, variables, data, seed)
 
     @documented(
         _OPTIONS,
@@ -111,7 +116,8 @@ class Valuation(Quantities):
     ) -> pd.DataFrame:
         """Offer a table of products to each person in the sample.
 
-        Where a trait changes between a person's tasks, it is offered in each of those.
+        Where a trait changes between a person's tasks, it is offered in each of those. The people's other columns are
+        kept, for ``by=``, if they have one value for each person, or in that case for each task.
 
         {parameters}
 
@@ -123,5 +129,5 @@ class Valuation(Quantities):
         fit = self.frozen_fit
         if fit.priors and data is None:
             raise LogitChoiceError("This sample is not the population. Pass people from the population as data=.")
-        sample, _ = fit.averaging_sample(data)
-        return markets.market(fit.design, sample, products, label, no_choice)
+        sample, frame = fit.averaging_sample(data)
+        return markets.market(fit.design, sample, frame, products, label, no_choice)

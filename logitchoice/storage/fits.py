@@ -14,7 +14,7 @@ from logitchoice.estimation.solution import (
     Undetermined,
 )
 from logitchoice.fitting.clustering import ways_of
-from logitchoice.postestimation.weighting import Priors
+from logitchoice.postestimation.weighting import Calibration, Priors
 from logitchoice.storage.values import is_data
 
 # The keys of each record, which are those of its constructor too.
@@ -26,6 +26,7 @@ _KEYS: dict[type, tuple[str, ...]] = {
     Profile: ("centre", "curves", "at_zero"),
     Covariance: ("type", "root", "description", "options", "df", "cluster_df", "replicates"),
     Priors: ("shares", "factors"),
+    Calibration: ("alternatives", "shares", "on_sample", "fitted_params"),
 }
 _PLAIN = ("params", "root", "llf", "notes", "scale_centre")
 _RECORDS = {
@@ -43,6 +44,7 @@ class Estimated(NamedTuple):
     solution: Solution
     covariance: Covariance
     priors: Priors | None
+    calibration: Calibration | None
 
 
 def _dump(record: object) -> dict[str, Any] | None:
@@ -63,7 +65,7 @@ def _option(value: object) -> object:
 
 
 def dump_fit(estimated: Estimated) -> dict[str, Any]:
-    solution, covariance, priors = estimated
+    solution, covariance, priors, calibration = estimated
     options = {key: _option(value) for key, value in covariance.options.items()}
     return {
         **{key: getattr(solution, key) for key in _PLAIN},
@@ -71,6 +73,7 @@ def dump_fit(estimated: Estimated) -> dict[str, Any]:
         "estimator": solution.estimator.name.lower(),
         "covariance": {**(_dump(covariance) or {}), "options": options},
         "priors": _dump(priors),
+        "calibration": _dump(calibration),
     }
 
 
@@ -80,4 +83,5 @@ def load_fit(record: Mapping[str, Any]) -> Estimated:
         **{key: _load(kind, record[key]) for key, kind in _RECORDS.items()},
         estimator=Estimator[record["estimator"].upper()],
     )
-    return Estimated(solution, _load(Covariance, record["covariance"]), _load(Priors, record["priors"]))
+    covariance, priors = _load(Covariance, record["covariance"]), _load(Priors, record["priors"])
+    return Estimated(solution, covariance, priors, _load(Calibration, record.get("calibration")))

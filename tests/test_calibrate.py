@@ -147,7 +147,7 @@ def test_it_follows_priors_firth_and_itself():
 def test_tables_say_so():
     calibrated = data.fitted("conditional").calibrate(TARGETS)
     for shown in calibrated.summary(), lc.compare([calibrated]).to_markdown(), calibrated.shares().summary():
-        assert "calibrated to the shares a 0.1, b 0.2, c 0.3, d 0.4" in " ".join(str(shown).split())
+        assert "calibrated to the shares a: 0.1, b: 0.2, c: 0.3, d: 0.4" in " ".join(str(shown).split())
     for shown in calibrated.summary(), lc.compare([calibrated]).to_markdown():
         assert "the sample's" in " ".join(str(shown).split())
     with pytest.raises(lc.LogitChoiceError, match="target shares"):
@@ -196,6 +196,8 @@ def test_impossible_targets(targets, message):
 def test_constants_that_cannot_move():
     with pytest.raises(lc.LogitChoiceError, match=r"has none. Add `\| 1`"):
         conditional("chosen ~ cost").calibrate(TARGETS)
+    with pytest.raises(lc.LogitChoiceError, match="Fit with alt="):
+        lc.ConditionalLogit.from_formula("chosen ~ cost", data.choices(), case="case").fit().calibrate(TARGETS)
     with pytest.raises(lc.LogitChoiceError, match="fixed"):
         lc.Logit.from_formula("y ~ x", data.people(), fixed={"Intercept": 0}).fit().calibrate({1: 0.2})
     for options in {"fixed": {"Intercept:b": 0.5}}, {"constraints": "Intercept:b = 2 * Intercept:c"}:

@@ -85,7 +85,7 @@ def test_constants_are_valued_against_the_base():
 def test_the_opt_out_has_one_value_however_the_constants_are_written():
     expected = conditional("chosen ~ cost | 1", outside="d").wtp("cost").summary_frame().to_numpy()
     for term in "C(alt)", "C(alt, Sum)":
-        found = conditional(f"chosen ~ cost + {term}", outside="d").wtp("cost")
+        found = conditional(f"chosen ~ cost + {term}", outside="d").wtp("cost", variables="Intercept")
         assert "d vs a" in str(found.summary())
         close(found.summary_frame().to_numpy(), expected, 1e-5)
     alone = conditional("chosen ~ cost", outside="a")

@@ -42,11 +42,9 @@ def _constants(data: Dataset, labels: Sequence[Label]) -> tuple[Array, Array]:
     for position, each in enumerate(design.coefficients):
         if each.constant and each.part == "individual":
             of_traits[position, each.alternative] = 1
-    has_own = of_traits.any(axis=0)
-    changes = np.hstack([np.eye(len(design.coefficients))[:, is_generic_constant], of_traits[:, has_own]])
-    return changes, np.hstack(
-        [effects[:, is_generic_constant], np.arange(len(labels))[:, None] == has_own.nonzero()[0]]
-    )
+    owners = np.flatnonzero(of_traits.any(axis=0))
+    changes = np.hstack([np.eye(len(design.coefficients))[:, is_generic_constant], of_traits[:, owners]])
+    return changes, np.hstack([effects[:, is_generic_constant], np.arange(len(labels))[:, None] == owners])
 
 
 def has_any_constant(fit: Fit, labels: Sequence[Label]) -> bool:

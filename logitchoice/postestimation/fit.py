@@ -175,7 +175,8 @@ class Fit:
         """The positions of the free parameters that are zero if the model explains nothing."""
         keeps_constants = self.problem.nests_constants
         is_slope = [each.slope and not (each.constant and keeps_constants) for each in self.space.parameters]
-        return np.flatnonzero(is_slope & self.space.may_be_zero & ~np.isnan(self.errors)).tolist()
+        is_as_fitted = self.params == self.fitted_params
+        return np.flatnonzero(is_slope & self.space.may_be_zero & is_as_fitted & ~np.isnan(self.errors)).tolist()
 
     @cached_property
     def ratios(self) -> PenalisedRatios | None:

@@ -168,7 +168,8 @@ def _following(root: Array, directions: Array, response: Array) -> Array:
 def calibrated(fit: Fit, shares: object, data: Data | None) -> Fit:
     """The fit whose constants give these shares, as means over the data."""
     sample, _ = fit.averaging_sample(data)
-    alternative_index(sample)  # They must have labels.
+    if not sample.alternatives:
+        raise LogitChoiceError("calibrate moves the constants of labelled alternatives. Fit with alt=, and add `| 1`.")
     goal = _goal(fit, sample, shares)
     _require_attainable(sample, goal.shares)
     found = _solved(lambda params: _gaps(fit, sample, goal, params), fit.params, goal.directions)

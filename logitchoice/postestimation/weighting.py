@@ -45,7 +45,7 @@ class Calibration:
 
     @property
     def description(self) -> str:
-        shares = ", ".join(f"{label} {share:.4g}" for label, share in zip(self.alternatives, self.shares, strict=True))
+        shares = ", ".join(f"{label}: {share:.4g}" for label, share in zip(self.alternatives, self.shares, strict=True))
         return f"calibrated to the shares {shares} on {'the estimation' if self.on_sample else 'other'} data"
 
 

@@ -293,6 +293,10 @@ def _wanted(
     if variables is None:
         return _default_attributes(design, price), constants
     names = one_or_many(variables)
+    if _has_brands(design) and "Intercept" in names:
+        names = [design.roles.alt if name == "Intercept" else name for name in names] + [
+            each.label for each in constants
+        ]
     of_constants = {name for each in constants for name in each.names}.difference(model_variables(design))
     columns = [name for name in names if not (isinstance(name, Hashable) and name in of_constants)]
     return columns, [each for each in constants if any(name in names for name in each.names)]
@@ -341,13 +345,11 @@ def willingness_to_pay(
     require_option("ci", ci, INTERVALS)
     design = fit.design
     tastes = fit.tastes
+    combinations, cells = settings(design, at)
+    sample, groups = None, EVERYONE
     if by is not None or data is not None or fit.data.has_local_rows:
         averaging = Averaging.of(fit, data, by, at)
-        sample, groups = averaging.sample, Subgroups.of(averaging)
-        combinations, cells = averaging.settings, averaging.cells
-    else:
-        sample, groups = None, EVERYONE
-        combinations, cells = settings(design, at)
+        sample, groups, cells = averaging.sample, Subgroups.of(averaging), averaging.cells
 
     # 1. Which ratios of the coefficients are wanted.
     money = resolved_at(design, _price_move(design, sample, price), combinations)

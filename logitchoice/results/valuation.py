@@ -66,7 +66,7 @@ class Valuation(Quantities):
         >>> travel = sm.datasets.modechoice.load_pandas().data
         >>> model = lc.ConditionalLogit.from_formula("choice ~ gc + ttme | 1", travel, case="individual", alt="mode")
         >>> model.fit().wtp("gc").estimate.round(2).to_dict()
-        {'ttme': -6.15, 'Intercept:2': -118.7, 'Intercept:3': -162.6, 'Intercept:4': -366.0}
+        {'ttme': -6.15, 'Intercept:2': -117.42, 'Intercept:3': -162.55, 'Intercept:4': -365.97}
         """
         return willingness.willingness_to_pay(self.frozen_fit, price, ci, at, by, variables, data, seed)
 

@@ -348,8 +348,10 @@ def willingness_to_pay(
     combinations, cells = settings(design, at)
     sample, groups = None, EVERYONE
     if by is not None or data is not None or fit.data.has_local_rows:
-        averaging = Averaging.of(fit, data, by, at)
-        sample, groups, cells = averaging.sample, Subgroups.of(averaging), averaging.cells
+        averaging = Averaging.of(fit, data, by)
+        sample, groups = averaging.sample, Subgroups.of(averaging)
+        if averaging.cells is not None:
+            cells = averaging.cells if cells is None else stacked_index(averaging.cells, cells)
 
     # 1. Which ratios of the coefficients are wanted.
     money = resolved_at(design, _price_move(design, sample, price), combinations)

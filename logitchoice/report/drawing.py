@@ -1,8 +1,10 @@
 """What all plots share. Series differ in colour and also in marker or dash, so they survive printing in grey."""
 
 import math
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
+from unicodedata import east_asian_width
 
 from logitchoice._typing import Array
 from logitchoice.exceptions import LogitChoiceError
@@ -21,6 +23,8 @@ MARKERS = "os^Dv<>PX"
 DASHES: tuple[Dash, ...] = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
 GUIDE: dict[str, Any] = {"color": "0.55", "linewidth": 0.8, "zorder": 0}
 
+LINE = 0.17  # the height of a line of text, in inches
+_LETTER = 0.078  # and the mean width of a letter
 _PANELS_IN_A_ROW = 3
 
 
@@ -41,6 +45,19 @@ def literal(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
+def wrapped(text: object, inches: float) -> str:
+    """The same, in lines of about this width."""
+    letters = max(round(inches / _LETTER), 1)
+    return literal(textwrap.fill(str(text), letters, break_long_words=False, break_on_hyphens=False))
+
+
+def text_width(texts: Iterable[str]) -> float:
+    """Roughly that of the longest line, in inches."""
+    lines = [line for text in texts for line in text.splitlines()]
+    letters = (sum(1 + (east_asian_width(letter) in "WF") for letter in line) for line in lines)
+    return _LETTER * max(letters, default=0)
+
+
 def _given_axes(ax: Any) -> list[Any]:
     """From the array that ``subplots`` returns, a list, or one."""
     if hasattr(ax, "flat"):
@@ -50,7 +67,14 @@ def _given_axes(ax: Any) -> list[Any]:
     return [ax]
 
 
-def canvas(ax: "Panels | None", size: tuple[float, float], panels: int = 1) -> "tuple[Figure, list[Axes]]":
+def is_one_axes(ax: "Panels | None") -> bool:
+    """Whether the user gave a single place to draw in, which all panels then share."""
+    return ax is not None and len(_given_axes(ax)) == 1
+
+
+def canvas(
+    ax: "Panels | None", size: tuple[float, float], panels: int = 1, columns: int = _PANELS_IN_A_ROW
+) -> "tuple[Figure, list[Axes]]":
     """The figure and its axes: those given, or new ones with ``size`` for each panel."""
     try:
         from matplotlib import pyplot
@@ -63,7 +87,7 @@ def canvas(ax: "Panels | None", size: tuple[float, float], panels: int = 1) -> "
                 f"This plot has {panels} panels. Pass that many axes as ax, or ask for one at a time."
             )
         return axes[0].figure, axes[:panels]
-    columns = min(panels, _PANELS_IN_A_ROW)
+    columns = min(panels, columns)
     rows = math.ceil(panels / columns)
     figure = pyplot.figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
     axes = [figure.add_subplot(rows, columns, number + 1) for number in range(panels)]
@@ -79,8 +103,8 @@ def dodge(number: int, count: int, width: float) -> float:
     return (number - (count - 1) / 2) * width / count
 
 
-def legend(ax: "Axes", handles: "Sequence[Artist]", labels: Sequence[object], **options: Any) -> None:
-    shown = ax.legend(handles, ["label"] * len(handles), frameon=False, **options)
+def legend(ax: "Axes | Figure", handles: "Sequence[Artist]", labels: Sequence[object], **options: Any) -> None:
+    shown = ax.legend(handles, ["label"] * len(handles), **{"frameon": False, **options})
     # Set afterwards, since matplotlib drops a label that starts with an underscore.
     for text, label in zip(shown.get_texts(), labels, strict=True):
         text.set_text(literal(label))

@@ -1,0 +1,118 @@
+"""A figure of panels with one legend and one footnote, which grows to hold them."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from logitchoice.exceptions import LogitChoiceError
+from logitchoice.report.drawing import LINE, Panels, canvas, legend, text_width, wrapped
+
+if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_MOST_PANELS = 60
+_MOST_COLUMNS = 4
+_SMALL = 0.8  # the size of a footnote's letters, beside the others
+_KEY = 0.75  # the inches that a legend's entry needs besides its text
+
+
+def joined(*parts: str) -> str:
+    return ", ".join(part for part in parts if part)
+
+
+def with_level(quantity: str, alpha: float, kind: str, is_tested: bool = True) -> str:
+    """An axis label that gives the level of the intervals or bands, if there are any."""
+    if not is_tested:
+        return quantity
+    return f"{quantity}, with {100 * (1 - alpha):g}% {kind}"
+
+
+def balanced_columns(panels: int) -> int:
+    """As few rows as will do, of about equal length."""
+    return math.ceil(panels / math.ceil(panels / _MOST_COLUMNS))
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """The panels, row by row. ``columns`` is None on axes that the user gave, whose layout is theirs."""
+
+    figure: "Figure"
+    panels: "list[Axes]"
+    columns: int | None
+
+    @classmethod
+    def of(
+        cls, ax: "Panels | None", titles: Sequence[str], size: tuple[float, float], columns: int | None = None
+    ) -> "Sheet":
+        """A panel of this size for each title."""
+        if len(titles) > _MOST_PANELS:
+            raise LogitChoiceError(f"This plot would have {len(titles)} panels. Choose some, as with keep=.")
+        columns = columns or balanced_columns(len(titles))
+        texts = [wrapped(title, size[0]) for title in titles]
+        title_height = LINE * max(len(text.splitlines()) for text in texts)
+        width = max(size[0], text_width(texts))
+        figure, panels = canvas(ax, (width, size[1] + title_height), len(titles), columns)
+        for axes, text in zip(panels, texts, strict=True):
+            if text:
+                axes.set_title(text, fontsize="medium")
+        return cls(figure, panels, columns if ax is None else None)
+
+    def grow(self, width: float = 0, height: float = 0) -> None:
+        if self.columns is not None:
+            self.figure.set_size_inches(self.figure.get_figwidth() + width, self.figure.get_figheight() + height)
+
+    def starts_row(self, number: int) -> bool:
+        return self.columns is None or number % self.columns == 0
+
+    def label(self, across: str, upward: str) -> None:
+        """Label every panel's axes. Only the outer labels are shown."""
+        width, height = self.panels[0].bbox.size / self.figure.dpi
+        across, upward = wrapped(across, 1.1 * width), wrapped(upward, 1.1 * height)
+        for number, axes in enumerate(self.panels):
+            axes.set(xlabel=across, ylabel=upward)
+            axes.xaxis.label.set_visible(self.columns is None or number + self.columns >= len(self.panels))
+            axes.yaxis.label.set_visible(self.starts_row(number))
+        self.grow(LINE * len(upward.splitlines()), LINE * len(across.splitlines()))
+
+    def add_legend(self, handles: "Mapping[str, Artist]") -> None:
+        """Above the panels, in as many columns as there is room for."""
+        if not any(handles):
+            return
+        entry = text_width(handles) + _KEY
+        keys, labels = list(handles.values()), list(handles)
+        if self.columns is None:
+            legend(self.panels[0], keys, labels, loc="best", fontsize="small")
+            return
+        self.grow(width=max(entry - self.figure.get_figwidth(), 0))
+        # A lone panel has it to itself, and is narrower than the figure by its labels.
+        room = self.figure.get_figwidth() - self._left_margin * (len(self.panels) == 1)
+        rows = math.ceil(len(keys) / max(room // entry, 1))
+        columns = math.ceil(len(keys) / rows)
+        if len(self.panels) == 1:
+            self.grow(width=max(entry - room, 0))
+            legend(self.panels[0], keys, labels, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=columns)
+        else:
+            legend(self.figure, keys, labels, loc="outside upper center", ncols=columns)
+        self.grow(height=1.25 * LINE * rows + 0.1)
+
+    @property
+    def _left_margin(self) -> float:
+        return 0.4 + text_width(label.get_text() for label in self.panels[0].get_yticklabels())
+
+    def add_notes(self, notes: Iterable[str]) -> None:
+        """Sentences in small print, at the foot."""
+        text = " ".join(dict.fromkeys(notes))
+        if not text:
+            return
+        if self.columns is None:
+            axes = self.panels[0]
+            text = wrapped(text, axes.bbox.width / self.figure.dpi / _SMALL)
+            place = {"xycoords": axes.xaxis.label, "textcoords": "offset points"}
+            axes.annotate(text, (0.5, 0), (0, -4), ha="center", va="top", fontsize="small", **place)
+            return
+        text = wrapped(text, 0.95 * self.figure.get_figwidth() / _SMALL)
+        self.figure.supxlabel(text, x=0.01, ha="left", fontsize="small")
+        self.grow(height=_SMALL * LINE * len(text.splitlines()) + 0.1)

@@ -8,7 +8,7 @@ import numpy as np
 from logitchoice._typing import Array
 from logitchoice.plots.scales import Scale
 from logitchoice.plots.sheets import Sheet, balanced_columns, joined
-from logitchoice.report.drawing import Panels, colour, dash, is_one_axes, marker
+from logitchoice.report.drawing import Panels, colour, dash, dodge, is_one_axes, literal, marker, text_width
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -46,6 +46,29 @@ def _draw_curve(axes: "Axes", curve: Curve, number: int, limits: tuple[float, fl
     return axes.plot(grid, estimates, color=tint, linestyle=dash(number), marker=mark, markersize=4)[0]
 
 
+def _draw_levels(axes: "Axes", curve: Curve, number: int, count: int, limits: tuple[float, float]) -> "Artist":
+    """Nothing lies between a factor's levels, so no line joins them."""
+    places = curve.grid + dodge(number, count, 0.6)
+    axes.vlines(places, *np.clip(curve.figures.T[1:], *limits), color=colour(number))
+    return axes.plot(places, curve.figures[:, 0], marker(number), color=colour(number), markersize=5)[0]
+
+
+def _mark_levels(axes: "Axes", levels: Sequence[str], width: float) -> float:
+    """Slanted if they would touch. What comes back is the height that this takes."""
+    texts = [literal(level) for level in levels]
+    axes.set_xlim(-0.5, len(levels) - 0.5)
+    if text_width(texts) * len(texts) < 0.8 * width:
+        axes.set_xticks(range(len(texts)), texts)
+        return 0.0
+    axes.set_xticks(range(len(texts)), texts, rotation=60, ha="right", rotation_mode="anchor")
+    return 0.87 * text_width(texts)
+
+
+def _mark_numbers(axes: "Axes", grid: Array, most: int) -> None:
+    axes.locator_params("x", nbins=most, integer=bool((grid == np.rint(grid)).all()))
+    axes.ticklabel_format(axis="x", style="plain", useOffset=False)
+
+
 def _columns(panels: Sequence[Curve]) -> int:
     """From one curve of each panel."""
     outcomes = len({curve.panel for curve in panels})
@@ -56,15 +79,25 @@ def _columns(panels: Sequence[Curve]) -> int:
 
 
 def draw_curves(
-    curves: Sequence[Curve], scale: Scale, across: str, notes: Sequence[str] = (), ax: "Panels | None" = None
+    curves: Sequence[Curve],
+    scale: Scale,
+    across: str,
+    notes: Sequence[str] = (),
+    ax: "Panels | None" = None,
+    levels: Sequence[str] = (),
 ) -> "Figure":
-    """Series and panels come in the order in which the curves first have them. On a single ``ax``, all are series."""
-    if is_one_axes(ax):
+    """Series and panels come in the order in which the curves first have them. On a single ``ax``, all are series.
+
+    With ``levels``, the grid holds their positions.
+    """
+    if is_one_axes(ax) and len({curve.title for curve in curves}) > 1:
         curves = [Curve(curve.grid, curve.figures, joined(curve.title, curve.series)) for curve in curves]
     panels = {curve.title: curve for curve in curves}
     series = list(dict.fromkeys(curve.series for curve in curves))
-    size = (5.6, 3.6) if len(panels) == 1 else (2.7, 2.4)
-    sheet = Sheet.of(ax, list(panels), size, _columns(list(panels.values())))
+    width, height = (5.6, 3.6) if len(panels) == 1 else (2.7, 2.4)
+    width = max(width, len(levels) * max(0.25, 0.1 * len(series)))
+    sheet = Sheet.of(ax, list(panels), (width, height), _columns(list(panels.values())))
+    sheet.label(across, scale.label)
 
     handles = {}
     is_cut = False
@@ -72,14 +105,17 @@ def draw_curves(
         figures = np.vstack([curve.figures for curve in curves if curve.variable == like.variable])
         limits = scale.limits(figures)
         is_cut |= bool((figures < limits[0]).any() or (figures > limits[1]).any())
-        for curve in curves:
-            if curve.title == title:
-                handles[curve.series] = _draw_curve(axes, curve, series.index(curve.series), limits)
+        for curve in (curve for curve in curves if curve.title == title):
+            number = series.index(curve.series)
+            if levels:
+                handles[curve.series] = _draw_levels(axes, curve, number, len(series), limits)
+            else:
+                handles[curve.series] = _draw_curve(axes, curve, number, limits)
         scale.apply(axes, "y", limits, most_ticks=7)
-        is_whole = bool((like.grid == np.rint(like.grid)).all())
-        axes.locator_params("x", nbins=7 if len(panels) == 1 else 4, integer=is_whole)
-        axes.ticklabel_format(axis="x", style="plain", useOffset=False)
-    sheet.label(across, scale.label)
+        if levels:
+            sheet.grow(height=_mark_levels(axes, levels, width) / min(len(panels), sheet.columns or 1))
+        else:
+            _mark_numbers(axes, like.grid, 7 if len(panels) == 1 else 4)
     sheet.add_legend({name: handles[name] for name in series})
     sheet.add_notes([*notes, *[_UNBOUNDED] * is_cut])
     return sheet.figure

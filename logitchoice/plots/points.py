@@ -117,7 +117,7 @@ def draw_points(
     ``rows_are`` labels the other axis. Every panel has every row, unless each is to have its ``own_rows``. On a single
     ``ax``, panels become series.
     """
-    if is_one_axes(ax):
+    if is_one_axes(ax) and len({point.panel for point in points}) > 1:
         points = [point._replace(series=joined(point.series, point.panel), panel="") for point in points]
     titles = list(dict.fromkeys(point.panel for point in points))
     series = list(dict.fromkeys(point.series for point in points))

@@ -13,7 +13,7 @@ from logitchoice.adapter import ContrastResults
 from logitchoice.docstrings import RESULT_OPTIONS, documented
 from logitchoice.estimation.equations import labels_of, read_equations
 from logitchoice.exceptions import LogitChoiceError
-from logitchoice.postestimation import inference, ratios
+from logitchoice.postestimation import inference, labelling, ratios
 from logitchoice.postestimation.inference import Hypotheses
 from logitchoice.postestimation.origin import Origin
 from logitchoice.postestimation.restating import InLogs, InProfile
@@ -73,6 +73,8 @@ class Derived(Displayed):
     is_share: Array | bool = False  # which values have intervals that are symmetric in the log-odds
     origin: Origin | None = None
     tested: bool = True  # After a regularised fit there are no tests or intervals.
+    subjects: Sequence[Line] = ()  # what each value is of, where the values are functions of one parameter each
+    variable: str = ""  # the one that was moved, where no label names it
 
     def __setstate__(self, state: Mapping[str, object]) -> None:
         # In pickles of version 0.1, odds ratios are known only by their interval.
@@ -342,17 +344,19 @@ class Derived(Displayed):
         -------
         Entry
         """
-        lines = []
-        rows = self._frame(alpha).itertuples(name=None)
-        for (label, *figures), change in zip(rows, self._changes, strict=True):
-            parts = _parts(label)
-            line = Line(":".join(parts), *figures, change=change)
-            if self.columns is not None:
-                # The columns of a table are alternatives, which a wide comparison sets side by side.
-                line = replace(line, column=":".join(parts[:-1]), alternative=parts[-1])
-            lines.append(line)
+        figures = self._frame(alpha).to_numpy().tolist()
+        lines = [line.with_figures(own) for line, own in zip(self._subjects, figures, strict=True)]
         facts = {"Shown": self.title[0].lower() + self.title[1:], **self.facts}
-        return Entry(self, lines, facts, is_fit=False, null=self.null)
+        counts = {"nobs": self.origin.nobs, "n_units": self.origin.n_units} if self.origin else {}
+        return Entry(self, lines, facts, is_fit=False, null=self.null, notes=self.notes, counts=counts)
+
+    @property
+    def _subjects(self) -> list[Line]:
+        """What each row of `summary_frame` is an estimate of."""
+        if self.subjects:
+            return list(self.subjects)
+        roles = labelling.roles_of(self.rows, self.columns)
+        return labelling.labelled_lines(self._labels, roles, self._changes, self.variable, self.origin)
 
 
 def against(found: Derived, null: float) -> Derived:

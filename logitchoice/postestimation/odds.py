@@ -5,24 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from logitchoice.data.design import Design
 from logitchoice.exceptions import LogitChoiceError
-from logitchoice.formula.columns import plain_label
-from logitchoice.postestimation import hypotheses
+from logitchoice.postestimation import hypotheses, naming
 from logitchoice.postestimation.derived import Derived, against, as_ratios
 from logitchoice.postestimation.fit import Fit
 from logitchoice.postestimation.restating import InProfile
-
-
-def _base_levels(design: Design) -> dict[str, str]:
-    """What the levels of each factor are compared with, as a fact to show."""
-    bases = {
-        factor.code: factor.levels[reference]
-        for factor in design.factors
-        if factor.levels and (reference := design.reference_level(factor)) is not None
-    }
-    listed = "; ".join(f"{code} = {plain_label(level)}" for code, level in bases.items())
-    return {"Base levels": listed} if bases else {}
 
 
 def _rows(fit: Fit) -> list[int]:
@@ -47,7 +34,9 @@ def untested_odds_ratios(fit: Fit) -> Derived:
     notes = ["They are those of a case whose scale terms are all zero."] if fit.design.variables("scale") else []
     with np.errstate(over="ignore", invalid="ignore"):
         found = fit.derived("Odds ratios", np.exp(logs), np.exp(logs)[:, None] * root, names, notes=notes)
-    found = replace(found, facts={**_base_levels(fit.design), **found.facts, **fit.test_facts})
+    lines = naming.parameter_lines(fit)
+    facts = {**naming.normalisation(fit.design), **found.facts, **fit.test_facts}
+    found = replace(found, facts=facts, subjects=[lines[position] for position in rows])
     return against(found, 1.0)
 
 

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from logitchoice.docstrings import documented
-from logitchoice.exceptions import LogitChoiceError, require_count, require_known, require_option
+from logitchoice.exceptions import LogitChoiceError, require_count, require_option
 from logitchoice.public import public
 from logitchoice.report import numbers, render
-from logitchoice.report.entries import Entry, Line, Results, entries_of, kept_lines
+from logitchoice.report.entries import Entry, Line, Results, entries_of, kept_lines, new_names
 from logitchoice.report.statistics import Stats, footer, statistic_rows
 from logitchoice.report.summary import Displayed
 from logitchoice.report.tables import Cell, Document, Grid, Row, words
@@ -171,15 +171,6 @@ def _thresholds(stars: bool | Sequence[float] | None) -> Sequence[float]:
     return sorted(stars, reverse=True)
 
 
-def _new_names(entries: Mapping[str, Entry], rename: Mapping[str, str] | None) -> dict[str, str]:
-    """``rename`` as text, once each old name is found in some entry."""
-    names = {str(old): str(new) for old, new in (rename or {}).items()}
-    lines = [line for entry in entries.values() for line in entry.lines]
-    known = dict.fromkeys(name for line in lines for name in (*line.names, line.alternative) if name)
-    require_known("name in rename", names, known)
-    return names
-
-
 class _Column(NamedTuple):
     model: str
     alternative: str | None = None
@@ -228,7 +219,7 @@ def _grouped(
     groups: dict[str, dict[str, dict[_Column, Line]]] = {}
     pairs = [(model, line) for model, own in lines.items() for line in own]
     for model, line in sorted(pairs, key=lambda pair: ranks[pair[1]]):
-        label = line.label(rename, wide)
+        label = line.label(rename)
         row = groups.setdefault(line.group, {}).setdefault(label, {})
         column = _Column.of(model, line, wide)
         if column in row:
@@ -309,7 +300,7 @@ def compare(
     style = _Style(_thresholds(stars), require_count("digits", digits, 0), below)
     if not any(entry.is_tested for entry in entries.values()):
         style = replace(style, thresholds=(), below=below if below == "se" else None)
-    names = _new_names(entries, rename)
+    names = new_names(entries, rename)
     lines, ranks = kept_lines(entries, keep)
 
     columns = _columns(entries, lines, wide)

@@ -1,81 +1,16 @@
-"""Any result, ours or statsmodels', as the lines that tables and plots are made from."""
+"""Any results, ours or statsmodels', as entries; and the lines of them that ``keep`` and ``rename`` name."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+import re
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
-
-import numpy as np
 
 from logitchoice._typing import Values
 from logitchoice.exceptions import LogitChoiceError, one_or_many, require_known
+from logitchoice.report import foreign
+from logitchoice.report.lines import Entry, Line
+from logitchoice.report.pieces import level_text
 
-
-@dataclass(frozen=True, eq=False)
-class Line:
-    """One estimate.
-
-    Attributes
-    ----------
-    column, alternative
-        The two halves of a name such as ``income:bus``. Most lines have no alternative.
-    group
-        The heading that it goes under. Estimates on different scales never share a row.
-    """
-
-    name: str
-    estimate: float
-    error: float
-    z: float
-    p: float
-    lower: float
-    upper: float
-    _: KW_ONLY
-    column: str | None = None
-    alternative: str | None = None
-    term: str | None = None
-    group: str = ""
-    prefix: str = ""  # such as "sd.", before the column
-    change: str = ""  # such as "male vs female", after everything else
-    is_spread: bool = False  # of a random coefficient
-    in_logs: bool = False  # whether it is the mean of a coefficient's logarithm
-
-    @property
-    def names(self) -> list[str]:
-        return [name for name in (self.name, self.column, self.term) if name]
-
-    def label(self, rename: Mapping[str, str], wide: bool = False) -> str:
-        name = self._renamed(rename, wide)
-        if self.change:
-            return f"{name} ({self.change})"
-        return name
-
-    def _renamed(self, rename: Mapping[str, str], wide: bool) -> str:
-        if self.name in rename and not (wide and self.alternative):
-            return rename[self.name]
-        if self.column is None:
-            return self.name
-        stem = self.prefix + rename.get(self.column, self.column)
-        if wide or self.alternative is None:
-            return stem
-        return f"{stem}:{rename.get(self.alternative, self.alternative)}"
-
-
-@dataclass(frozen=True)
-class Entry:
-    """One result: a column of a table, or a series of a plot."""
-
-    source: Any
-    lines: Sequence[Line]
-    facts: Mapping[str, str] = field(default_factory=dict)  # for the footer
-    alternatives: Sequence[str] = ()
-    converged: bool = True
-    is_fit: bool = True
-    null: float = 0.0  # the value that means no effect
-
-    @property
-    def is_tested(self) -> bool:
-        """Whether it has any p-value or interval. A regularised fit has none."""
-        return not all(np.isnan(line.p) and np.isnan(line.lower) for line in self.lines)
+__all__ = ["Entry", "Line", "Result", "Results", "entries_of", "kept_lines", "new_names"]
 
 
 class OwnResult(Protocol):
@@ -93,51 +28,24 @@ class StatsmodelsResult(Protocol):
     model: object
 
 
-Result: TypeAlias = OwnResult | StatsmodelsResult
+class StatsmodelsMargins(Protocol):
+    """What its ``get_margeff`` returns."""
+
+    margeff: Values
+    margeff_options: Mapping[str, str]
+
+
+Result: TypeAlias = OwnResult | StatsmodelsResult | StatsmodelsMargins
 Results: TypeAlias = Result | Sequence[Result] | Mapping[Any, Result]
-
-
-def _statsmodels_covariance(results: Any) -> str:
-    kind = getattr(results, "cov_type", "nonrobust")
-    is_maximum_likelihood = hasattr(results, "mle_retvals")
-    if kind == "nonrobust" and is_maximum_likelihood:
-        return "inverse Hessian"
-    return kind
-
-
-def _statsmodels_entry(results: Any, alpha: float) -> Entry:
-    params = np.asarray(results.params)
-    model = results.model
-    # A fit on arrays has no labels of its own.
-    index = results.params.index if hasattr(results.params, "index") else model.exog_names
-    names = [str(name) for name in index]
-    figures = [np.asarray(getattr(results, name)) for name in ("params", "bse", "tvalues", "pvalues")]
-    limits = np.asarray(results.conf_int(alpha))
-    facts = {"Covariance": _statsmodels_covariance(results)}
-    retvals = getattr(results, "mle_retvals", None) or {}
-    converged = bool(retvals.get("converged", True))
-    if params.ndim == 1:
-        table = np.column_stack([*figures, limits]).tolist()
-        lines = [Line(name, *row) for name, row in zip(names, table, strict=True)]
-        return Entry(results, lines, facts, converged=converged)
-
-    # MNLogit: a column of parameters for each outcome but the first, and limits outcome after outcome.
-    labels = [str(label).removeprefix(f"{model.endog_names}=") for label in model._ynames_map.values()]  # noqa: SLF001
-    labels = [label.removesuffix(".0") for label in labels]
-    table = np.dstack([*figures, limits.reshape(params.shape[1], len(names), 2).swapaxes(0, 1)]).tolist()
-    lines = [
-        Line(f"{name}:{label}", *row, column=name, alternative=label)
-        for name, rows in zip(names, table, strict=True)
-        for label, row in zip(labels[1:], rows, strict=True)
-    ]
-    return Entry(results, lines, {"Base alternative": labels[0], **facts}, labels, converged)
 
 
 def _entry(name: str, results: Any, alpha: float) -> Entry:
     if hasattr(type(results), "table_entry"):
         return results.table_entry(alpha)
+    if hasattr(results, "margeff_options"):
+        return foreign.margins_entry(name, results, alpha)
     if all(hasattr(results, attribute) for attribute in ("params", "bse", "pvalues", "model")):
-        return _statsmodels_entry(results, alpha)
+        return foreign.fit_entry(results, alpha)
     if hasattr(results, "fit"):
         raise LogitChoiceError(f"{name} is a model that has not been fitted. Pass what its fit() returns.")
     raise LogitChoiceError(
@@ -156,6 +64,22 @@ def entries_of(results: object, alpha: float = 0.05) -> dict[str, Entry]:
     return {str(name): _entry(str(name), each, alpha) for name, each in results.items()}
 
 
+def new_names(entries: Mapping[str, Entry], rename: Mapping[Any, str] | None, strict: bool = False) -> dict[str, str]:
+    """``rename`` as text. If ``strict``, each old name has to be found in some entry."""
+    if not isinstance(rename, Mapping | None):
+        raise LogitChoiceError(f"rename must be a dictionary such as {{'educ': 'Education'}}, not {rename!r}.")
+    names = {level_text(old): str(new) for old, new in (rename or {}).items()}
+    lines = [line for entry in entries.values() for line in entry.lines]
+    # A number could as well be an outcome, or a level of another factor; and a variable's name is the variable's.
+    variables = {column for line in lines for piece in line.pieces for column in piece.columns}
+    levels = {level for line in lines for level in line.levels if not re.fullmatch(r"-?[\d.]+", level)} - variables
+    if strict:
+        known = [key for line in lines for key in line.rename_keys]
+        known += [alternative for entry in entries.values() for alternative in entry.alternatives]
+        require_known("name in rename", names, dict.fromkeys([*known, *sorted(levels)]))
+    return names | {f"[{old}]": new for old, new in names.items() if old in levels}
+
+
 def kept_lines(
     entries: Mapping[str, Entry], keep: str | Sequence[str] | None
 ) -> tuple[dict[str, list[Line]], dict[Line, int]]:
@@ -167,14 +91,19 @@ def kept_lines(
 
 
 def _ranks(lines: Sequence[Line], keep: str | Sequence[str]) -> dict[Line, int]:
-    """For each line that is named at all, the first place at which it is."""
-    wanted = [str(name) for name in one_or_many(keep)]
-    if not wanted:
-        raise LogitChoiceError("keep is empty, so there is nothing to show.")
-    require_known("name in keep", wanted, dict.fromkeys(name for line in lines for name in line.names))
-    ranks = {}
+    """For each line of a row that is named at all, the first place at which it is."""
+    rows: dict[str, set[Hashable]] = {}
+    wider: dict[str, set[Hashable]] = {}  # for a column that enters only in transforms or interactions, and the like
     for line in lines:
-        places = [wanted.index(name) for name in line.names if name in wanted]
-        if places:
-            ranks[line] = min(places)
-    return ranks
+        for name in line.names:
+            rows.setdefault(name, set()).add(line.key)
+        columns = [column for piece in line.pieces for column in piece.columns]
+        for name in filter(None, (*columns, line.alternative, line.segment)):
+            wider.setdefault(name, set()).add(line.key)
+    rows = wider | rows
+    wanted = [level_text(name) for name in one_or_many(keep)]
+    require_known("name in keep", wanted, rows)
+    places: dict[Hashable, int] = {}
+    for place, name in enumerate(wanted):
+        places = dict.fromkeys(rows[name], place) | places
+    return {line: places[line.key] for line in lines if line.key in places}

@@ -14,7 +14,7 @@ from logitchoice.postestimation.derived import Derived, DerivedFrame
 from logitchoice.postestimation.imputation import pooling
 from logitchoice.postestimation.imputation.pooled import Pooled, Scale, pooled_estimates
 from logitchoice.public import public
-from logitchoice.report.entries import Entry
+from logitchoice.report.entries import Entry, Line
 from logitchoice.results import summary
 from logitchoice.results.base import ChoiceResults
 
@@ -58,12 +58,7 @@ class PooledResults(Pooled):
         -------
         Entry
         """
-        lines = [
-            replace(line, estimate=estimate, error=error, z=z, p=p, lower=lower, upper=upper)
-            for line, (estimate, error, z, p, lower, upper) in zip(
-                self.entry.lines, self._frame(alpha).to_numpy().tolist(), strict=True
-            )
-        ]
+        lines = list(map(Line.with_figures, self.entry.lines, self._frame(alpha).to_numpy().tolist()))
         return replace(self.entry, source=self, lines=lines, facts=self.facts)
 
 

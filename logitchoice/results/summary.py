@@ -6,14 +6,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from logitchoice.data.design import Design
-from logitchoice.estimation.parameters import Role
 from logitchoice.estimation.solution import Estimator
 from logitchoice.exceptions import counted
 from logitchoice.fitting.covariances import SANDWICHES
 from logitchoice.postestimation.fit import Fit
 from logitchoice.postestimation.hypotheses import joint_test_of_slopes
 from logitchoice.postestimation.inference import ChiSquaredTest
+from logitchoice.postestimation.naming import normalisation, parameter_lines
 from logitchoice.postestimation.statistics import Statistics
 from logitchoice.report import numbers
 from logitchoice.report.entries import Entry, Line
@@ -29,14 +28,6 @@ class Additions(NamedTuple):
     left: Sequence[tuple[str, str]] = ()
     right: Sequence[tuple[str, str]] = ()
     grids: Sequence[Grid] = ()
-
-
-def _normalisation(design: Design) -> dict[str, str]:
-    if design.roles.outcome.is_binary:
-        return {"Event": design.event_name(design.alternatives[1])}
-    if design.structure.n_individual:
-        return {"Base alternative": str(design.alternatives[design.base])}
-    return {}
 
 
 def _overall_test(fit: Fit) -> Facts:
@@ -58,7 +49,7 @@ def _overall_test(fit: Fit) -> Facts:
 
 def _about_the_model(fit: Fit, yname: str | None) -> Facts:
     design, census = fit.design, fit.data.census
-    facts = {"Outcome": yname or design.outcome_name, **_normalisation(design)}
+    facts = {"Outcome": yname or design.outcome_name, **normalisation(design)}
     facts["Groups" if design.grouped else "Cases"] = numbers.count(census.n_cases)
     if design.roles.panel is not None:
         facts[f"Panel ({design.roles.panel})"] = numbers.count(census.n_units)
@@ -150,21 +141,8 @@ def document(
 def entry(results: object, fit: Fit, frame: pd.DataFrame) -> Entry:
     """A column of a comparison, from the same table."""
     frame.loc[~fit.space.estimated, "std_err"] = 0.0
-    lines = [
-        Line(
-            each.name,
-            *figures,
-            column=each.column,
-            alternative=each.alternative,
-            term=each.term,
-            group=each.group,
-            prefix=each.prefix,
-            is_spread=each.role is Role.SPREAD,
-            in_logs=each.in_logs,
-        )
-        for each, figures in zip(fit.space.parameters, frame.to_numpy().tolist(), strict=True)
-    ]
-    facts = {**_normalisation(fit.design), "Covariance": fit.covariance.description}
+    lines = list(map(Line.with_figures, parameter_lines(fit), frame.to_numpy().tolist()))
+    facts = {**normalisation(fit.design), "Covariance": fit.covariance.description}
     if statements := fit.problem.restrictions.statements:
         facts["Constraints"] = ", ".join(statements)
     if n_rows := fit.data.census.incomplete_rows:
@@ -174,4 +152,4 @@ def entry(results: object, fit: Fit, frame: pd.DataFrame) -> Entry:
     if not fit.is_maximum_likelihood:
         facts["Estimator"] = fit.solution.estimator.value
     alternatives = [str(label) for label in fit.design.alternatives]
-    return Entry(results, lines, facts | fit.test_facts, alternatives, fit.solution.converged)
+    return Entry(results, lines, facts | fit.test_facts, alternatives, fit.solution.converged, df=fit.df)

@@ -214,6 +214,8 @@ def pooled_estimates(
         restate=InLogs(pooled, root) if scale.is_ratio else None,
         changes=like.changes,
         null=like.null,
+        subjects=like.subjects,
+        variable=like.variable,
         fmi=replace(like, values=imputations.fmi(root)).estimate,
         imputations=imputations,
         nobs=nobs,

@@ -1,0 +1,122 @@
+"""What each estimate of a derived quantity is of, from the names of its index's levels and from what was changed."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from logitchoice.postestimation.origin import Origin
+from logitchoice.report.lines import Line
+from logitchoice.report.pieces import Codings, Piece, level_text
+
+# The part that a level of an index plays, by its name. Any other is a column of ``by`` or ``at``.
+_ROLES = {
+    "variable": "variable",
+    "attribute": "variable",
+    "level": "level",
+    "alternative": "alternative",
+    "share of": "alternative",
+    "changed": "changed",
+    "class": "segment",
+}
+_WHOLE_CASE = "all"  # what is "changed" by a trait of the chooser
+
+
+def roles_of(rows: pd.Index, columns: pd.Index | None) -> list[str]:
+    """For each level of the rows, and then of the columns, one of `_ROLES`' values, "name" or "cell"."""
+    names: list[Any] = [*rows.names, *([] if columns is None else columns.names)]
+    roles: list[str] = []
+    # The groups come first, and their columns may have any name; so each part goes to the last that claims it.
+    for place, name in reversed(list(enumerate(names))):
+        role = _ROLES.get(name, "cell")
+        if name is None:
+            role = "name" if place < rows.nlevels else "alternative"
+        is_misplaced = (
+            (role == "segment" and place < len(names) - 1)
+            or (role == "level" and names[place - 1 : place] != ["attribute"])
+            or (role != "name" and (role in roles or "cell" in roles))
+        )
+        roles.insert(0, "cell" if is_misplaced else role)
+    return roles
+
+
+def _codings(origin: Origin | None) -> Codings:
+    """For labels that are the names of parameters."""
+    specification: Any = origin.specification if origin else {}
+    levels: dict[str, list[str]] = {}
+    for text in specification.get("base levels", ()):
+        code, _, level = text.partition(" = ")
+        levels.setdefault(code, []).append(level)
+    columns = [
+        name[name.find(code) :] for name in specification.get("parameters", ()) for code in levels if code in name
+    ]
+    return Codings(levels, columns)
+
+
+def _moved(label: str, change: str) -> tuple[Piece, str, str]:
+    """The piece that a move is of, its change, and whatever follows it in the label."""
+    if not change and " vs " in label and label.endswith("]"):  # one of all the pairs of levels
+        label, _, change = label[:-1].partition("[")
+        level, _, base = change.partition(" vs ")
+        return Piece(label, level, base), change, ""
+    sides = change.split(" vs ")
+    for cut in range(1, len(sides)):
+        level, base = " vs ".join(sides[:cut]), " vs ".join(sides[cut:])
+        variable, found, rest = label.partition(f"[{level}]")
+        if found:
+            return Piece(variable, level, base), change, rest
+    variable, colon, alternative = label.partition(":")
+    if len(sides) != 2 or change == "1 vs 0" or sides[1] == variable:
+        return Piece(variable), change, colon + alternative
+    return Piece(variable, sides[0], sides[1], levels=frozenset(sides)), change, colon + alternative
+
+
+def _of_move(line: Line, label: str, change: str, may_have_alternative: bool) -> Line:
+    piece, change, rest = _moved(label, change)
+    if rest and may_have_alternative:
+        line = replace(line, alternative=rest[1:])
+        label = label.removesuffix(rest)
+    elif rest:
+        piece = replace(piece, variable=piece.variable + rest)
+    name = piece.variable
+    is_step = change.endswith(f" vs {name}") and piece.level is None and change != f"{name} + 1 vs {name}"
+    step = change if is_step else ""
+    return replace(line, pieces=(piece,), column=label, change=change, step=step, is_constant=name == "Intercept")
+
+
+def labelled_lines(
+    labels: pd.Index, roles: Sequence[str], changes: Sequence[str], variable: str, origin: Origin | None
+) -> list[Line]:
+    """One for each label, without its figures. ``variable`` is the one that was moved, if no label says."""
+    codings = _codings(origin if "name" in roles else None)
+    lines = []
+    for label, change in zip(labels, changes, strict=True):
+        parts = label if isinstance(labels, pd.MultiIndex) else (label,)
+        texts = [level_text(part) for part in parts]
+        found = dict(zip(roles, texts, strict=True))
+        cell = [
+            (str(name), text) for name, role, text in zip(labels.names, roles, texts, strict=True) if role == "cell"
+        ]
+        line = Line(":".join(map(str, parts)), alternative=found.get("alternative"), cell=tuple(cell))
+        if found.get("changed", _WHOLE_CASE) != _WHOLE_CASE:
+            line = replace(line, changed=found["changed"])
+        if segment := found.get("segment"):
+            line = replace(line, segment=segment, group=segment, prefix=f"{segment}.")
+
+        if "level" in found:
+            line = replace(line, pieces=(Piece(found["variable"], found["level"] or None),))
+        elif "variable" in found:
+            line = _of_move(line, found["variable"], change, "attribute" in labels.names)
+        elif "name" in found:
+            name = ":".join(text for role, text in zip(roles, texts, strict=True) if role == "name")
+            pieces = codings.pieces(name)
+            is_coded = any(piece.level is not None for piece in pieces)
+            line = replace(line, pieces=pieces if is_coded else (Piece(name),), column=name, change=change)
+        elif change:  # It is led by the label that the table lacks.
+            moved, _, change = change.partition(": ")
+            line = _of_move(line, moved, change, may_have_alternative=False)
+        elif variable:
+            line = _of_move(line, variable, "", may_have_alternative=False)
+        lines.append(line)
+    return lines

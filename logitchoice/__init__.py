@@ -24,8 +24,11 @@ from logitchoice.models.mixed import MixedLogit
 from logitchoice.models.mnl import MNL
 from logitchoice.models.nested import NestedLogit
 from logitchoice.pieces.rules import ChoiceRule
+from logitchoice.plots.calibration import plot_calibration
+from logitchoice.plots.effects import plot_effects
 from logitchoice.plots.estimates import plot_coefficients, plot_losses, plot_random
-from logitchoice.plots.predictions import plot_calibration, plot_probabilities
+from logitchoice.plots.predictions import plot_probabilities
+from logitchoice.plots.roc import plot_roc
 from logitchoice.postestimation.derived import Derived
 from logitchoice.postestimation.imputation.pooled import Pooled
 from logitchoice.report.compare import compare
@@ -61,9 +64,11 @@ __all__ = [
     "config_context",
     "plot_calibration",
     "plot_coefficients",
+    "plot_effects",
     "plot_losses",
     "plot_probabilities",
     "plot_random",
+    "plot_roc",
     "representations",
     "MarginClassifier",
     "GaussianDiscriminant",

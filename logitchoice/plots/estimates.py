@@ -1,7 +1,7 @@
 """Plots of estimates, tastes and losses."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,15 @@ from logitchoice.derivations.losses import LOSSES
 from logitchoice.docstrings import documented
 from logitchoice.exceptions import LogitChoiceError, one_or_many, require_known, require_option
 from logitchoice.likelihoods.distributions import normal_density
-from logitchoice.plots.arguments import PLOT_OPTIONS, require_fit
+from logitchoice.plots.arguments import PANEL_OPTIONS, PLOT_OPTIONS, require_fit
+from logitchoice.plots.selection import Selection, draw_selection
+from logitchoice.plots.wording import names_of_fits
+from logitchoice.postestimation.naming import parameter_lines
 from logitchoice.postestimation.spreads import Spreads
 from logitchoice.public import public
-from logitchoice.report.drawing import GUIDE, Panels, canvas, colour, dash, dodge, legend, literal, marker
-from logitchoice.report.entries import Line, Results, entries_of, kept_lines
+from logitchoice.report.drawing import Panels, canvas, colour, dash, is_one_axes, legend, wrapped
+from logitchoice.report.entries import Line, Results
+from logitchoice.report.pieces import Rename
 from logitchoice.results.mixed import MixedResults
 
 if TYPE_CHECKING:
@@ -25,30 +29,28 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def _row_label(line: Line, rename: Mapping[str, str]) -> str:
-    if line.in_logs:
-        return f"{line.label(rename)} (log)"
-    return line.label(rename)
-
-
+@documented(
+    PANEL_OPTIONS,
+    **{
+        "*results": """fits or derived quantities
+            Ours or statsmodels'; or one dictionary of them, whose keys go in the legend."""
+    },
+)
 @public
 def plot_coefficients(
     *results: Results,
     keep: str | Sequence[str] | None = None,
-    rename: Mapping[str, str] | None = None,
+    constants: bool = False,
+    rename: Mapping[Any, str] | None = None,
+    strict: bool = False,
     alpha: float = 0.05,
-    ax: "Axes | None" = None,
+    ax: "Panels | None" = None,
 ) -> "Figure":
     """Plot estimates with confidence intervals, for one model or several.
 
-    Parameters
-    ----------
-    *results
-        Fits or derived quantities; or one dictionary of them, whose keys go in the legend.
-    keep, rename
-        As in `compare`.
-    alpha, ax
-        As in `plot_probabilities`.
+    Ratios are on a log axis. Each outcome of an MNL has a panel, and each latent class a series.
+
+    {parameters}
 
     Returns
     -------
@@ -57,32 +59,11 @@ def plot_coefficients(
     Examples
     --------
     >>> results = lc.Logit.from_formula("GRADE ~ GPA + PSI", sm.datasets.spector.load_pandas().data).fit()
-    >>> figure = lc.plot_coefficients(results, keep=["GPA", "PSI"])
+    >>> figure = lc.plot_coefficients(results.odds_ratios(), rename={"PSI": "New teaching method"})
     """
     # A lone argument may itself be a dictionary or a list.
-    entries = entries_of(results[0] if len(results) == 1 else results, alpha)
-    lines, ranks = kept_lines(entries, keep)
-    labels = {line: _row_label(line, rename or {}) for own in lines.values() for line in own}
-    rows = list(dict.fromkeys(labels[line] for line in sorted(labels, key=ranks.__getitem__)))
-
-    row_height = 0.2 + 0.09 * len(entries)
-    figure, (axes,) = canvas(ax, (6.4, 1.1 + len(rows) * row_height))
-    handles = []
-    for number, own in enumerate(lines.values()):
-        heights = np.array([rows.index(labels[line]) for line in own]) + dodge(number, len(entries), 0.6)
-        estimates = [line.estimate for line in own]
-        axes.hlines(heights, [line.lower for line in own], [line.upper for line in own], color=colour(number))
-        handles += axes.plot(estimates, heights, marker(number), color=colour(number), markersize=5)
-    for null in sorted({entry.null for entry in entries.values()}):
-        axes.axvline(null, **GUIDE)
-    axes.set_yticks(range(len(rows)), map(literal, rows))
-    shown = "Estimate"
-    if any(entry.is_tested for entry in entries.values()):
-        shown += f" and {100 * (1 - alpha):g}% confidence interval"
-    axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel=shown, ylabel="Parameter")
-    if len(entries) > 1:
-        legend(axes, handles, list(entries), loc="lower center", bbox_to_anchor=(0.5, 1), ncols=min(len(entries), 3))
-    return figure
+    given = results[0] if len(results) == 1 else results
+    return draw_selection(Selection.of(given, keep, constants, rename, strict, alpha), ax)
 
 
 def _draw_taste(
@@ -114,6 +95,10 @@ def _draw_taste(
     return [line, axes.patches[-1]]
 
 
+def _taste_title(line: Line, names: Rename) -> str:
+    return " vs ".join([line.label(names), *line.bases(names).values()])
+
+
 def _family_label(results: MixedResults, name: str, family: str) -> str:
     if family != "censored_normal":
         return family
@@ -132,7 +117,12 @@ def _family_label(results: MixedResults, name: str, family: str) -> str:
 )
 @public
 def plot_random(
-    results: MixedResults, names: str | Sequence[str] | None = None, *, ax: "Panels | None" = None
+    results: MixedResults,
+    names: str | Sequence[str] | None = None,
+    *,
+    rename: Mapping[Any, str] | None = None,
+    strict: bool = False,
+    ax: "Panels | None" = None,
 ) -> "Figure":
     """Plot each random coefficient's distribution over the population, and the people's posterior means.
 
@@ -157,7 +147,10 @@ def plot_random(
     wanted = list(dimensions) if names is None else one_or_many(names)
     require_known("random coefficient", wanted or [None], dimensions)
 
-    overlaid = ax is not None and not np.iterable(ax) and len(wanted) > 1
+    new_names = names_of_fits([fit], rename, strict)
+    titles = {line.name: _taste_title(line, new_names) for line in parameter_lines(fit)}
+
+    overlaid = is_one_axes(ax) and len(wanted) > 1
     size = (3.6, 2.9) if len(wanted) > 1 else (5.2, 3.6)
     figure, panels = canvas(ax, size, 1 if overlaid else len(wanted))
     people = {}
@@ -177,7 +170,7 @@ def plot_random(
         else:
             axes = panels[number]
             handles = _draw_taste(axes, z, curve, family, people.get(name), series=0, fill="0.6")
-            label = literal(f"{name} ({_family_label(results, name, family)})")
+            label = wrapped(f"{titles[name]} ({_family_label(results, name, family)})", size[0] - 0.6)
         axes.set(xlabel=label, ylabel="Density", ylim=(0, None), autoscaley_on=overlaid)
         lines.append(handles[0])
         has_bars = len(handles) == 2
@@ -185,7 +178,7 @@ def plot_random(
             labels = ["Population", "Individual means"]
             legend(axes, handles, labels, loc="lower left", bbox_to_anchor=(0, 1), ncols=2, fontsize="small")
     if overlaid:
-        legend(panels[0], lines, wanted)
+        legend(panels[0], lines, [titles[name] for name in wanted])
     return figure
 
 

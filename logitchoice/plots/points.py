@@ -111,16 +111,25 @@ def draw_points(
     ax: "Panels | None" = None,
     *,
     own_rows: bool = False,
+    series: Sequence[str] = (),
+    panels: Sequence[str] = (),
 ) -> "Figure":
-    """Rows, series and panels come in the order in which the points first have them, and share one scale.
+    """Draw points on one scale. ``rows_are`` labels the other axis.
 
-    ``rows_are`` labels the other axis. Every panel has every row, unless each is to have its ``own_rows``. On a single
-    ``ax``, panels become series.
+    Rows come in the order in which the points first have them; and so do ``series`` and ``panels``, unless listed.
+    Every panel has every row, unless each is to have its ``own_rows``. On a single ``ax``, panels become series;
+    or with their own rows, headings.
     """
-    if is_one_axes(ax) and len({point.panel for point in points}) > 1:
-        points = [point._replace(series=joined(point.series, point.panel), panel="") for point in points]
-    titles = list(dict.fromkeys(point.panel for point in points))
-    series = list(dict.fromkeys(point.series for point in points))
+    titles = list(dict.fromkeys([*panels, *(point.panel for point in points)]))
+    series = list(dict.fromkeys([*series, *(point.series for point in points)]))
+    if is_one_axes(ax) and len(titles) > 1:
+        if own_rows:
+            points = [point._replace(row=point.row._replace(heading=point.panel), panel="") for point in points]
+        else:
+            present = {(point.series, point.panel) for point in points}
+            series = [joined(name, title) for name in series for title in titles if (name, title) in present]
+            points = [point._replace(series=joined(point.series, point.panel), panel="") for point in points]
+        titles = [""]
     in_panel = [[point for point in points if point.panel == title] for title in titles]
     layouts = [_Rows.of(own) for own in in_panel] if own_rows else [_Rows.of(points)] * len(titles)
     sharing = _series_by_row(points, series)

@@ -1,159 +1,212 @@
-"""Plots of predicted probabilities."""
+"""The plot of mean probabilities, as one variable is set to each of some values."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from logitchoice._typing import Array, ColumnOrValues, Data, Label, Labels
+from logitchoice._typing import Array, At, By, Data, Label, Labels
 from logitchoice.data.sample import Sample
 from logitchoice.data.states import holds_labels
 from logitchoice.docstrings import documented
-from logitchoice.exceptions import one_or_many, require_count, require_known
-from logitchoice.likelihoods.block import Block
-from logitchoice.likelihoods.population import Population
-from logitchoice.parallel import thread_map
-from logitchoice.plots.arguments import PLOT_OPTIONS, require_fit
+from logitchoice.exceptions import LogitChoiceError, one_or_many, require_known, shown
+from logitchoice.plots import wording
+from logitchoice.plots.arguments import PANEL_OPTIONS, require_fit
+from logitchoice.plots.curves import Curve, draw_curves
+from logitchoice.plots.scales import Scale
+from logitchoice.plots.sheets import joined, with_level
+from logitchoice.postestimation.derived import Derived
 from logitchoice.postestimation.fit import Fit
-from logitchoice.postestimation.inference import critical_value
-from logitchoice.postestimation.prediction import reported_slots
-from logitchoice.postestimation.scenarios import Averaging, alternative_index
-from logitchoice.postestimation.shares import own_shares
+from logitchoice.postestimation.scenarios import Averaging, alternative_index, require_variable
+from logitchoice.postestimation.shares import reported_alternatives
 from logitchoice.postestimation.variables import moves
 from logitchoice.public import public
-from logitchoice.report.drawing import GUIDE, canvas, colour, dash, dodge, legend, literal, marker
+from logitchoice.report.drawing import Panels
+from logitchoice.report.entries import Entry, Line
+from logitchoice.report.pieces import Rename, level_text, renamed_level
 from logitchoice.results.base import ChoiceResults
 
 if TYPE_CHECKING:
-    from matplotlib.artist import Artist
-    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _POINTS = 25
 
-
-def _grid(averaging: Averaging, variable: Label) -> tuple[list[Any], bool]:
-    """The values to plot at, and whether they are levels."""
-    design = averaging.design
-    found = moves(design, averaging.sample, [variable], dummy=True)
-    # A number that enters by steps is still drawn over its range.
-    by_steps = bool(design.states.get(variable)) and not holds_labels(design, variable)
-    if found[0].levels and not by_steps:
-        levels = [level for move in found if move.levels for level in move.levels if level is not None]
-        return list(dict.fromkeys(levels)), True
-    values = averaging.sample.table.whole(variable).take(averaging.sample.rows)
-    numbers = values.numbers(variable, "the variable to plot")
-    if values.missing is not None:
-        numbers = numbers[~values.missing]
-    low, high = np.quantile(numbers, [0.01, 0.99])
-    return np.linspace(low, high, _POINTS).tolist(), False
+Cell = tuple[tuple[str, str], ...]
 
 
-class _Curve(NamedTuple):
-    group: Label
-    alternative: Label
-    shares: Array
-    lower: Array
-    upper: Array
+def _is_attribute(fit: Fit, variable: Label) -> bool:
+    return fit.design.roles.long and variable not in fit.design.case_level
 
 
-def _curves(
-    results: ChoiceResults,
-    variable: Label,
-    values: list[Any],
-    by: ColumnOrValues | None,
-    data: Data | None,
-    alpha: float,
-) -> Iterator[_Curve]:
-    """For each group and alternative: the shares at the values, and their confidence limits."""
-    found = own_shares(results.frozen_fit, variable, values, data, by)
-    assert found.columns is not None and found.interval is not None
-    alternatives = found.columns
-    # (share and two limits, groups, values, alternatives)
-    limits = found.interval(alpha) if found.tested else np.full((2, len(found.values)), np.nan)
-    tables = np.reshape([found.values, *limits], (3, -1, len(values), len(alternatives)))
-    groups = [None]
-    if by is not None:
-        groups = found.rows.droplevel(-1)[:: len(values)]
-    for group, table in zip(groups, tables.transpose(1, 3, 0, 2), strict=True):
-        for alternative, figures in zip(alternatives, table, strict=True):
-            yield _Curve(group, alternative, *figures)
+def _listed(at: At) -> list[Label]:
+    return [name for name, own in at.items() if pd.api.types.is_list_like(own) and not isinstance(own, Mapping)]
 
 
-def _draw_curves(
-    axes: "Axes", curves: Sequence[_Curve], grid: list[Any], discrete: bool, wanted: Sequence[Label]
-) -> "list[Artist]":
-    """Lines with bands; or at levels, points with bars. What comes back is a handle for each curve."""
-    groups = list(dict.fromkeys(curve.group for curve in curves))
-    handles: list[Artist] = []
-    for number, curve in enumerate(curves):
-        # Colours tell alternatives apart, and dashes groups. With only one of either, both serve the other.
-        group = groups.index(curve.group)
-        series = group if len(wanted) == 1 else wanted.index(curve.alternative)
-        tint = colour(series)
-        if discrete:
-            places = np.arange(len(grid)) + dodge(number, len(curves), 0.5)
-            axes.vlines(places, curve.lower, curve.upper, color=tint, linestyle=dash(group))
-            handles += axes.plot(places, curve.shares, marker(number), color=tint)
-        else:
-            style = dash(group if len(groups) > 1 else series)
-            axes.fill_between(grid, curve.lower, curve.upper, color=tint, alpha=0.15, linewidth=0)
-            handles += axes.plot(grid, curve.shares, color=tint, linestyle=style)
-    if discrete:
-        axes.set_xticks(range(len(grid)), map(literal, grid))
-    return handles
+def _request(variable: Label | None, values: Iterable[Label] | None, at: At | None) -> tuple[Label, Any, At]:
+    """The variable, its values if any are given, and the rest of ``at``."""
+    if not isinstance(at, Mapping | None):
+        raise LogitChoiceError(f"at must be a dictionary such as {{'age': [30, 60]}}, not {at!r}.")
+    # Each alternative's curve reads them again, which an iterator would not allow.
+    held = {name: list(own) if isinstance(own, Iterator) else own for name, own in (at or {}).items()}
+    if variable is None:
+        if not _listed(held):
+            raise LogitChoiceError("Name the variable to plot, or give its values in at, as in at={'age': [30, 60]}.")
+        variable = max(_listed(held), key=lambda name: len(one_or_many(held[name])))
+    if variable not in held or isinstance(held[variable], Mapping):
+        return variable, values, held
+    if values is not None:
+        raise LogitChoiceError(f"Both values and at set {shown(variable)}. Leave it to one of them.")
+    return variable, held.pop(variable), held
 
 
-def _curve_label(curve: _Curve, by: Any, names_alternative: bool) -> str:
-    parts = []
-    if names_alternative:
-        parts.append(str(curve.alternative))
-    if by is not None:
-        name = by if np.ndim(by) == 0 else "group"
-        parts.append(f"{name} = {curve.group}")
-    return ", ".join(parts)
+def _span(sample: Sample, variable: Label) -> Array:
+    """The middle 98% of a column, or all of it if that is a single value."""
+    column = sample.inside[variable]
+    numbers = column.take(column.present).numbers(variable, "the variable to plot")
+    middle = np.quantile(numbers, [0.01, 0.99])
+    return middle if middle[0] < middle[1] else np.array([numbers.min(), numbers.max()])
 
 
-def _label_axes(axes: "Axes", fit: Fit, variable: Label, wanted: Sequence[Label], alpha: float) -> None:
+def _levels(fit: Fit, sample: Sample, variable: Label) -> list[Label]:
+    """Those of a factor or a dummy. A number that enters by steps is still drawn over its range."""
     design = fit.design
-    across = str(variable)
-    if design.roles.long and variable not in design.case_level:
-        across = f"Own {variable}"
-    upward = "Predicted share"
-    if design.roles.outcome.is_binary:
-        upward = f"Probability of {design.event_name(wanted[0])}"
-    if not fit.solution.is_regularised:
-        upward += f", with {100 * (1 - alpha):g}% band"
-    axes.set(xlabel=literal(across), ylabel=literal(upward), ylim=(0, None))
+    if design.states.get(variable) and not holds_labels(design, variable):
+        return []
+    # In a scenario, any number may happen to be 0 or 1 throughout.
+    found = moves(design, fit.data.sample if fit.data.has_local_rows else sample, [variable], dummy=True)
+    return list(dict.fromkeys(level for move in found for level in move.levels or () if level is not None))
+
+
+def _range(fit: Fit, sample: Sample, variable: Label) -> list[float]:
+    """A market has one value for each product, so the range that the model was fitted on is added to its own."""
+    span = _span(sample, variable)
+    if fit.data.has_local_rows and (span[0] == span[1] or _is_attribute(fit, variable)):
+        span = np.append(span, _span(fit.data.sample, variable))
+    if span.min() == span.max():
+        raise LogitChoiceError(f"{shown(variable)} has one value in these data. Give those to plot at in values=.")
+    return np.linspace(span.min(), span.max(), _POINTS).tolist()
+
+
+def _wanted(averaging: Averaging, variable: Label, alternatives: Labels | None, held: At) -> list[Label]:
+    """Of the alternatives that are on offer."""
+    roles = averaging.design.roles
+    offered = alternative_index(averaging.sample)[reported_alternatives(averaging)].tolist()
+    if alternatives is not None:
+        require_known("alternative", one_or_many(alternatives) or [None], offered)
+        return one_or_many(alternatives)
+    if roles.outcome.is_binary:
+        return offered[1:]
+    if not _is_attribute(averaging.fit, variable):
+        return offered
+    available = averaging.sample.inside[roles.alt].levels() if roles.alt else offered
+    fixed: Any = held.get(variable, {})
+    return [label for label in offered if label in available and label != roles.outside and label not in fixed]
+
+
+def _shares(
+    results: ChoiceResults, variable: Label, grid: list[Any], wanted: list[Label], data: Data | None, by: By, held: At
+) -> dict[Label, Derived]:
+    """For each alternative, the shares that its curves are taken from. The grid varies fastest."""
+    fit = results.frozen_fit
+    others = {name: own for name, own in held.items() if name != variable}
+    rivals: Any = held.get(variable, {})
+
+    def at_grid(setting: Any) -> Derived:
+        return results.shares(data, by=by, at={**others, variable: setting})
+
+    if not _is_attribute(fit, variable):
+        if rivals:
+            raise LogitChoiceError(f"{shown(variable)} describes the chooser, so no alternative has its own.")
+        return dict.fromkeys(wanted, at_grid(grid))
+    outside = fit.design.roles.outside
+    if not wanted or any(label in rivals or (rivals and label == outside) for label in wanted):
+        raise LogitChoiceError(f"at holds the {shown(variable)} that a curve would vary. Choose other alternatives.")
+    # The outside option has no attribute of its own, so for its curve all the others' are set.
+    return {label: at_grid(grid if label == outside else {**rivals, label: grid}) for label in wanted}
+
+
+class _Shares(NamedTuple):
+    alternative: str
+    cell: Cell
+    figures: Array  # (values, 3)
+
+
+def _along_grid(found: Derived, alternative: Label, count: int, alpha: float) -> Iterator[_Shares]:
+    """One alternative's, in each group and setting."""
+    assert found.columns is not None and found.interval is not None
+    limits = found.interval(alpha) if found.tested else np.full((2, len(found.values)), np.nan)
+    tables = np.column_stack([found.values, *limits]).reshape(-1, count, len(found.columns), 3)
+    outer = found.rows[::count].to_frame(allow_duplicates=True).iloc[:, :-1]
+    for labels, table in zip(outer.astype(object).to_numpy(), tables, strict=True):
+        cell = tuple(zip(map(str, outer.columns), map(level_text, labels), strict=True))
+        yield _Shares(level_text(alternative), cell, table[:, found.columns.get_loc(alternative)])
+
+
+def _curves(shares: Sequence[_Shares], grid: Array, names: Rename, alternatives: Sequence[str]) -> list[Curve]:
+    """Alternatives are series, unless groups or settings are. Then each has a panel."""
+    several = len({each.alternative for each in shares}) > 1
+    curves = []
+    for alternative, cell, figures in shares:
+        title = wording.outcome_label(alternative, names) if several else ""
+        settings = [
+            f"{wording.column_label(name, names, alternatives)} = {renamed_level(value, names)}" for name, value in cell
+        ]
+        curves.append(Curve(grid, figures, joined(*settings), title) if cell else Curve(grid, figures, title))
+    return curves
+
+
+def _axis_labels(fit: Fit, variable: Label, wanted: Sequence[Label], names: Rename) -> tuple[str, str, list[str]]:
+    """And any notes that they need."""
+    roles = fit.design.roles
+    column = names.get(str(variable), str(variable))
+    first = names.get(level_text(wanted[0]), level_text(wanted[0]))
+    upward = "Predicted share" if len(wanted) > 1 else f"Predicted share of {first}"
+    if roles.outcome.is_binary and list(wanted) == [fit.design.alternatives[1]]:
+        upward = f"Probability of {wording.event_label(fit, names)}"
+    if not _is_attribute(fit, variable):
+        return column, upward, []
+    if len(wanted) == 1:
+        return f"{column} of {'every alternative' if wanted[0] == roles.outside else first}", upward, []
+    notes = [f"Each curve sets one alternative's {column}, and leaves the others as they are."]
+    if roles.outside in wanted:
+        notes.append(f"That of {names.get(level_text(roles.outside), roles.outside)} sets them all.")
+    return f"Own {column}", upward, notes
 
 
 @documented(
-    PLOT_OPTIONS,
-    variable="""column
-        The one to set, for everyone.""",
-    by="""column, optional
-        Groups, each of which gets its own curves.""",
+    PANEL_OPTIONS,
+    variable="""column, optional
+        The one to set, for everyone. The default is the one to which ``at`` gives the most values.""",
+    by="""column, list of columns or array, optional
+        Groups as they were observed, each of which gets its own curves.""",
+    at="""dict, optional
+        Other columns to set for everyone, as ``{column: value or list}``. A list gives a curve for each value,
+        averaged over the same people, and so adjusted for the ways in which groups differ.""",
     values="""sequence, optional
         Those to set it to. The default spans the middle 98% of the data, or a factor's levels.""",
     alternatives="""label or list, optional
-        Those to show. The default is all; or for a binary outcome, the event.""",
+        Those to show. The default is all that are on offer; or for a binary outcome, the event.""",
 )
 @public
 def plot_probabilities(
     results: ChoiceResults,
-    variable: Label,
-    by: ColumnOrValues | None = None,
+    variable: Label | None = None,
+    by: By = None,
     *,
+    at: At | None = None,
     values: Iterable[Label] | None = None,
     alternatives: Labels | None = None,
     data: Data | None = None,
+    rename: Mapping[Any, str] | None = None,
+    strict: bool = False,
     alpha: float = 0.05,
-    ax: "Axes | None" = None,
+    ax: "Panels | None" = None,
 ) -> "Figure":
     """Plot mean predicted probabilities, with confidence bands, as one variable is set to a range of values.
 
-    For an attribute of the alternatives, each curve is an alternative's share as its own attribute alone is set.
+    For an attribute of the alternatives, each curve is an alternative's share as its own attribute alone is set. An
+    outside option is drawn only if ``alternatives`` names it, with the attribute set for all the others.
 
     {parameters}
 
@@ -164,94 +217,29 @@ def plot_probabilities(
     Examples
     --------
     >>> results = lc.Logit.from_formula("GRADE ~ GPA + PSI", sm.datasets.spector.load_pandas().data).fit()
-    >>> figure = lc.plot_probabilities(results, "GPA", by="PSI")
+    >>> figure = lc.plot_probabilities(results, "GPA", at={"PSI": [0, 1]})
     """
-    require_fit(results)
-    averaging = Averaging.of(results.frozen_fit, data)
-    grid, discrete = _grid(averaging, variable)
-    if values is not None:
-        grid = list(values)
-    known = alternative_index(averaging.sample).tolist()
-    wanted = known[reported_slots(averaging.sample)]
-    if alternatives is not None:
-        wanted = one_or_many(alternatives)
-    require_known("alternative", wanted, known)
-    curves = _curves(results, variable, grid, by, data, alpha)
-    shown = [curve for curve in curves if curve.alternative in wanted and not np.isnan(curve.shares).all()]
+    fit = require_fit(results).frozen_fit
+    variable, values, held = _request(variable, values, at)
+    require_variable(fit.design, variable)
+    averaging = Averaging.of(fit, data)
+    levels = _levels(fit, averaging.sample, variable)
+    grid = (levels or _range(fit, averaging.sample, variable)) if values is None else one_or_many(values)
+    wanted = _wanted(averaging, variable, alternatives, held)
+    found = _shares(results, variable, grid, wanted, data, by, held)
+    shares = [each for label in wanted for each in _along_grid(found[label], label, len(grid), alpha)]
 
-    figure, (axes,) = canvas(ax, (6.8, 4.0))
-    handles = _draw_curves(axes, shown, grid, discrete, wanted)
-    _label_axes(axes, results.frozen_fit, variable, wanted, alpha)
-    if len(shown) > 1:
-        labels = [_curve_label(curve, by, names_alternative=len(wanted) > 1) for curve in shown]
-        legend(axes, handles, labels, loc="upper left", bbox_to_anchor=(1, 1))
-    return figure
+    first = found[wanted[0]]
+    is_discrete = bool(levels) and all(value in levels for value in grid)
+    ticks = list(map(level_text, grid)) if is_discrete else []
+    offered = list(map(level_text, first.columns))
+    lines = [Line("", alternative=label) for label in offered] + [Line("", cell=each.cell) for each in shares]
+    lines += [Line("", cell=((str(variable), tick),)) for tick in ticks]
+    names = wording.names_of_fits([fit], rename, strict, lines)
 
-
-def _binned(sample: Sample, population: Population, bins: int) -> pd.DataFrame:
-    """The weighted numbers of offers, of expected choices and of actual ones, in bins of the probability."""
-    slots = reported_slots(sample)
-
-    def of_block(block: Block) -> Array:
-        predicted = population.probabilities(block)
-        chosen = block.outcome * block.weights
-        offers = np.broadcast_to(block.choice_weights, block.shape)
-        return np.stack([part[slots].reshape(-1) for part in (predicted, chosen, offers)])
-
-    predicted, chosen, offers = np.hstack(list(thread_map(of_block, sample.blocks)))
-    edges = np.unique(np.quantile(predicted, np.linspace(0, 1, bins + 1)[1:-1]))
-    table = pd.DataFrame({"offers": offers, "expected": predicted * offers, "chosen": chosen})
-    return table.groupby(np.searchsorted(edges, predicted)).sum()
-
-
-def _wilson_interval(shares: pd.Series, counts: pd.Series, alpha: float) -> tuple[pd.Series, pd.Series]:
-    inflation = critical_value(alpha) ** 2 / counts
-    centre = shares + inflation / 2
-    reach = np.sqrt(inflation * (shares * (1 - shares)).clip(0) + inflation**2 / 4)
-    return (centre - reach) / (1 + inflation), (centre + reach) / (1 + inflation)
-
-
-@documented(
-    PLOT_OPTIONS,
-    data="""DataFrame, optional
-        Other data with an outcome, such as a hold-out sample. The default is those of the estimation.""",
-    bins="""int
-        How many points to draw, at most.""",
-    alpha="""float
-        The significance level of Wilson intervals, which treat the choices as independent.""",
-)
-@public
-def plot_calibration(
-    results: ChoiceResults, data: Data | None = None, *, bins: int = 10, alpha: float = 0.05, ax: "Axes | None" = None
-) -> "Figure":
-    """Plot how often alternatives were chosen against how probable they were, in bins of equal size.
-
-    {parameters}
-
-    Returns
-    -------
-    matplotlib.figure.Figure
-
-    Examples
-    --------
-    >>> voters = sm.datasets.anes96.load_pandas().data
-    >>> results = lc.Logit.from_formula("vote ~ selfLR + age", voters[::2]).fit()
-    >>> figure = lc.plot_calibration(results, voters[1::2], bins=5)
-    """
-    require_fit(results)
-    sample, _ = results.frozen_fit.averaging_sample(data, outcome=True)
-    sums = _binned(sample, results.frozen_fit.population, require_count("bins", bins, 2))
-    predicted = sums.expected / sums.offers
-    observed = sums.chosen / sums.offers
-    lower, upper = _wilson_interval(observed, sums.offers, alpha)
-
-    figure, (axes,) = canvas(ax, (4.4, 4.2))
-    axes.plot([0, 1], [0, 1], **GUIDE, label="Perfect calibration")
-    axes.vlines(predicted, lower, upper, color=colour(0))
-    label = f"Bins, with {100 * (1 - alpha):g}% intervals"
-    axes.plot(predicted, observed, "o", color=colour(0), markersize=5, label=label)
-    top = min(1.0, 1.1 * max(upper.max(), predicted.max()))
-    limits = -0.02 * top, 1.02 * top
-    axes.set(xlabel="Predicted probability", ylabel="Observed share", xlim=limits, ylim=limits, aspect="equal")
-    axes.legend(frameon=False, loc="upper left")
-    return figure
+    across, upward, notes = _axis_labels(fit, variable, wanted, names)
+    notes += wording.notes_of({"": Entry(first, [], first.facts, notes=first.notes)}, names)
+    scale = Scale(with_level(upward, alpha, "interval" if ticks else "band", first.tested), (), is_share=True)
+    curves = _curves(shares, np.arange(len(grid)) if ticks else np.array(grid, float), names, offered)
+    ticks = [names.get(f"{variable}: {tick}") or renamed_level(tick, names) for tick in ticks]
+    return draw_curves(curves, scale, across, notes, ax, ticks)

@@ -10,6 +10,7 @@ from logitchoice.docstrings import documented
 from logitchoice.exceptions import DataError, LogitChoiceError
 from logitchoice.plots.arguments import PLOT_OPTIONS, by_name, require_fit
 from logitchoice.plots.sheets import Sheet, joined
+from logitchoice.plots.wording import NOT_CONVERGED, event_label, names_of_fits
 from logitchoice.postestimation.fit import Fit
 from logitchoice.postestimation.fit_quality import observed_sample
 from logitchoice.postestimation.ranking import RocCurve, roc_curve
@@ -59,7 +60,7 @@ def plot_roc(
     results: ChoiceResults | Sequence[ChoiceResults] | Mapping[Any, ChoiceResults],
     data: Data | Mapping[Any, Data | None] | None = None,
     *,
-    rename: Mapping[str, str] | None = None,
+    rename: Mapping[Any, str] | None = None,
     strict: bool = False,
     ax: "Axes | None" = None,
 ) -> "Figure":
@@ -85,7 +86,9 @@ def plot_roc(
         for name, fit in fits.items()
         for sample, frame in _samples(data).items()
     }
-    notes = []  # LABELS
+    names = names_of_fits(list(fits.values()), rename, strict)
+    events = dict.fromkeys(event_label(fit, names) for fit in fits.values())
+    notes = [f"Event: {'; '.join(events)}.", *(NOT_CONVERGED for fit in fits.values() if not fit.solution.converged)]
 
     sheet = Sheet.of(ax, [""], (4.3, 4.3))
     (axes,) = sheet.panels

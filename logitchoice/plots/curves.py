@@ -1,13 +1,13 @@
 """Estimates along a grid of values, as curves with bands: in series and panels."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from logitchoice._typing import Array
 from logitchoice.plots.scales import Scale
-from logitchoice.plots.sheets import Sheet, balanced_columns, joined
+from logitchoice.plots.sheets import MOST_COLUMNS, Sheet, balanced_columns, joined
 from logitchoice.report.drawing import Panels, colour, dash, dodge, is_one_axes, literal, marker, text_width
 
 if TYPE_CHECKING:
@@ -20,17 +20,18 @@ _UNBOUNDED = "A band that meets the edge goes beyond it."
 
 
 class Curve(NamedTuple):
-    """Panels of one ``variable`` share their scale, and stand in a row."""
+    """``panel`` and ``variable`` together name its panel. Those of one ``unit`` share their scale."""
 
     grid: Array  # (n,)
     figures: Array  # (n, 3): the estimate and its limits
     series: str = ""
     panel: str = ""
     variable: str = ""
+    unit: Hashable = None
 
     @property
     def title(self) -> str:
-        return joined(self.variable, self.panel)
+        return "\n".join(filter(None, (self.variable, self.panel)))
 
 
 def _draw_curve(axes: "Axes", curve: Curve, number: int, limits: tuple[float, float]) -> "Artist":
@@ -69,13 +70,18 @@ def _mark_numbers(axes: "Axes", grid: Array, most: int) -> None:
     axes.ticklabel_format(axis="x", style="plain", useOffset=False)
 
 
-def _columns(panels: Sequence[Curve]) -> int:
-    """From one curve of each panel."""
-    outcomes = len({curve.panel for curve in panels})
-    is_table = outcomes * len({curve.variable for curve in panels}) == len(panels)
-    if is_table and 1 < outcomes < len(panels):
-        return outcomes
-    return balanced_columns(len(panels))
+def _arranged(curves: Sequence[Curve]) -> tuple[dict[str, Curve], int]:
+    """One curve of each panel, and how many stand in a row. Variables by outcomes make a table."""
+    panels = {curve.title: curve for curve in curves}
+    outcomes = list(dict.fromkeys(curve.panel for curve in curves))
+    variables = list(dict.fromkeys(curve.variable for curve in curves))
+    if min(len(outcomes), len(variables)) == 1 or len(outcomes) * len(variables) != len(panels):
+        return panels, balanced_columns(len(panels))
+    if len(outcomes) > max(MOST_COLUMNS, len(variables)):
+        order = sorted(panels.values(), key=lambda one: (outcomes.index(one.panel), variables.index(one.variable)))
+        return {curve.title: curve for curve in order}, len(variables)
+    order = sorted(panels.values(), key=lambda one: (variables.index(one.variable), outcomes.index(one.panel)))
+    return {curve.title: curve for curve in order}, len(outcomes)
 
 
 def draw_curves(
@@ -91,18 +97,18 @@ def draw_curves(
     With ``levels``, the grid holds their positions.
     """
     if is_one_axes(ax) and len({curve.title for curve in curves}) > 1:
-        curves = [Curve(curve.grid, curve.figures, joined(curve.title, curve.series)) for curve in curves]
-    panels = {curve.title: curve for curve in curves}
+        curves = [Curve(curve.grid, curve.figures, joined(curve.variable, curve.panel, curve.series)) for curve in curves]
+    panels, columns = _arranged(curves)
     series = list(dict.fromkeys(curve.series for curve in curves))
     width, height = (5.6, 3.6) if len(panels) == 1 else (2.7, 2.4)
     width = max(width, len(levels) * max(0.25, 0.1 * len(series)))
-    sheet = Sheet.of(ax, list(panels), (width, height), _columns(list(panels.values())))
+    sheet = Sheet.of(ax, list(panels), (width, height), columns)
     sheet.label(across, scale.label)
 
     handles = {}
     is_cut = False
     for axes, (title, like) in zip(sheet.panels, panels.items(), strict=True):
-        figures = np.vstack([curve.figures for curve in curves if curve.variable == like.variable])
+        figures = np.vstack([curve.figures for curve in curves if curve.unit == like.unit])
         limits = scale.limits(figures)
         is_cut |= bool((figures < limits[0]).any() or (figures > limits[1]).any())
         for curve in (curve for curve in curves if curve.title == title):

@@ -1,6 +1,6 @@
 """The plot of any derived quantity."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +23,8 @@ from logitchoice.report.entries import Entry, Line
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_Place = tuple[str, str, str, Hashable]  # a curve's series, panel, variable and unit
+
 
 def _require_derived(given: object) -> Derived:
     derived = given.derived if isinstance(given, DerivedFrame) else given
@@ -31,7 +33,7 @@ def _require_derived(given: object) -> Derived:
             f"plot_effects needs a derived quantity, such as what get_margeff or shares returns, not a "
             f"{type(given).__name__}. For a fit, or statsmodels' results, use plot_coefficients."
         )
-    if derived.tested and derived.root.size and np.isnan(derived.root).all() and derived.origin is None:
+    if derived.tested and np.isnan(derived.root).all() and not np.isnan(derived.values).all():
         raise LogitChoiceError("Effects for each case have no intervals to plot. Average them with at= or by=.")
     return derived
 
@@ -55,19 +57,19 @@ def _grid_column(numbers: Sequence[Mapping[str, pd.Index]], x: Label | None) -> 
     return max((name for name in reversed(counts) if counts[name] > 1), key=counts.__getitem__, default=None)
 
 
-def _curve_of(selection: Selection, name: str, line: Line, across: str) -> tuple[str, str, str]:
-    """The series, panel and variable of the curve that a line is on."""
+def _curve_of(selection: Selection, name: str, line: Line, across: str) -> _Place:
+    """That of the curve that a line is on."""
     names = selection.names
     others = selection.cell_label([pair for pair in line.cell if pair[0] != across])
     changed = f"Change in {names.get(line.changed, line.changed)}" if line.changed else ""
     alternative = None if selection.has_outcomes or not line.pieces else line.alternative
-    subject = replace(line, name="", cell=(), changed=None, alternative=alternative, segment=None, prefix="")
+    subject = replace(line, name="", cell=(), changed=None, alternative=alternative, segment=None, prefix="", group="")
     panel = selection.outcome(line) if selection.has_outcomes else ""
-    return joined(changed, selection.series(name, line, others)), panel, subject.label(names)
+    return joined(changed, selection.series(name, line, others)), panel, subject.label(names), subject.family
 
 
 def _curves(selection: Selection, across: str, numbers: Mapping[str, Mapping[str, pd.Index]]) -> list[Curve]:
-    tables: dict[tuple[str, str, str], list[tuple[float, ...]]] = {}
+    tables: dict[_Place, list[tuple[float, ...]]] = {}
     for name, entry in selection.entries.items():
         grid = dict(zip(entry.lines, numbers[name][across], strict=True))
         for line in sorted(selection.lines[name], key=selection.ranks.__getitem__):
@@ -121,4 +123,4 @@ def plot_effects(
         return draw_selection(selection, ax)
     label = column_label(across, selection.names, selection.alternatives)
     notes = [*selection.base_notes(selection.every_line), *selection.notes]
-    return draw_curves(_curves(selection, across, numbers), selection.scale("band"), label, notes, ax)
+    return draw_curves(_curves(selection, across, numbers), selection.scale, label, notes, ax)

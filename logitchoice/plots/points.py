@@ -137,7 +137,7 @@ def draw_points(
 
     labels = [label for rows in layouts for label in rows.ticks.values()]
     lines = max(len(label.splitlines()) for label in labels)
-    row_height = 0.08 + max(LINE * lines, 0.1 * max(map(len, sharing.values())))
+    row_height = 0.08 + max(LINE * lines, 0.12 * max(map(len, sharing.values())))
     height = 0.45 + max(row_height * max(rows.extent for rows in layouts), 0.9)
     columns = min(len(titles), 2) if own_rows else balanced_columns(len(titles))
     sheet = Sheet.of(ax, titles, (4.6 if columns == 1 else 2.3, height), columns)
@@ -146,7 +146,7 @@ def draw_points(
     for position, (axes, own, rows) in enumerate(zip(sheet.panels, in_panel, layouts, strict=True)):
         for number, name in enumerate(series):
             if drawn := [point for point in own if point.series == name]:
-                shifts = [dodge(sharing[point.row].index(name), len(sharing[point.row]), 0.7) for point in drawn]
+                shifts = [dodge(sharing[point.row].index(name), len(sharing[point.row]), 0.6) for point in drawn]
                 heights = np.add([rows.places[point.row] for point in drawn], shifts)
                 handles[name] = _draw_series(axes, heights, _figures(drawn), number, limits)
         scale.apply(axes, "x", limits, most_ticks=7 if columns == 1 else 5)

@@ -18,8 +18,7 @@ from logitchoice.plots.scales import Scale
 from logitchoice.plots.sheets import joined, with_level
 from logitchoice.postestimation.derived import Derived
 from logitchoice.postestimation.fit import Fit
-from logitchoice.postestimation.scenarios import Averaging, alternative_index, require_variable
-from logitchoice.postestimation.shares import reported_alternatives
+from logitchoice.postestimation.scenarios import Averaging, alternative_index, offered_alternatives, require_variable
 from logitchoice.postestimation.variables import moves
 from logitchoice.public import public
 from logitchoice.report.drawing import Panels
@@ -91,7 +90,7 @@ def _range(fit: Fit, sample: Sample, variable: Label) -> list[float]:
 def _wanted(averaging: Averaging, variable: Label, alternatives: Labels | None, held: At) -> list[Label]:
     """Of the alternatives that are on offer."""
     roles = averaging.design.roles
-    offered = alternative_index(averaging.sample)[reported_alternatives(averaging)].tolist()
+    offered = alternative_index(averaging.sample)[offered_alternatives(averaging.sample)].tolist()
     if alternatives is not None:
         require_known("alternative", one_or_many(alternatives) or [None], offered)
         return one_or_many(alternatives)
@@ -99,9 +98,8 @@ def _wanted(averaging: Averaging, variable: Label, alternatives: Labels | None, 
         return offered[1:]
     if not _is_attribute(averaging.fit, variable):
         return offered
-    available = averaging.sample.inside[roles.alt].levels() if roles.alt else offered
     fixed: Any = held.get(variable, {})
-    return [label for label in offered if label in available and label != roles.outside and label not in fixed]
+    return [label for label in offered if label != roles.outside and label not in fixed]
 
 
 def _shares(
@@ -137,9 +135,9 @@ def _along_grid(found: Derived, alternative: Label, count: int, alpha: float) ->
     assert found.columns is not None and found.interval is not None
     limits = found.interval(alpha) if found.tested else np.full((2, len(found.values)), np.nan)
     tables = np.column_stack([found.values, *limits]).reshape(-1, count, len(found.columns), 3)
-    outer = found.rows[::count].to_frame(allow_duplicates=True).iloc[:, :-1]
-    for labels, table in zip(outer.astype(object).to_numpy(), tables, strict=True):
-        cell = tuple(zip(map(str, outer.columns), map(level_text, labels), strict=True))
+    outer = list(map(str, found.rows.names[:-1]))
+    for labels, table in zip(found.rows[::count], tables, strict=True):
+        cell = tuple((name, level_text(labels[place])) for place, name in enumerate(outer))
         yield _Shares(level_text(alternative), cell, table[:, found.columns.get_loc(alternative)])
 
 
@@ -239,7 +237,7 @@ def plot_probabilities(
 
     across, upward, notes = _axis_labels(fit, variable, wanted, names)
     notes += wording.notes_of({"": Entry(first, [], first.facts, notes=first.notes)}, names)
-    scale = Scale(with_level(upward, alpha, "interval" if ticks else "band", first.tested), (), is_share=True)
+    scale = Scale(with_level(upward, alpha, first.tested), (), is_share=True)
     curves = _curves(shares, np.arange(len(grid)) if ticks else np.array(grid, float), names, offered)
     ticks = [names.get(f"{variable}: {tick}") or renamed_level(tick, names) for tick in ticks]
     return draw_curves(curves, scale, across, notes, ax, ticks)

@@ -1,5 +1,6 @@
 """The estimates of some results that a plot is to show, and which series, panel and row each one goes in."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -58,9 +59,11 @@ def _with_event(entry: Entry) -> Entry:
 
 
 def _usual_lines(entry: Entry) -> list[Line]:
-    """Without the constants, and without the mirror image of a binary event."""
+    """Without constants, the mirror image of a binary event, or the attributes that an outside option lacks."""
     event = _event(entry)
-    lines = [line for line in entry.lines if event is None or line.alternative in (None, event)]
+    moving = {None, *(line.changed for line in entry.lines if line.estimate or line.error)}
+    lines = [line for line in entry.lines if line.changed in moving]
+    lines = [line for line in lines if event is None or line.alternative in (None, event)]
     return [line for line in lines if line.is_spread or not line.is_constant] or lines
 
 
@@ -74,7 +77,7 @@ def _without_segment(line: Line) -> Line:
     if not line.segment:
         return line
     group = "" if line.group == line.segment else line.group
-    return replace(line, segment=None, group=group, prefix=line.prefix.replace(f"{line.segment}.", ""))
+    return replace(line, segment=None, group=group, prefix="")
 
 
 @dataclass(frozen=True)
@@ -118,11 +121,11 @@ class Selection:
     def alternatives(self) -> set[str | None]:
         return {line.alternative for entry in self.entries.values() for line in entry.lines}
 
-    def scale(self, kind: str) -> Scale:
-        """``kind`` is what the intervals are called."""
+    @property
+    def scale(self) -> Scale:
         entries = self.entries.values()
         is_tested = any(entry.is_tested for entry in entries)
-        label = with_level(wording.quantity_of(self.entries, self.names), self.alpha, kind, is_tested)
+        label = with_level(wording.quantity_of(self.entries, self.names), self.alpha, is_tested)
         nulls = sorted({entry.null for entry in entries if not _is_share(entry)})
         return Scale(label, nulls, is_log=all(map(_is_ratio, entries)), is_share=all(map(_is_share, entries)))
 
@@ -188,9 +191,10 @@ def _placed(selection: Selection) -> tuple[dict[Place, list[Line]], dict[Line, i
     return placed, ranks
 
 
-def _row(shared: SharedRow[Place], number: int) -> Row:
+def _row(shared: SharedRow[Place], number: int, names: Rename) -> Row:
+    group = re.sub(r"\bclass\d+\b", lambda segment: names.get(segment[0], segment[0]), shared.group)
     in_logs = any(line.in_logs for line in shared.lines.values())
-    return Row(shared.label + " (log)" * in_logs, joined(shared.group, shared.heading), number)
+    return Row(shared.label + " (log)" * in_logs, joined(group, shared.heading), number)
 
 
 def _rows_are(lines: Sequence[Line]) -> str:
@@ -203,12 +207,11 @@ def draw_selection(selection: Selection, ax: "Panels | None") -> "Figure":
     """As points with intervals."""
     placed, ranks = _placed(selection)
     points = [
-        Point(_row(shared, number), line.estimate, line.lower, line.upper, *place)
+        Point(_row(shared, number, selection.names), line.estimate, line.lower, line.upper, *place)
         for number, shared in enumerate(shared_rows(placed, ranks, selection.names))
         for place, line in shared.lines.items()
     ]
     lines = selection.every_line
     notes = [*selection.base_notes(lines, headed=lines), *selection.notes]
     series, panels = zip(*placed, strict=True)
-    scale = selection.scale("confidence interval")
-    return draw_points(points, scale, _rows_are(lines), notes, ax, series=series, panels=panels)
+    return draw_points(points, selection.scale, _rows_are(lines), notes, ax, series=series, panels=panels)

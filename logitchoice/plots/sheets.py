@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_PANELS = 60
-_MOST_COLUMNS = 4
+MOST_COLUMNS = 4
 _SMALL = 0.8  # the size of a footnote's letters, beside the others
 _KEY = 0.75  # the inches that a legend's entry needs besides its text
 
@@ -23,16 +23,22 @@ def joined(*parts: str) -> str:
     return ", ".join(part for part in parts if part)
 
 
-def with_level(quantity: str, alpha: float, kind: str, is_tested: bool = True) -> str:
+def with_level(quantity: str, alpha: float, is_tested: bool = True) -> str:
     """An axis label that gives the level of the intervals or bands, if there are any."""
     if not is_tested:
         return quantity
-    return f"{quantity}, with {100 * (1 - alpha):g}% {kind}"
+    return f"{quantity}\n({100 * (1 - alpha):g}% CI)"
+
+
+def _fitted(label: str, inches: float) -> str:
+    """On one line if there is room, and else broken first where it says."""
+    whole = label.replace("\n", " ")
+    return wrapped(whole if text_width([whole]) <= inches else label, inches + 0.1)
 
 
 def balanced_columns(panels: int) -> int:
     """As few rows as will do, of about equal length."""
-    return math.ceil(panels / math.ceil(panels / _MOST_COLUMNS))
+    return math.ceil(panels / math.ceil(panels / MOST_COLUMNS))
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,8 @@ class Sheet:
         title_height = LINE * max(len(text.splitlines()) for text in texts)
         width = max(size[0], text_width(texts))
         figure, panels = canvas(ax, (width, size[1] + title_height), len(titles), columns)
+        if ax is None:
+            figure.set_layout_engine("constrained", w_pad=0.08, h_pad=0.05)
         for axes, text in zip(panels, texts, strict=True):
             if text:
                 axes.set_title(text, fontsize="medium")
@@ -67,13 +75,16 @@ class Sheet:
     def starts_row(self, number: int) -> bool:
         return self.columns is None or number % self.columns == 0
 
+    def _is_in_last_row(self, number: int) -> bool:
+        return self.columns is None or number // self.columns == (len(self.panels) - 1) // self.columns
+
     def label(self, across: str, upward: str) -> None:
         """Label every panel's axes. Only the outer labels are shown."""
         width, height = self.panels[0].bbox.size / self.figure.dpi
-        across, upward = wrapped(across, 1.1 * width), wrapped(upward, 1.1 * height)
+        across, upward = _fitted(across, 1.2 * width), _fitted(upward, 1.2 * height)
         for number, axes in enumerate(self.panels):
             axes.set(xlabel=across, ylabel=upward)
-            axes.xaxis.label.set_visible(self.columns is None or number + self.columns >= len(self.panels))
+            axes.xaxis.label.set_visible(self._is_in_last_row(number))
             axes.yaxis.label.set_visible(self.starts_row(number))
         self.grow(LINE * len(upward.splitlines()), LINE * len(across.splitlines()))
 

@@ -48,7 +48,8 @@ def literal(text: object) -> str:
 def wrapped(text: object, inches: float) -> str:
     """The same, in lines of about this width."""
     letters = max(round(inches / _LETTER), 1)
-    return literal(textwrap.fill(str(text), letters, break_long_words=False, break_on_hyphens=False))
+    wrapper = textwrap.TextWrapper(letters, break_long_words=False, break_on_hyphens=False)
+    return literal("\n".join(map(wrapper.fill, str(text).splitlines())))
 
 
 def text_width(texts: Iterable[str]) -> float:

@@ -97,10 +97,12 @@ def draw_curves(
     With ``levels``, the grid holds their positions.
     """
     if is_one_axes(ax) and len({curve.title for curve in curves}) > 1:
-        curves = [Curve(curve.grid, curve.figures, joined(curve.variable, curve.panel, curve.series)) for curve in curves]
+        curves = [
+            Curve(curve.grid, curve.figures, joined(curve.variable, curve.panel, curve.series)) for curve in curves
+        ]
     panels, columns = _arranged(curves)
     series = list(dict.fromkeys(curve.series for curve in curves))
-    width, height = (5.6, 3.6) if len(panels) == 1 else (2.7, 2.4)
+    width, height = (5.6, 3.6) if len(panels) == 1 else (2.8, 2.4 if len(panels) <= 3 * columns else 1.7)
     width = max(width, len(levels) * max(0.25, 0.1 * len(series)))
     sheet = Sheet.of(ax, list(panels), (width, height), columns)
     sheet.label(across, scale.label)

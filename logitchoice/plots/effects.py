@@ -60,7 +60,9 @@ def _grid_column(numbers: Sequence[Mapping[str, pd.Index]], x: Label | None) -> 
 def _curve_of(selection: Selection, name: str, line: Line, across: str) -> _Place:
     """That of the curve that a line is on."""
     names = selection.names
-    others = selection.cell_label([pair for pair in line.cell if pair[0] != across])
+    # A column can be in both by and at, whose values come last.
+    place = max(place for place, (column, _) in enumerate(line.cell) if column == across)
+    others = selection.cell_label(line.cell[:place] + line.cell[place + 1 :])
     changed = f"Change in {names.get(line.changed, line.changed)}" if line.changed else ""
     alternative = None if selection.has_outcomes or not line.pieces else line.alternative
     subject = replace(line, name="", cell=(), changed=None, alternative=alternative, segment=None, prefix="", group="")

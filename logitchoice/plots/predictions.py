@@ -230,7 +230,7 @@ def plot_probabilities(
     first = found[wanted[0]]
     is_discrete = bool(levels) and all(value in levels for value in grid)
     ticks = list(map(level_text, grid)) if is_discrete else []
-    offered = list(map(level_text, first.columns))
+    offered = list(map(level_text, alternative_index(averaging.sample)))
     lines = [Line("", alternative=label) for label in offered] + [Line("", cell=each.cell) for each in shares]
     lines += [Line("", cell=((str(variable), tick),)) for tick in ticks]
     names = wording.names_of_fits([fit], rename, strict, lines)

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from logitchoice.exceptions import LogitChoiceError
 from logitchoice.report.drawing import LINE, Panels, canvas, legend, text_width, wrapped
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
 _MOST_PANELS = 60
 MOST_COLUMNS = 4
 _SMALL = 0.8  # the size of a footnote's letters, beside the others
+_TICKS = 0.6  # the inches of a panel that its ticks and margins take
 _KEY = 0.75  # the inches that a legend's entry needs besides its text
 
 
@@ -57,9 +60,9 @@ class Sheet:
         if len(titles) > _MOST_PANELS:
             raise LogitChoiceError(f"This plot would have {len(titles)} panels. Choose some, as with keep=.")
         columns = columns or balanced_columns(len(titles))
-        texts = [wrapped(title, size[0]) for title in titles]
+        texts = [wrapped(title, size[0] - _TICKS) for title in titles]
         title_height = LINE * max(len(text.splitlines()) for text in texts)
-        width = max(size[0], text_width(texts))
+        width = max(size[0], text_width(texts) + _TICKS)
         figure, panels = canvas(ax, (width, size[1] + title_height), len(titles), columns)
         if ax is None:
             figure.set_layout_engine("constrained", w_pad=0.08, h_pad=0.05)
@@ -80,7 +83,7 @@ class Sheet:
 
     def label(self, across: str, upward: str) -> None:
         """Label every panel's axes. Only the outer labels are shown."""
-        width, height = self.panels[0].bbox.size / self.figure.dpi
+        width, height = np.array(self.panels[0].bbox.size) / self.figure.dpi
         across, upward = _fitted(across, 1.2 * width), _fitted(upward, 1.2 * height)
         for number, axes in enumerate(self.panels):
             axes.set(xlabel=across, ylabel=upward)
@@ -89,7 +92,7 @@ class Sheet:
         self.grow(LINE * len(upward.splitlines()), LINE * len(across.splitlines()))
 
     def add_legend(self, handles: "Mapping[str, Artist]") -> None:
-        """Above the panels, in as many columns as there is room for."""
+        """Above the panels, in as many columns as there is room for; or if it is long, beside a lone one."""
         if not any(handles):
             return
         entry = text_width(handles) + _KEY
@@ -102,6 +105,10 @@ class Sheet:
         room = self.figure.get_figwidth() - self._left_margin * (len(self.panels) == 1)
         rows = math.ceil(len(keys) / max(room // entry, 1))
         columns = math.ceil(len(keys) / rows)
+        if len(self.panels) == 1 and rows > 2:
+            legend(self.panels[0], keys, labels, loc="upper left", bbox_to_anchor=(1, 1))
+            self.grow(entry, max(1.25 * LINE * len(keys) + 0.8 - self.figure.get_figheight(), 0))
+            return
         if len(self.panels) == 1:
             self.grow(width=max(entry - room, 0))
             legend(self.panels[0], keys, labels, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=columns)
@@ -121,7 +128,7 @@ class Sheet:
         if self.columns is None:
             axes = self.panels[0]
             text = wrapped(text, axes.bbox.width / self.figure.dpi / _SMALL)
-            place = {"xycoords": axes.xaxis.label, "textcoords": "offset points"}
+            place: dict[str, Any] = {"xycoords": axes.xaxis.label, "textcoords": "offset points"}
             axes.annotate(text, (0.5, 0), (0, -4), ha="center", va="top", fontsize="small", **place)
             return
         text = wrapped(text, 0.95 * self.figure.get_figwidth() / _SMALL)

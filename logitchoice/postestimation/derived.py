@@ -18,9 +18,11 @@ from logitchoice.postestimation.inference import Hypotheses
 from logitchoice.postestimation.origin import Origin
 from logitchoice.postestimation.restating import InLogs, InProfile
 from logitchoice.postestimation.tested import LinearTests
+from logitchoice.report import numbers
 from logitchoice.report.entries import Entry, Line
+from logitchoice.report.meanings import level_facts
 from logitchoice.report.summary import Displayed, Summary, estimates_grid
-from logitchoice.report.tables import Document
+from logitchoice.report.tables import Document, Grid
 
 HELD_AT = "Held at"  # the fact that states the columns which were set for everyone
 
@@ -318,18 +320,39 @@ class Derived(Displayed):
         >>> results.get_margeff().summary().data[1][:3]
         ['GPA', '0.4743', '0.1070']
         """
-        frame = self._with_change_level(self._frame(alpha))
-        grid = estimates_grid(frame, alpha, "estimate", df=self.df, tested=self.tested)
-        return Summary(Document(self.title, [grid], self._footer))
+        return Summary(Document(self.title, [self._grid(alpha, self.df)], self._footer))
 
-    def _with_change_level(self, frame: pd.DataFrame) -> pd.DataFrame:
-        if not any(self.changes):
-            return frame
-        return frame.set_index(pd.Index(self._changes, name="change"), append=True)
+    def _grid(self, alpha: float, df: float, remarks: Mapping[int, str] | None = None) -> Grid:
+        lines = self._subjects
+        labels = labelling.shown_index(self._labels, labelling.roles_of(self.rows, self.columns), lines)
+        factors = [line.heading({}) for line in lines]
+        frame = self._frame(alpha).set_axis(labels)
+        return estimates_grid(frame, alpha, "estimate", remarks=remarks, df=df, tested=self.tested, factors=factors)
+
+    @property
+    def _all_facts(self) -> dict[str, str]:
+        """`facts`, after the one that says whose probability a binary model's quantities are about."""
+        specification = self.origin.specification if self.origin else {}
+        if specification.get("events") is None or "Event" in self.facts or "variable" not in self._labels.names:
+            return dict(self.facts)
+        outcome, event = specification["outcomes"], specification["events"]
+        # Counts of successes and failures are a sum of two columns, of which the first is the event.
+        first, is_sum, _ = str(outcome).partition(" + ")
+        return {"Event": first if is_sum and "(" not in first else f"{outcome} = {event}", **self.facts}
+
+    @property
+    def _counts(self) -> dict[str, float | None]:
+        return {"nobs": self.origin.nobs, "n_units": self.origin.n_units} if self.origin else {}
 
     @property
     def _footer(self) -> list[str]:
-        return [*self.notes, *(f"{title}: {fact}." for title, fact in self.facts.items())]
+        facts = {**level_facts(self._subjects, {}), **self._all_facts}
+        if self.variable:
+            facts = {"Variable": self.variable, **facts}
+        for title, count in zip(("Cases in the fit", "People"), self._counts.values(), strict=False):
+            if count is not None:
+                facts[title] = numbers.count(count)
+        return [*self.notes, *(f"{title}: {fact}." for title, fact in facts.items())]
 
     def _document(self) -> Document:
         return self.summary().document
@@ -346,9 +369,9 @@ class Derived(Displayed):
         """
         figures = self._frame(alpha).to_numpy().tolist()
         lines = [line.with_figures(own) for line, own in zip(self._subjects, figures, strict=True)]
-        facts = {"Shown": self.title[0].lower() + self.title[1:], **self.facts}
-        counts = {"nobs": self.origin.nobs, "n_units": self.origin.n_units} if self.origin else {}
-        return Entry(self, lines, facts, is_fit=False, null=self.null, notes=self.notes, counts=counts)
+        facts = {"Shown": self.title[0].lower() + self.title[1:], **self._all_facts}
+        entry = Entry(self, lines, facts, is_fit=False, null=self.null, notes=self.notes, counts=self._counts)
+        return replace(entry, df=float(np.nan_to_num(self.df, posinf=np.inf).max()))
 
     @property
     def _subjects(self) -> list[Line]:

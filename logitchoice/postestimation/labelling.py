@@ -48,9 +48,8 @@ def _codings(origin: Origin | None) -> Codings:
     for text in specification.get("base levels", ()):
         code, _, level = text.partition(" = ")
         levels.setdefault(code, []).append(level)
-    columns = [
-        name[name.find(code) :] for name in specification.get("parameters", ()) for code in levels if code in name
-    ]
+    names = specification.get("parameters", ())
+    columns = [name[name.find(code) :] for name in names for code in levels if code in name]
     return Codings(levels, columns)
 
 
@@ -67,7 +66,7 @@ def _moved(label: str, change: str) -> tuple[Piece, str, str]:
         if found:
             return Piece(variable, level, base), change, rest
     variable, colon, alternative = label.partition(":")
-    if len(sides) != 2 or change == "1 vs 0" or sides[1] == variable:
+    if len(sides) != 2 or change == "1 vs 0" or sides[1] == variable:  # a slope, a dummy or a step
         return Piece(variable), change, colon + alternative
     return Piece(variable, sides[0], sides[1], levels=frozenset(sides)), change, colon + alternative
 
@@ -90,14 +89,15 @@ def labelled_lines(
 ) -> list[Line]:
     """One for each label, without its figures. ``variable`` is the one that was moved, if no label says."""
     codings = _codings(origin if "name" in roles else None)
+    # A fit on arrays has effects of its columns, whose names may be patsy's.
+    columns = list(map(str, labels.unique(roles.index("variable")))) if "variable" in roles else []
+    precoded = Codings({}, columns)
     lines = []
     for label, change in zip(labels, changes, strict=True):
         parts = label if isinstance(labels, pd.MultiIndex) else (label,)
         texts = [level_text(part) for part in parts]
         found = dict(zip(roles, texts, strict=True))
-        cell = [
-            (str(name), text) for name, role, text in zip(labels.names, roles, texts, strict=True) if role == "cell"
-        ]
+        cell = [(str(labels.names[place]), texts[place]) for place, role in enumerate(roles) if role == "cell"]
         line = Line(":".join(map(str, parts)), alternative=found.get("alternative"), cell=tuple(cell))
         if found.get("changed", _WHOLE_CASE) != _WHOLE_CASE:
             line = replace(line, changed=found["changed"])
@@ -106,12 +106,14 @@ def labelled_lines(
 
         if "level" in found:
             line = replace(line, pieces=(Piece(found["variable"], found["level"] or None),))
+        elif "[T." in found.get("variable", "") and "attribute" not in labels.names:
+            line = replace(line, pieces=precoded.pieces(found["variable"]), column=found["variable"])
         elif "variable" in found:
             line = _of_move(line, found["variable"], change, "attribute" in labels.names)
         elif "name" in found:
             name = ":".join(text for role, text in zip(roles, texts, strict=True) if role == "name")
             pieces = codings.pieces(name)
-            is_coded = any(piece.level is not None for piece in pieces)
+            is_coded = all(piece.code in codings.levels for piece in pieces)
             line = replace(line, pieces=pieces if is_coded else (Piece(name),), column=name, change=change)
         elif change:  # It is led by the label that the table lacks.
             moved, _, change = change.partition(": ")
@@ -120,3 +122,23 @@ def labelled_lines(
             line = _of_move(line, variable, "", may_have_alternative=False)
         lines.append(line)
     return lines
+
+
+def shown_index(labels: pd.Index, roles: Sequence[str], lines: Sequence[Line]) -> pd.Index:
+    """The labels as a summary prints them, with levels as ``educ: college``, and any other change beside them."""
+    frame = pd.DataFrame({place: labels.get_level_values(place) for place in range(labels.nlevels)})
+    names = list(labels.names)
+    if "variable" in roles and "level" not in roles:
+        # Whatever has a column of its own is left out of this one.
+        bare = (replace(line, cell=(), changed=None, segment=None, prefix="", change="") for line in lines)
+        has_column = "alternative" in roles
+        frame[roles.index("variable")] = [line.stem({}) if has_column else line.label({}) for line in bare]
+    elif roles.count("name") == 1:
+        frame[roles.index("name")] = [line.stem({}) if len(roles) > 1 else line.label({}) for line in lines]
+    elif any(line.has_level for line in lines) and "level" not in roles:
+        frame.insert(0, "variable", [line.stem({}) for line in lines])
+        names.insert(0, "variable")
+    if any(remarks := [line.remark({}) for line in lines]):
+        frame["change"] = remarks
+        names.append("change")
+    return pd.MultiIndex.from_frame(frame, names=names) if len(names) > 1 else pd.Index(frame[0], name=names[0])

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Protocol, TypeAlias
 
 from logitchoice._typing import Values
 from logitchoice.exceptions import LogitChoiceError, one_or_many, require_known
 from logitchoice.report import foreign
 from logitchoice.report.lines import Entry, Line
-from logitchoice.report.pieces import level_text
+from logitchoice.report.pieces import UNKNOWN_BASE, level_text
 
 __all__ = ["Entry", "Line", "Result", "Results", "entries_of", "kept_lines", "new_names"]
 
@@ -53,6 +54,23 @@ def _entry(name: str, results: Any, alpha: float) -> Entry:
     )
 
 
+def _with_known_bases(entries: dict[str, Entry]) -> dict[str, Entry]:
+    """Dummies that were coded beforehand have the base of a formula's factor with the very same dummies."""
+    pieces = {piece for entry in entries.values() for line in entry.lines for piece in line.pieces}
+    known = {
+        replace(piece, base=None, scheme=UNKNOWN_BASE, levels=piece.levels - {piece.base}): piece
+        for piece in pieces
+        if piece.base is not None
+    }
+    if not known.keys() & pieces:
+        return entries
+
+    def completed(line: Line) -> Line:
+        return replace(line, pieces=tuple(known.get(piece, piece) for piece in line.pieces))
+
+    return {name: replace(entry, lines=list(map(completed, entry.lines))) for name, entry in entries.items()}
+
+
 def entries_of(results: object, alpha: float = 0.05) -> dict[str, Entry]:
     """From a dictionary of results, a list of them, or one."""
     if not isinstance(results, Mapping):
@@ -61,7 +79,7 @@ def entries_of(results: object, alpha: float = 0.05) -> dict[str, Entry]:
         results = {f"({number})": each for number, each in enumerate(results, 1)}
     if not results:
         raise LogitChoiceError("There is nothing to show: the list of results is empty.")
-    return {str(name): _entry(str(name), each, alpha) for name, each in results.items()}
+    return _with_known_bases({str(name): _entry(str(name), each, alpha) for name, each in results.items()})
 
 
 def new_names(entries: Mapping[str, Entry], rename: Mapping[Any, str] | None, strict: bool = False) -> dict[str, str]:
@@ -85,7 +103,7 @@ def kept_lines(
 ) -> tuple[dict[str, list[Line]], dict[Line, int]]:
     """Each entry's lines that ``keep`` names, and the rank of each in it."""
     lines = [line for entry in entries.values() for line in entry.lines]
-    ranks = dict.fromkeys(lines, 0) if keep is None else _ranks(lines, keep)
+    ranks = {line: 0 for line in lines if not line.on_request} if keep is None else _ranks(lines, keep)
     kept = {name: [line for line in entry.lines if line in ranks] for name, entry in entries.items()}
     return kept, ranks
 

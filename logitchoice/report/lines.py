@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from logitchoice.report.pieces import Piece, Rename, renamed_code, renamed_level
+from logitchoice.report.pieces import Piece, Rename, renamed_level, renamed_words
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +17,8 @@ class Line:
     ----------
     pieces
         Its variables, with their levels and bases.
+    pair
+        For a correlation, the two coefficients.
     column, alternative
         The two halves of a name such as ``income:bus``. Most lines have no alternative.
     changed
@@ -42,6 +44,7 @@ class Line:
     upper: float = math.nan
     _: KW_ONLY
     pieces: tuple[Piece, ...] = ()
+    pair: tuple["Line", ...] = ()
     column: str | None = None
     alternative: str | None = None
     changed: str | None = None
@@ -55,6 +58,7 @@ class Line:
     is_constant: bool = False
     is_spread: bool = False  # of a random coefficient
     in_logs: bool = False  # whether it is the mean of a coefficient's logarithm
+    on_request: bool = False  # shown only if ``keep`` names it
 
     def with_figures(self, figures: Sequence[float]) -> "Line":
         estimate, error, z, p, lower, upper = figures
@@ -65,7 +69,8 @@ class Line:
     @cached_property
     def subject(self) -> Hashable:
         """What it is an estimate of, in whichever alternative and cell."""
-        return self.group, self.prefix, frozenset(piece.key for piece in self.pieces), self.step
+        parts: Sequence[Piece | Line] = (*self.pieces, *self.pair)
+        return self.group, self.prefix, frozenset(each.key for each in parts), self.step
 
     @cached_property
     def key(self) -> Hashable:
@@ -84,7 +89,7 @@ class Line:
         """Those by which ``keep`` finds it."""
         term = ":".join(piece.variable for piece in self.pieces)
         spellings = self.pieces[0].spellings if len(self.pieces) == 1 else []
-        found = (self.name, self.column, self.term, term, self.prefix + term, *spellings, self.label({}))
+        found = (self.name, self.column, self.term, term, term and self.prefix + term, *spellings, self.label({}))
         return [name for name in found if name]
 
     @property
@@ -113,6 +118,8 @@ class Line:
         """Its variables and levels."""
         if self.column and self.is_named_in(rename) and self.column in rename:
             return rename[self.column]
+        if self.pair:
+            return ", ".join(line.label(rename) for line in self.pair)
         return " × ".join(piece.label(rename) for piece in self.pieces)
 
     @property
@@ -122,7 +129,7 @@ class Line:
     def remark(self, rename: Rename) -> str:
         """Its `change`, unless its label and heading say as much."""
         if not self.has_level:
-            return renamed_code(self.change, rename) if self.step or "+" in self.change else self.change
+            return renamed_words(self.change, rename) if " vs " in self.change else self.change
         is_hidden = self.is_named_in(rename) or any(piece.own_name(rename) for piece in self.pieces)
         return self.change if is_hidden else ""
 
@@ -174,6 +181,7 @@ class Entry:
     null: float = 0.0  # the value that means no effect
     notes: Sequence[str] = ()  # whole sentences, for the footer
     counts: Mapping[str, float | None] = field(default_factory=dict)  # nobs and n_units of the fit behind a quantity
+    shares: Mapping[str, float] = field(default_factory=dict)  # of its latent classes
     df: float = math.inf  # of its tests
 
     @property

@@ -11,6 +11,7 @@ from logitchoice.formula.columns import plain_label
 Rename: TypeAlias = Mapping[str, str]
 
 MEAN = "the mean of its levels"
+UNKNOWN_BASE = "base: the omitted level"
 _SCHEMES = {"S.": "effects coding", "H.": "Helmert coding", "D.": "difference coding", ".": "polynomial coding"}
 _FLAGS = {("1", "0"), ("True", "False")}
 _POWERS = {" ** 2": "²", " ** 3": "³"}
@@ -33,6 +34,11 @@ def renamed_level(level: str, rename: Rename) -> str:
     return rename.get(f"[{level}]", level)
 
 
+def renamed_words(text: str, rename: Rename) -> str:
+    """With the new name of each column that it mentions."""
+    return _TOKEN.sub(lambda token: rename.get(_column_in(token) or "", token[0]), text)
+
+
 def renamed_code(code: str, rename: Rename) -> str:
     """With the new names of its columns; and if it has any, written for a reader and not for Python."""
     if code in rename:
@@ -40,7 +46,7 @@ def renamed_code(code: str, rename: Rename) -> str:
     if not any(_column_in(token) in rename for token in _TOKEN.finditer(code)):
         return code
     code = re.sub(r"\b(np|numpy)\.", "", _inside(code, "I"))
-    code = _TOKEN.sub(lambda token: rename.get(_column_in(token) or "", token[0]), code)
+    code = renamed_words(code, rename)
     return re.sub(r" \*\* [23](?![\d.])", lambda power: _POWERS[power[0]], code)
 
 
@@ -133,10 +139,13 @@ class Piece:
         """The new name of this very level, if it has one."""
         return next((rename[name] for name in self.spellings if name in rename), None)
 
+    def level_label(self, rename: Rename) -> str:
+        return self.own_name(rename) or renamed_level(self.level or "", rename)
+
     def label(self, rename: Rename) -> str:
         if self.level is None:
             return self.title(rename)
-        return self.own_name(rename) or f"{self.title(rename)}: {renamed_level(self.level, rename)}"
+        return self.own_name(rename) or f"{self.title(rename)}: {self.level_label(rename)}"
 
     def base_label(self, rename: Rename) -> str:
         """What it is measured from. Empty if nothing."""
@@ -202,7 +211,7 @@ class Codings:
             if len(bases) == 1:
                 return Piece(variable, level, min(bases), levels=levels, code=code)
             # Columns that were coded beforehand do not say which level they left out.
-            return Piece(variable, level, None, "base: the omitted level", frozenset(self.dummies.get(code, ())), code)
+            return Piece(variable, level, None, UNKNOWN_BASE, frozenset(self.dummies.get(code, ())), code)
         if not levels:
             return Piece(f"{code}[{suffix}]", code=f"{code}[{suffix}]")  # one of the columns of a spline
         mark = next((mark for mark in _SCHEMES if suffix.startswith(mark)), "")

@@ -20,6 +20,7 @@ class SharedRow(Generic[Column]):
     heading: str  # which names a factor's base
     group: str
     lines: Mapping[Column, Line]
+    change: str = ""  # which the label states, since all its lines are of it
 
 
 def _spokesman(lines: Sequence[Line], rename: Rename) -> Line:
@@ -70,7 +71,7 @@ def shared_rows(
     rows = []
     for own in by_key.values():
         line = _spokesman(list(own.values()), rename)
-        rows.append(SharedRow(line.label(rename), line.heading(rename), line.group, own))
+        rows.append(SharedRow(line.label(rename), line.heading(rename), line.group, own, line.change))
     counts = Counter((row.group, row.label) for row in rows)
     rows = [_told_apart(row, rename) if counts[row.group, row.label] > 1 else row for row in rows]
     return _joined_by_name(rows, rename)

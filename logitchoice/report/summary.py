@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import pandas as pd
 
@@ -117,25 +118,32 @@ def estimates_grid(
     remarks: Mapping[int, str] | None = None,
     df: float = math.inf,
     tested: bool = True,
+    factors: Sequence[str] = (),
 ) -> Grid:
     """A frame of estimate, error, z, p and limits. Rows may be led by a heading, or have a remark for an error.
 
-    Unless the estimates are ``tested``, the table ends with the errors.
+    Unless the estimates are ``tested``, the table ends with the errors. ``factors`` has, for each row, the heading
+    of the factor that it is a level of.
     """
     levels = frame.index.nlevels
     names = [""]
     if levels > 1:
         names = [name or "" for name in frame.index.names]
     statistic = numbers.statistic_name(df)
-    header = words(*names, first, "std err", statistic, f"P>|{statistic}|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]")
+    tails = [f"{tail:.12f}".rstrip("0") for tail in (alpha / 2, 1 - alpha / 2)]
+    header = words(*names, first, "std err", statistic, f"P>|{statistic}|", f"[{tails[0]}", f"{tails[1]}]")
     if not tested:
         header = header[: levels + 2]
     rows = []
     for number, (label, values) in enumerate(zip(frame.index, frame.to_numpy().tolist(), strict=True)):
         if headings and number in headings:
             rows.append(Row([Cell(headings[number], span=len(header))], ruled=bool(number), heading=True))
+        factor = factors[number] if factors else ""
+        if factor and (not number or factor != factors[number - 1]):
+            rows.append(Row([Cell(factor, span=len(header))], heading=True))
         estimate, error, z, p, lower, upper = values
         cells = words(*label) if levels > 1 else words(label)
+        cells[0] = replace(cells[0], indented=bool(factor))
         cells += figures([numbers.significant(estimate)])
         if remarks and number in remarks:
             cells += words(remarks[number], "", "", "", "")

@@ -11,6 +11,7 @@ class Cell:
     number: bool = False  # aligned on its decimal point
     stars: str = ""
     span: int = 1
+    indented: bool = False  # as a level is under its factor
 
 
 @dataclass(frozen=True)
@@ -32,27 +33,6 @@ class Grid:
     @property
     def width(self) -> int:
         return max(sum(cell.span for cell in cells) for cells in (*self.header, *(row.cells for row in self.rows)))
-
-    def padding(self) -> list[list[str]]:
-        """For each cell of the body, the characters whose width must follow it so that decimal points line up."""
-        longest = [""] * self.width
-        for row in self.rows:
-            for column, cell in enumerate(row.cells):
-                longest[column] = max(longest[column], _tail(cell), key=len)
-        return [list(map(_pad, row.cells, longest)) for row in self.rows]
-
-
-def _tail(cell: Cell) -> str:
-    """What follows the units digit."""
-    if not cell.number or cell.text.startswith("["):
-        return ""
-    return cell.text.lstrip("(<-").lstrip("0123456789,") + cell.stars
-
-
-def _pad(cell: Cell, longest_tail: str) -> str:
-    if not (cell.number and cell.text):
-        return ""
-    return longest_tail[len(_tail(cell)) :]
 
 
 @dataclass(frozen=True)

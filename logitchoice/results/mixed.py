@@ -7,8 +7,9 @@ from logitchoice.estimation.solution import Simulation
 from logitchoice.postestimation.derived import DerivedFrame
 from logitchoice.postestimation.spreads import Spreads
 from logitchoice.report import numbers
+from logitchoice.report.entries import Entry
 from logitchoice.results.heterogeneous import HeterogeneousResults
-from logitchoice.results.summary import Additions
+from logitchoice.results.summary import Additions, with_correlations
 
 
 class MixedResults(HeterogeneousResults):
@@ -72,13 +73,20 @@ class MixedResults(HeterogeneousResults):
         """
         return Spreads.of(self.frozen_fit).correlation()
 
+    def table_entry(self, alpha: float) -> Entry:
+        return with_correlations(super().table_entry(alpha), self.frozen_fit, alpha)
+
     def _additions(self) -> Additions:
         if not self.draws:
             return Additions()
         ratios = (self.simulation_error / self.bse).dropna()
         worst = f"{ratios.max():.3f} SE ({ratios.idxmax()})" if len(ratios) else "n/a"
-        kind = Spreads.of(self.frozen_fit).random.options.draw_type
+        options = Spreads.of(self.frozen_fit).random.options
         return Additions(
-            left=[("Draws per unit:", f"{self.draws:,} {kind}"), ("Worst simulation error:", worst)],
+            left=[
+                ("Draws per unit:", f"{self.draws:,} {options.draw_type}"),
+                ("Seed:", str(options.seed)),
+                ("Worst simulation error:", worst),
+            ],
             right=[("Log-lik. simulation error:", numbers.significant(self.llf_simulation_error, 2) or "n/a")],
         )

@@ -59,7 +59,7 @@ class PooledResults(Pooled):
         Entry
         """
         lines = list(map(Line.with_figures, self.entry.lines, self._frame(alpha).to_numpy().tolist()))
-        return replace(self.entry, source=self, lines=lines, facts=self.facts)
+        return replace(self.entry, source=self, lines=lines, facts=self.facts, df=self.imputations.m, shares={})
 
 
 def _pooled_fits(results: Sequence[ChoiceResults]) -> PooledResults:

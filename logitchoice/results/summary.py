@@ -1,6 +1,7 @@
 """What a summary says about a fit."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from logitchoice.estimation.solution import Estimator
 from logitchoice.exceptions import counted
 from logitchoice.fitting.covariances import SANDWICHES
+from logitchoice.postestimation.correlated import cholesky_positions, deviations_and_correlations
 from logitchoice.postestimation.fit import Fit
 from logitchoice.postestimation.hypotheses import joint_test_of_slopes
 from logitchoice.postestimation.inference import ChiSquaredTest
@@ -16,6 +18,7 @@ from logitchoice.postestimation.naming import normalisation, parameter_lines
 from logitchoice.postestimation.statistics import Statistics
 from logitchoice.report import numbers
 from logitchoice.report.entries import Entry, Line
+from logitchoice.report.meanings import level_facts
 from logitchoice.report.summary import estimates_grid
 from logitchoice.report.tables import Document, Grid, facts_grid
 
@@ -66,13 +69,24 @@ def _about_the_model(fit: Fit, yname: str | None) -> Facts:
     return [(f"{title}:", fact) for title, fact in facts.items()]
 
 
+def _pseudo_r_squareds(fit: Fit) -> dict[str, float]:
+    """Papers on choices among alternatives use either, and the two can be far apart."""
+    statistics = Statistics(fit)
+    if not fit.design.roles.long:
+        return {"Pseudo R-squared:": statistics.prsquared}
+    return {
+        "Pseudo R-squared, constants only:": statistics.prsquared,
+        "Pseudo R-squared, equal shares:": 1 - statistics.llf / fit.data.llzero if fit.data.llzero else np.nan,
+    }
+
+
 def _about_the_likelihood(fit: Fit) -> Facts:
     statistics = Statistics(fit)
     figures = [
         ("Log-likelihood:", statistics.llf, 3),
         ("Constants only:", fit.data.llnull, 3),
         ("Equal shares:", fit.data.llzero, 3),
-        ("Pseudo R-squared:", statistics.prsquared, 4),
+        *((label, value, 4) for label, value in _pseudo_r_squareds(fit).items()),
         ("AIC:", statistics.aic, 2),
         ("BIC:", statistics.bic, 2),
     ]
@@ -120,20 +134,49 @@ def _notes_on_inference(fit: Fit) -> list[str]:
     return notes
 
 
+def _sections(fit: Fit) -> list[str]:
+    """The heading of each parameter. An MNL's coefficients stand under their outcomes."""
+    design = fit.design
+    by_outcome = design.roles.outcome.is_multinomial
+    return [
+        each.section or (f"{design.outcome_name} = {each.alternative}" if by_outcome and each.alternative else "")
+        for each in fit.space.parameters
+    ]
+
+
+def _estimates(fit: Fit, frame: pd.DataFrame, alpha: float) -> Grid:
+    """With standard deviations and correlations in place of a Cholesky factor."""
+    table = frame.assign(section=_sections(fit), is_fixed=~fit.space.estimated)
+    if positions := cholesky_positions(fit):
+        found = deviations_and_correlations(fit)
+        spreads = found.summary_frame(alpha).assign(section=[line.group for line in found.subjects])
+        others = table.iloc[np.delete(np.arange(len(table)), positions)]
+        table = pd.concat([others, spreads.assign(is_fixed=spreads.std_err == 0).set_axis(table.columns, axis=1)])
+    sections = table.pop("section").tolist()
+    previous = ["", *sections]
+    headings = {row: section for row, section in enumerate(sections) if section and section != previous[row]}
+    remarks = dict.fromkeys(np.flatnonzero(table.pop("is_fixed")).tolist(), "(fixed)")
+    tested = not fit.solution.is_regularised
+    return estimates_grid(table, alpha, headings=headings, remarks=remarks, df=fit.df, tested=tested)
+
+
+def _notes_on_spreads(fit: Fit) -> list[str]:
+    groups = (fit.space.parameters[position].group for position in cholesky_positions(fit))
+    if all(group.startswith("Spreads: normal,") for group in groups):
+        return []
+    return ["Correlations are those of the normals behind the coefficients."]
+
+
 def document(
     fit: Fit, frame: pd.DataFrame, alpha: float, title: str, yname: str | None, additions: Additions
 ) -> Document:
     """``frame`` is the table of estimates."""
-    sections = [parameter.section for parameter in fit.space.parameters]
-    previous = ["", *sections]
-    headings = {row: section for row, section in enumerate(sections) if section and section != previous[row]}
-    remarks = dict.fromkeys(np.flatnonzero(~fit.space.estimated).tolist(), "(fixed)")
     facts = facts_grid(
         [*_about_the_model(fit, yname), *additions.left], [*_about_the_likelihood(fit), *additions.right]
     )
-    tested = not fit.solution.is_regularised
-    table = estimates_grid(frame, alpha, headings=headings, remarks=remarks, df=fit.df, tested=tested)
-    notes = [*_notes_on_data(fit), *_notes_on_inference(fit), *fit.solution.notes]
+    table = _estimates(fit, frame, alpha)
+    bases = [f"{title}: {fact}." for title, fact in level_facts(parameter_lines(fit), {}).items()]
+    notes = [*bases, *_notes_on_data(fit), *_notes_on_spreads(fit), *_notes_on_inference(fit), *fit.solution.notes]
     alerts = [] if fit.solution.converged else [f"NOT CONVERGED. {fit.solution.convergence.message}"]
     return Document(title, [facts, table, *additions.grids], notes, alerts)
 
@@ -152,4 +195,28 @@ def entry(results: object, fit: Fit, frame: pd.DataFrame) -> Entry:
     if not fit.is_maximum_likelihood:
         facts["Estimator"] = fit.solution.estimator.value
     alternatives = [str(label) for label in fit.design.alternatives]
-    return Entry(results, lines, facts | fit.test_facts, alternatives, fit.solution.converged, df=fit.df)
+    return Entry(
+        results,
+        lines,
+        facts | fit.test_facts,
+        alternatives,
+        fit.solution.converged,
+        df=fit.df,
+        shares=_class_shares(fit),
+    )
+
+
+def _class_shares(fit: Fit) -> dict[str, float]:
+    segmentation = fit.solution.segmentation
+    shares = segmentation.shares.tolist() if segmentation else []
+    return dict(zip(fit.problem.heterogeneity.segments or (), shares, strict=True))
+
+
+def with_correlations(found: Entry, fit: Fit, alpha: float) -> Entry:
+    """Standard deviations and correlations take the place of a Cholesky factor, whose entries ``keep`` still finds."""
+    positions = cholesky_positions(fit)
+    if not positions:
+        return found
+    lines = [replace(line, on_request=place in positions) for place, line in enumerate(found.lines)]
+    lines += deviations_and_correlations(fit).table_entry(alpha).lines
+    return replace(found, lines=lines, notes=_notes_on_spreads(fit))

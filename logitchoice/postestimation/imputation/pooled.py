@@ -20,7 +20,7 @@ from logitchoice.postestimation.inference import ChiSquaredTest, Hypotheses
 from logitchoice.postestimation.restating import InLogs
 from logitchoice.report import numbers
 from logitchoice.report.entries import Entry
-from logitchoice.report.summary import Summary, estimates_grid
+from logitchoice.report.summary import Summary
 from logitchoice.report.tables import Document, figures, words
 
 
@@ -161,11 +161,14 @@ class Pooled(Derived):
         """
         frame = self.summary_frame(alpha)
         remarks = dict.fromkeys(np.flatnonzero(frame.std_err == 0).tolist(), "(fixed)")
-        table = self._with_change_level(frame[inference.FRAME_COLUMNS])
-        grid = estimates_grid(table, alpha, "estimate", remarks=remarks, df=self.imputations.m)
+        grid = self._grid(alpha, self.imputations.m, remarks)
+        extras = zip(frame["df"], frame["fmi"], strict=True)
+        cells = (figures([numbers.statistic(df, 1), numbers.statistic(fmi, 3)]) for df, fmi in extras)
         rows = [
-            replace(row, cells=[*row.cells, *figures([numbers.statistic(df, 1), numbers.statistic(fmi, 3)])])
-            for row, df, fmi in zip(grid.rows, frame["df"], frame["fmi"], strict=True)
+            replace(
+                row, cells=[replace(row.cells[0], span=grid.width + 2)] if row.heading else [*row.cells, *next(cells)]
+            )
+            for row in grid.rows
         ]
         grid = replace(grid, header=[[*grid.header[0], *words("df", "fmi")]], rows=rows)
         notes = [*self._footer, f"Cases: {numbers.count(self.nobs)}."]

@@ -39,10 +39,10 @@ def positions(cells: Sequence[Cell]) -> list[int]:
 
 
 def side_of(grid: Grid, column: int, span: int = 1) -> str:
-    """Words go to the left, a heading over several columns in their centre, and numbers to the right."""
+    """Words go to the left, and numbers to the right unless they are centred or span several columns."""
     if column in grid.labels:
         return "left"
-    if span > 1:
+    if span > 1 or grid.centred:
         return "centre"
     return "right"
 

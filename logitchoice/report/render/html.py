@@ -3,6 +3,7 @@
 import html
 from collections.abc import Sequence
 
+from logitchoice.report.render.alignment import Slot, slots
 from logitchoice.report.render.cells import has_rule_above, one_line, positions, side_of
 from logitchoice.report.tables import Cell, Document, Grid
 
@@ -23,40 +24,48 @@ def _escaped(text: str) -> str:
     return html.escape(one_line(text)).replace("$", "<span>$</span>")
 
 
-def _content(grid: Grid, cell: Cell, pad: str) -> str:
-    content = _escaped(cell.text)
-    if cell.stars:
+def _in_slot(slot: Slot) -> str:
+    """A number set to the right of a box, which is as wide as those above and below it."""
+    own, longest = slot
+    content = _escaped(own.sign + own.whole + own.fraction)
+    if after := own.closing + own.stars:
         # They take no room, so the number stays where it would be without them.
-        content += f'<span style="display:inline-block;width:0">{cell.stars}</span>'
-    if not grid.centred:
-        content += "".join(_AS_WIDE_AS_A_DIGIT if each.isalnum() else _AS_WIDE_AS_A_POINT for each in pad)
-    return content
+        content += f'<span style="display:inline-block;width:0">{after}</span>'
+    content += "".join(_AS_WIDE_AS_A_DIGIT if each == "0" else _AS_WIDE_AS_A_POINT for each in slot.lacking("fraction"))
+    width = len(longest.sign + longest.whole + longest.fraction) + 0.5 * len(longest.sign.strip("([-"))
+    margin = max(len(longest.closing) * 0.3, len(longest.stars))
+    style = f"display:inline-block;text-align:right;min-width:{width:g}ch;margin-right:{margin:g}ch"
+    return f'<span style="{style}">{content}</span>'
 
 
-def _row(grid: Grid, cells: Sequence[Cell], pads: Sequence[str], tag: str, style: str) -> str:
-    margin = 1.3 if grid.centred else 0.7
+def _row(grid: Grid, cells: Sequence[Cell], figures: Sequence[Sequence[Slot]], tag: str, style: str) -> str:
     parts = []
-    for column, cell, pad in zip(positions(cells), cells, pads, strict=True):
-        side = side_of(grid, column, cell.span)
-        if side == "centre" or (grid.centred and side == "right"):
-            side = "center"
-        attributes = f'style="text-align:{side};padding:0.15em {margin}em;{style}"'
+    for column, cell, own in zip(positions(cells), cells, figures, strict=True):
+        side = side_of(grid, column, cell.span).replace("centre", "center")
+        own_style = f"text-align:{side};vertical-align:bottom;padding:0.15em 0.6em;{style}"
+        if cell.indented:
+            own_style += "padding-left:1.6em;"
+        if cell.number:
+            own_style += "white-space:nowrap;"
+        if tag == "th" and cell.span > 1:
+            own_style += "border-bottom:1px solid;"
+        attributes = f'style="{own_style}"'
         if cell.span > 1:
             attributes = f'colspan="{cell.span}" {attributes}'
-        parts.append(f"<{tag} {attributes}>{_content(grid, cell, pad)}</{tag}>")
+        parts.append(f"<{tag} {attributes}>{' '.join(map(_in_slot, own)) or _escaped(cell.text)}</{tag}>")
     return f'<tr style="background:none">{"".join(parts)}</tr>'
 
 
 def _table(grid: Grid) -> str:
-    header = [_row(grid, cells, [""] * len(cells), "th", "") for cells in grid.header]
+    header = [_row(grid, cells, [[]] * len(cells), "th", "") for cells in grid.header]
     body = []
-    for number, (row, pads) in enumerate(zip(grid.rows, grid.padding(), strict=True)):
+    for number, (row, figures) in enumerate(zip(grid.rows, slots(grid), strict=True)):
         style = ""
         if has_rule_above(grid, number):
             style += "border-top:1px solid;"
         if row.heading:
             style += "font-style:italic;"
-        body.append(_row(grid, row.cells, pads, "td", style))
+        body.append(_row(grid, row.cells, figures, "td", style))
     lines = [
         f'<table style="{_TABLE_STYLE}">',
         "<thead>",

@@ -2,7 +2,7 @@
 
 import re
 
-from logitchoice.report.render.cells import aligned, one_line, side_of, text_width
+from logitchoice.report.render.cells import aligned, one_line, text_width
 from logitchoice.report.tables import Document, Grid, Row
 
 _NARROWEST_COLUMN = 3
@@ -21,9 +21,9 @@ def _headings(grid: Grid) -> list[str]:
 
 
 def _texts(grid: Grid, row: Row) -> list[str]:
-    texts = [_escaped(cell.text + cell.stars) for cell in row.cells]
+    texts = [text for cell in row.cells for text in (_escaped(cell.text + cell.stars), *[""] * (cell.span - 1))]
     if row.heading:
-        return [f"*{texts[0]}*"] + [""] * (grid.width - 1)
+        texts[0] = f"*{texts[0]}*"
     return texts
 
 
@@ -38,7 +38,7 @@ def _table(grid: Grid) -> str:
     headings = _headings(grid)
     body = [_texts(grid, row) for row in grid.rows]
     widths = [max(_NARROWEST_COLUMN, *map(text_width, column)) for column in zip(headings, *body, strict=True)]
-    sides = [side_of(grid, column) for column in range(grid.width)]
+    sides = ["left" if column in grid.labels else "right" for column in range(grid.width)]
     rules = list(map(_rule, widths, sides))
     return "\n".join(f"| {' | '.join(map(aligned, line, widths, sides))} |" for line in (headings, rules, *body))
 

@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from logitchoice.report.render.alignment import Slot, slots
 from logitchoice.report.render.cells import aligned, has_rule_above, one_line, positions, side_of, text_width
 from logitchoice.report.tables import Cell, Document, Grid
 
@@ -17,10 +18,17 @@ class _Placed(NamedTuple):
     span: int
 
 
-def _placed(cells: Sequence[Cell], pads: Sequence[str]) -> list[_Placed]:
+def _in_slot(slot: Slot) -> str:
+    own, longest = slot
+    before = (own.sign + own.whole).rjust(len(longest.sign + longest.whole))
+    room = len(longest.fraction) + max(len(longest.closing), len(longest.stars))
+    return before + (own.fraction + own.closing + own.stars).ljust(room)
+
+
+def _placed(cells: Sequence[Cell], figures: Sequence[Sequence[Slot]]) -> list[_Placed]:
     return [
-        _Placed(one_line(cell.text) + cell.stars + " " * len(pad), column, cell.span)
-        for cell, pad, column in zip(cells, pads, positions(cells), strict=True)
+        _Placed(" ".join(map(_in_slot, own)) or "  " * cell.indented + one_line(cell.text), column, cell.span)
+        for cell, own, column in zip(cells, figures, positions(cells), strict=True)
     ]
 
 
@@ -29,8 +37,8 @@ class _Table:
 
     def __init__(self, grid: Grid) -> None:
         self.grid = grid
-        self.header = [_placed(cells, [""] * len(cells)) for cells in grid.header]
-        self.body = [_placed(row.cells, pads) for row, pads in zip(grid.rows, grid.padding(), strict=True)]
+        self.header = [_placed(cells, [[]] * len(cells)) for cells in grid.header]
+        self.body = [_placed(row.cells, own) for row, own in zip(grid.rows, slots(grid), strict=True)]
         self.widths = [0] * grid.width
         # Narrow cells go first, so that one over several columns adds only what it still lacks, to the last of them.
         cells = [cell for line in (*self.header, *self.body) for cell in line]
@@ -68,13 +76,15 @@ class _Table:
 def _wrapped(paragraphs: Sequence[str], width: int) -> list[str]:
     lines = []
     for text in paragraphs:
-        lines += textwrap.wrap(one_line(text), max(width, _NARROWEST_TEXT), break_on_hyphens=False)
+        lines += textwrap.wrap(one_line(text), width, break_on_hyphens=False)
     return lines
 
 
 def as_text(document: Document) -> str:
     tables = [_Table(grid) for grid in document.grids]
-    width = max(table.width for table in tables)
+    # Notes wrap to the table, which widens a little sooner than cut them into scraps.
+    longest = max(map(text_width, [document.title, *document.notes, *document.alerts]))
+    width = max(min(longest, _NARROWEST_TEXT), *(table.width for table in tables))
     lines = _wrapped(document.alerts, width)
     if document.title:
         lines.append(aligned(one_line(document.title), width, "centre").rstrip())

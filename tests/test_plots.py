@@ -217,6 +217,8 @@ def test_a_market_s_uptake_and_demand_curves(survey):
     demand = lc.plot_effects(survey.shares(both, at={"cost": {"B": [1, 3]}}), rename={"cost": "Price"}, strict=True)
     assert drawn(demand).get_xlabel() == "Price of B"
     close(curves(demand)["A", ""][1, 1:], figures(survey.shares(dear)).loc["A"].to_numpy())
+    together = lc.plot_probabilities(survey, at={"cost": {"B": [1, 3]}}, data=both)
+    close(curves(together)["", "none"], curves(demand)["none", ""])
 
 
 def test_roc_curves_weigh_their_cases():
@@ -268,6 +270,16 @@ def test_tastes():
     values, density = axes.lines[0].get_data()
     close(density, stats.norm.pdf(values, *results.params[["time", "sd.time"]]))
     close(sum(bar.get_height() * bar.get_width() for bar in axes.patches), 1)
+
+
+def test_correlated_tastes_are_shown_as_deviations_and_correlations():
+    frame = data.choices(60, 5, spread=1.0)
+    options = {"random": {"cost": "normal", "time": "normal"}, "correlated": True, "draws": 50}
+    results = lc.MixedLogit.from_formula("chosen ~ cost + time", frame, **data.PANEL, **options).fit()
+    found = [estimate for estimate, _, _ in points(lc.plot_coefficients(results)).values()]
+    covariance = results.random_cov().to_numpy()
+    deviations = np.sqrt(np.diag(covariance))
+    close(found[2:], [*deviations, covariance[0, 1] / deviations.prod()])
 
 
 def test_losses():

@@ -12,7 +12,7 @@ from logitchoice.derivations.losses import LOSSES
 from logitchoice.docstrings import documented
 from logitchoice.exceptions import LogitChoiceError, one_or_many, require_known, require_option
 from logitchoice.likelihoods.distributions import normal_density
-from logitchoice.plots.arguments import PANEL_OPTIONS, PLOT_OPTIONS, require_fit
+from logitchoice.plots.arguments import PLOT_OPTIONS, require_fit
 from logitchoice.plots.selection import Selection, draw_selection
 from logitchoice.plots.wording import names_of_fits
 from logitchoice.postestimation.naming import parameter_lines
@@ -28,14 +28,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+_NO_SPREAD = 1e-9  # beside a coefficient's size; it is then only rounding
 
-@documented(
-    PANEL_OPTIONS,
-    **{
-        "*results": """fits or derived quantities
-            Ours or statsmodels'; or one dictionary of them, whose keys go in the legend."""
-    },
-)
+
 @public
 def plot_coefficients(
     *results: Results,
@@ -50,7 +45,12 @@ def plot_coefficients(
 
     Ratios are on a log axis. Each outcome of an MNL has a panel, and each latent class a series.
 
-    {parameters}
+    Parameters
+    ----------
+    *results
+        Fits or derived quantities, ours or statsmodels'; or one dictionary of them, whose keys go in the legend.
+    keep, constants, rename, strict, alpha, ax
+        As in `plot_effects`.
 
     Returns
     -------
@@ -74,7 +74,7 @@ def _draw_taste(
     What comes back is a handle for each of the two.
     """
     slope = np.abs(np.gradient(curve, z))
-    if not slope.any():
+    if np.ptp(curve) <= _NO_SPREAD * np.abs(curve).max():
         return [axes.axvline(curve[0], color=colour(series))]  # Everyone has the same value.
 
     # Where the curve is flat, or has just been, there is a point mass and no density.

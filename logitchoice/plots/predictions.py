@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from logitchoice._typing import Array, At, By, Data, Label, Labels
 from logitchoice.data.sample import Sample
@@ -18,7 +17,13 @@ from logitchoice.plots.scales import Scale
 from logitchoice.plots.sheets import joined, with_level
 from logitchoice.postestimation.derived import Derived
 from logitchoice.postestimation.fit import Fit
-from logitchoice.postestimation.scenarios import Averaging, alternative_index, offered_alternatives, require_variable
+from logitchoice.postestimation.scenarios import (
+    Averaging,
+    alternative_index,
+    holds_several,
+    offered_alternatives,
+    require_variable,
+)
 from logitchoice.postestimation.variables import moves
 from logitchoice.public import public
 from logitchoice.report.drawing import Panels
@@ -38,25 +43,34 @@ def _is_attribute(fit: Fit, variable: Label) -> bool:
     return fit.design.roles.long and variable not in fit.design.case_level
 
 
-def _listed(at: At) -> list[Label]:
-    return [name for name, own in at.items() if pd.api.types.is_list_like(own) and not isinstance(own, Mapping)]
+def _read_once(at: Mapping[Any, Any]) -> dict[Any, Any]:
+    """A copy. Each alternative's curve reads the values again, which an iterator would not allow."""
+    lists = {name: list(own) if isinstance(own, Iterator) else own for name, own in at.items()}
+    return {name: _read_once(own) if isinstance(own, Mapping) else own for name, own in lists.items()}
 
 
-def _request(variable: Label | None, values: Iterable[Label] | None, at: At | None) -> tuple[Label, Any, At]:
-    """The variable, its values if any are given, and the rest of ``at``."""
+def _longest(at: Mapping[Any, Any]) -> tuple[int, Label]:
+    """How many values its longest list has, and whose that is. Nobody's if it has no list."""
+    counts = {name: _longest(own)[0] if isinstance(own, Mapping) else np.size(own) for name, own in at.items()}
+    name = max(counts, key=counts.__getitem__, default=None)
+    return (counts[name], name) if counts and counts[name] > 1 else (0, None)
+
+
+def _request(variable: Label | None, values: Iterable[Label] | None, at: At | None) -> tuple[Label, Label, Any, Any]:
+    """The variable; the one alternative that it is to be set for, and its values, if given; and the rest of ``at``."""
     if not isinstance(at, Mapping | None):
         raise LogitChoiceError(f"at must be a dictionary such as {{'age': [30, 60]}}, not {at!r}.")
-    # Each alternative's curve reads them again, which an iterator would not allow.
-    held = {name: list(own) if isinstance(own, Iterator) else own for name, own in (at or {}).items()}
-    if variable is None:
-        if not _listed(held):
-            raise LogitChoiceError("Name the variable to plot, or give its values in at, as in at={'age': [30, 60]}.")
-        variable = max(_listed(held), key=lambda name: len(one_or_many(held[name])))
-    if variable not in held or isinstance(held[variable], Mapping):
-        return variable, values, held
+    held = _read_once(at or {})
+    if variable is None and (variable := _longest(held)[1]) is None:
+        raise LogitChoiceError("Name the variable to plot, or give its values in at, as in at={'age': [30, 60]}.")
+    if holds_several(variable) or variable not in held:
+        return variable, None, values, held
+    if isinstance(held[variable], Mapping):
+        moved = _longest(held[variable])[1] if values is None else None
+        return variable, moved, values if moved is None else held[variable].pop(moved), held
     if values is not None:
         raise LogitChoiceError(f"Both values and at set {shown(variable)}. Leave it to one of them.")
-    return variable, held.pop(variable), held
+    return variable, None, held.pop(variable), held
 
 
 def _span(sample: Sample, variable: Label) -> Array:
@@ -87,23 +101,26 @@ def _range(fit: Fit, sample: Sample, variable: Label) -> list[float]:
     return np.linspace(span.min(), span.max(), _POINTS).tolist()
 
 
-def _wanted(averaging: Averaging, variable: Label, alternatives: Labels | None, held: At) -> list[Label]:
+def _wanted(averaging: Averaging, alternatives: Labels | None, unless_named: Sequence[Label]) -> list[Label]:
     """Of the alternatives that are on offer."""
-    roles = averaging.design.roles
     offered = alternative_index(averaging.sample)[offered_alternatives(averaging.sample)].tolist()
     if alternatives is not None:
         require_known("alternative", one_or_many(alternatives) or [None], offered)
         return one_or_many(alternatives)
-    if roles.outcome.is_binary:
+    if averaging.design.roles.outcome.is_binary:
         return offered[1:]
-    if not _is_attribute(averaging.fit, variable):
-        return offered
-    fixed: Any = held.get(variable, {})
-    return [label for label in offered if label != roles.outside and label not in fixed]
+    return [label for label in offered if label not in unless_named]
 
 
 def _shares(
-    results: ChoiceResults, variable: Label, grid: list[Any], wanted: list[Label], data: Data | None, by: By, held: At
+    results: ChoiceResults,
+    variable: Label,
+    moved: Label,
+    grid: list[Any],
+    wanted: list[Label],
+    data: Data | None,
+    by: By,
+    held: At,
 ) -> dict[Label, Derived]:
     """For each alternative, the shares that its curves are taken from. The grid varies fastest."""
     fit = results.frozen_fit
@@ -113,6 +130,8 @@ def _shares(
     def at_grid(setting: Any) -> Derived:
         return results.shares(data, by=by, at={**others, variable: setting})
 
+    if moved is not None:
+        return dict.fromkeys(wanted, at_grid({**rivals, moved: grid}))
     if not _is_attribute(fit, variable):
         if rivals:
             raise LogitChoiceError(f"{shown(variable)} describes the chooser, so no alternative has its own.")
@@ -154,7 +173,9 @@ def _curves(shares: Sequence[_Shares], grid: Array, names: Rename, alternatives:
     return curves
 
 
-def _axis_labels(fit: Fit, variable: Label, wanted: Sequence[Label], names: Rename) -> tuple[str, str, list[str]]:
+def _axis_labels(
+    fit: Fit, variable: Label, moved: Label, wanted: Sequence[Label], names: Rename
+) -> tuple[str, str, list[str]]:
     """And any notes that they need."""
     roles = fit.design.roles
     column = names.get(str(variable), str(variable))
@@ -164,6 +185,8 @@ def _axis_labels(fit: Fit, variable: Label, wanted: Sequence[Label], names: Rena
         upward = f"Probability of {wording.event_label(fit, names)}"
     if not _is_attribute(fit, variable):
         return column, upward, []
+    if moved is not None:
+        return f"{column} of {names.get(level_text(moved), level_text(moved))}", upward, []
     if len(wanted) == 1:
         return f"{column} of {'every alternative' if wanted[0] == roles.outside else first}", upward, []
     notes = [f"Each curve sets one alternative's {column}, and leaves the others as they are."]
@@ -204,7 +227,8 @@ def plot_probabilities(
     """Plot mean predicted probabilities, with confidence bands, as one variable is set to a range of values.
 
     For an attribute of the alternatives, each curve is an alternative's share as its own attribute alone is set. An
-    outside option is drawn only if ``alternatives`` names it, with the attribute set for all the others.
+    outside option is drawn only if ``alternatives`` names it, with the attribute set for all the others. With
+    ``at={"price": {"A": [1, 2, 3]}}``, every curve is of a change in that one alternative's price.
 
     {parameters}
 
@@ -218,13 +242,14 @@ def plot_probabilities(
     >>> figure = lc.plot_probabilities(results, "GPA", at={"PSI": [0, 1]})
     """
     fit = require_fit(results).frozen_fit
-    variable, values, held = _request(variable, values, at)
+    variable, moved, values, held = _request(variable, values, at)
     require_variable(fit.design, variable)
     averaging = Averaging.of(fit, data)
     levels = _levels(fit, averaging.sample, variable)
     grid = (levels or _range(fit, averaging.sample, variable)) if values is None else one_or_many(values)
-    wanted = _wanted(averaging, variable, alternatives, held)
-    found = _shares(results, variable, grid, wanted, data, by, held)
+    is_own = _is_attribute(fit, variable) and moved is None
+    wanted = _wanted(averaging, alternatives, [fit.design.roles.outside, *held.get(variable, ())] if is_own else [])
+    found = _shares(results, variable, moved, grid, wanted, data, by, held)
     shares = [each for label in wanted for each in _along_grid(found[label], label, len(grid), alpha)]
 
     first = found[wanted[0]]
@@ -235,7 +260,7 @@ def plot_probabilities(
     lines += [Line("", cell=((str(variable), tick),)) for tick in ticks]
     names = wording.names_of_fits([fit], rename, strict, lines)
 
-    across, upward, notes = _axis_labels(fit, variable, wanted, names)
+    across, upward, notes = _axis_labels(fit, variable, moved, wanted, names)
     notes += wording.notes_of({"": Entry(first, [], first.facts, notes=first.notes)}, names)
     scale = Scale(with_level(upward, alpha, first.tested), (), is_share=True)
     curves = _curves(shares, np.arange(len(grid)) if ticks else np.array(grid, float), names, offered)

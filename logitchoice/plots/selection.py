@@ -41,7 +41,7 @@ def _is_share(entry: Entry) -> bool:
 
 def _has_subject(line: Line) -> bool:
     """A share, for one, is of no variable."""
-    return bool(line.pieces or line.changed)
+    return bool(line.pieces or line.pair or line.changed)
 
 
 def _event(entry: Entry) -> str | None:
@@ -55,14 +55,17 @@ def _event(entry: Entry) -> str | None:
 def _with_event(entry: Entry) -> Entry:
     if (event := _event(entry)) is None:
         return entry
-    return replace(entry, facts={"Event": f"{entry.source.origin.specification['outcomes']} = {event}", **entry.facts})
+    outcome = entry.source.origin.specification["outcomes"]
+    if " + " in outcome:  # Counts of successes and failures have no one value that is the event.
+        return entry
+    return replace(entry, facts={"Event": f"{outcome} = {event}", **entry.facts})
 
 
-def _usual_lines(entry: Entry) -> list[Line]:
+def _usual_lines(entry: Entry, lines: list[Line]) -> list[Line]:
     """Without constants, the mirror image of a binary event, or the attributes that an outside option lacks."""
     event = _event(entry)
-    moving = {None, *(line.changed for line in entry.lines if line.estimate or line.error)}
-    lines = [line for line in entry.lines if line.changed in moving]
+    moving = {None, *(line.changed for line in lines if line.estimate or line.error)}
+    lines = [line for line in lines if line.changed in moving]
     lines = [line for line in lines if event is None or line.alternative in (None, event)]
     return [line for line in lines if line.is_spread or not line.is_constant] or lines
 
@@ -104,10 +107,12 @@ class Selection:
         lines, ranks = kept_lines(entries, keep)
         for name, entry in entries.items():
             if keep is None:
-                lines[name] = _usual_lines(entry)
+                lines[name] = _usual_lines(entry, lines[name])
             if constants:
                 shown = set(lines[name])
-                lines[name] = [line for line in entry.lines if line.is_constant or line in shown]
+                lines[name] = [
+                    line for line in entry.lines if line in shown or (line.is_constant and not line.on_request)
+                ]
                 ranks = dict.fromkeys(lines[name], -1) | ranks
         if not any(lines.values()):
             raise LogitChoiceError("There is nothing to show: keep is empty, or no estimate is defined.")
@@ -199,7 +204,7 @@ def _row(shared: SharedRow[Place], number: int, names: Rename) -> Row:
 
 def _rows_are(lines: Sequence[Line]) -> str:
     if any(map(_has_subject, lines)):
-        return "Variable" if any(line.pieces for line in lines) else "Alternative that changes"
+        return "Variable" if any(line.pieces or line.pair for line in lines) else "Alternative that changes"
     return "Group or setting" if any(line.cell for line in lines) else "Outcome"
 
 

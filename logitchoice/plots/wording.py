@@ -8,7 +8,7 @@ from logitchoice.postestimation.derived import HELD_AT
 from logitchoice.postestimation.fit import Fit
 from logitchoice.postestimation.naming import parameter_lines
 from logitchoice.report.entries import Entry, Line, new_names
-from logitchoice.report.pieces import Piece, Rename, level_text, renamed_code, renamed_level
+from logitchoice.report.pieces import Piece, Rename, level_text, renamed_code, renamed_level, renamed_words
 
 NOT_CONVERGED = "The fit did NOT converge, so these are not valid."
 
@@ -70,7 +70,7 @@ def outcome_label(alternative: str, names: Rename) -> str:
 def _fact(title: str, text: str, names: Rename) -> str:
     if title in _ABOUT_COLUMNS:
         text = re.sub(r"(^|, )(\w+):([^=]+) = ", r"\1\2 of \3 = ", text)  # one alternative's value
-        text = re.sub(r"'([^']*)'", lambda level: renamed_level(level[1], names), renamed_code(text, names))
+        text = re.sub(r"'([^']*)'", lambda level: renamed_level(level[1], names), renamed_words(text, names))
     elif title == "Base alternative":
         text = names.get(text, text)
     return f"{title}: {text}."

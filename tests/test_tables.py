@@ -79,7 +79,7 @@ def test_text_lines_up_on_the_decimal_point():
         (0.00049, "0.0004900", "0.00049"),
         (-12345.678, "-12346", "-12345.678"),
         (9.99996, "10.00", "10.000"),
-        (5.5e-8, "5.500e-08", "5.5e-08"),
+        (5.5e-8, "0.00000005500", "0.000000055"),
         (0.0, "0", "0.000"),
         (0.0123, "0.01230", "0.012"),
     ],
@@ -117,7 +117,7 @@ def test_options():
     frame = lc.compare(
         [results], keep=["time:a", "brand"], stats={"Half": lambda r: r.nobs // 2}, stars=False, digits=2, below="z"
     ).to_frame()
-    assert list(frame.index) == ["time:a", "", "brand[T.y]", "", "brand[T.z]", "", "Half"]
+    assert list(frame.index) == ["time:a", "", "brand: y", "", "brand: z", "", "Half"]
     assert frame.iloc[:2, 0].tolist() == [f"{results.params['time:a']:.2f}", f"({results.tvalues['time:a']:.2f})"]
     lower, upper = results.conf_int().loc["cost"]
     assert lc.compare(results, keep="cost", below="ci", stats=[]).to_frame().iloc[1, 0] == f"[{lower:.3f}, {upper:.3f}]"
@@ -163,7 +163,9 @@ def test_tables_are_written_to_files(tmp_path):
     (lambda: [smf.ols("y ~ x", data.people())], {}, "not been fitted"),
     (lambda: ["text"], {}, "is a str"),
     (lambda: [data.fitted("logit")], {"keep": ["xx"]}, "Did you mean 'x'"),
-    (lambda: [data.fitted("logit")], {"rename": {"xx": "X"}}, "name in rename"),
+    (lambda: [data.fitted("logit")], {"rename": {"xx": "X"}, "strict": True}, "name in rename"),
+    (lambda: [data.fitted("logit")], {"keep": [], "stats": []}, "nothing to show"),
+    (lambda: [data.fitted("logit")], {"rename": {"x": "A", "z": "A"}}, "the one name"),
     (lambda: [data.fitted("logit")], {"stats": ["r2"]}, "Unknown statistic"),
 ])  # fmt: skip
 def test_bad_requests(results, options, message):

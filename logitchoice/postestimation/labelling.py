@@ -38,7 +38,8 @@ def roles_of(rows: pd.Index, columns: pd.Index | None) -> list[str]:
             or (role != "name" and (role in roles or "cell" in roles))
         )
         roles.insert(0, "cell" if is_misplaced else role)
-    return roles
+    # Beside a variable, a level without a name is that of the cases.
+    return ["cell" if role == "name" and "variable" in roles else role for role in roles]
 
 
 def _codings(origin: Origin | None) -> Codings:
@@ -92,12 +93,13 @@ def labelled_lines(
     # A fit on arrays has effects of its columns, whose names may be patsy's.
     columns = list(map(str, labels.unique(roles.index("variable")))) if "variable" in roles else []
     precoded = Codings({}, columns)
+    titles = ["case" if name is None else str(name) for name in labels.names]
     lines = []
     for label, change in zip(labels, changes, strict=True):
         parts = label if isinstance(labels, pd.MultiIndex) else (label,)
         texts = [level_text(part) for part in parts]
         found = dict(zip(roles, texts, strict=True))
-        cell = [(str(labels.names[place]), texts[place]) for place, role in enumerate(roles) if role == "cell"]
+        cell = [(titles[place], texts[place]) for place, role in enumerate(roles) if role == "cell"]
         line = Line(":".join(map(str, parts)), alternative=found.get("alternative"), cell=tuple(cell))
         if found.get("changed", _WHOLE_CASE) != _WHOLE_CASE:
             line = replace(line, changed=found["changed"])

@@ -21,7 +21,7 @@ def _directions(lines: Iterable[Line], rename: Rename) -> list[str]:
         level = piece.level_label(rename)
         levels.setdefault((piece.title(rename), piece.base_label(rename)), {})[level] = None
     return [
-        f"{name}, {next(iter(own)) if len(own) == 1 else 'each level'} vs {base}"
+        f"{name}: {next(iter(own)) if len(own) == 1 else 'each level'} vs {base}"
         for (name, base), own in levels.items()
     ]
 

@@ -80,6 +80,7 @@ class MixedResults(HeterogeneousResults):
         if not self.draws:
             return Additions()
         ratios = (self.simulation_error / self.bse).dropna()
+        ratios = ratios.rename(lambda name: "a correlated spread" if name.startswith("chol.") else name)
         worst = f"{ratios.max():.3f} SE ({ratios.idxmax()})" if len(ratios) else "n/a"
         options = Spreads.of(self.frozen_fit).random.options
         return Additions(

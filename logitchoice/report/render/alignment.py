@@ -1,6 +1,7 @@
 """The room to leave around each number, so that the decimal points of a column line up."""
 
 import re
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from logitchoice.report.render.cells import positions
@@ -36,27 +37,32 @@ class Slot(NamedTuple):
 
 
 def _figures(cell: Cell) -> list[Figure]:
-    if not (cell.number and cell.text) or cell.span > 1:
+    if not (cell.number and cell.text):
         return []
     texts = cell.text.split(" ") if cell.text.startswith("[") else [cell.text]
     matches = filter(None, map(_NUMBER.fullmatch, texts))
     return [Figure(match[1], match[2], match[3], match[4], cell.stars) for match in matches]
 
 
-def _longer(first: Figure, second: Figure) -> Figure:
-    return Figure(*(max(parts, key=lambda part: (len(part), "-" in part)) for parts in zip(first, second, strict=True)))
+def _longest(figures: Sequence[Figure]) -> Figure:
+    parts = zip(*figures, strict=True)
+    longest = Figure(*(max(part, key=lambda text: (len(text), "-" in text)) for part in parts))
+    # The stars of a short number need no room of their own beside the last digits of a long one.
+    reach = max(len(figure.fraction + figure.stars) for figure in figures)
+    return longest._replace(stars="*" * (reach - len(longest.fraction)))
 
 
 def slots(grid: Grid) -> list[list[list[Slot]]]:
     """For each cell of the body, its figures. Words have none."""
-    figures = [list(zip(positions(row.cells), map(_figures, row.cells), strict=True)) for row in grid.rows]
     # Single numbers line up with each other, lower limits with lower, and upper with upper.
-    longest: dict[tuple[int, int, int], Figure] = {}
-    for column, own in (cell for row in figures for cell in row):
-        for place, figure in enumerate(own):
-            key = column, len(own), place
-            longest[key] = _longer(longest.get(key, figure), figure)
-    return [
-        [[Slot(each, longest[column, len(own), place]) for place, each in enumerate(own)] for column, own in row]
-        for row in figures
-    ]
+    cells: list[list[dict[Hashable, Figure]]] = []
+    columns: dict[Hashable, list[Figure]] = {}
+    for row in grid.rows:
+        cells.append([])
+        for column, cell in zip(positions(row.cells), row.cells, strict=True):
+            own = _figures(cell)
+            cells[-1].append({(column, cell.span, len(own), place): figure for place, figure in enumerate(own)})
+            for key, figure in cells[-1][-1].items():
+                columns.setdefault(key, []).append(figure)
+    longest = {key: _longest(figures) for key, figures in columns.items()}
+    return [[[Slot(figure, longest[key]) for key, figure in cell.items()] for cell in row] for row in cells]

@@ -71,7 +71,8 @@ def _words(cell: Cell, width: float, is_label: bool) -> str:
         return lead + text
     shape = rf"\raggedright\hangindent={page.INDENT:g}em\relax" if is_label else r"\centering"
     text = text.replace(r"\_", r"\_\allowbreak{}")
-    return rf"{lead}\parbox[b]{{{width - indent:.1f}em}}{{{shape}\strut {text}\strut}}"
+    text = rf"\strut\hspace{{0pt}}{text}\nobreak\hspace{{0pt}}\strut"  # TeX hyphenates no word that touches a strut.
+    return rf"{lead}\parbox[b]{{{width - indent:.1f}em}}{{{shape}{text}}}"
 
 
 class _Tabular:
@@ -80,7 +81,7 @@ class _Tabular:
     def __init__(self, grid: Grid, size: page.Type) -> None:
         self.grid = grid
         self.widths = page.column_widths(grid, size)
-        self.gap = size.gap
+        self.gap = page.gap(grid, size)
 
     def room(self, column: int, span: int) -> float:
         return sum(self.widths[column : column + span]) + 2 * self.gap * (span - 1)
@@ -141,8 +142,9 @@ def _with_notes(tabulars: Sequence[_Tabular], notes: Sequence[str], size: page.T
     lines = [rf"\sbox0{{{widest.text()}}}"] if widest else []
     lines += [(r"\usebox0" if each is widest else each.text()) + r"\par\smallskip" for each in tabulars]
     if notes:
-        smaller = size.command if size.command == r"\scriptsize" else r"\footnotesize"
-        lines.append(rf"\parbox{{\wd0}}{{{smaller}\raggedright {' '.join(map(_escaped, notes))}\par}}")
+        smaller = r"\footnotesize" if size.command in ("", r"\small") else ""
+        text = " ".join(map(_escaped, notes)).replace("{*} p", "{*}~p")
+        lines.append(rf"\parbox{{\wd0}}{{{smaller}\raggedright {text}\par}}")
     return lines
 
 
@@ -152,8 +154,10 @@ def as_latex(document: Document, caption: str | None = None, label: str | None =
     lines = []
     for number, grids in enumerate(pages):
         lines += [r"\begin{table}[htbp]", r"\centering", *_heading(caption or document.title, label, not number)]
-        lines.append(rf"{size.command}\setlength{{\tabcolsep}}{{{size.gap:g}em}}")
+        tabulars = [_Tabular(grid, size) for grid in grids]
+        gap = min(each.gap for each in tabulars)
+        lines.append(rf"{size.command}\setlength{{\tabcolsep}}{{{gap:.2f}em}}\setlength{{\scriptspace}}{{0pt}}")
         lines += [rf"\textbf{{{_escaped(text)}}}\par" for text in document.alerts]
         notes = document.notes if number == len(pages) - 1 else ()
-        lines += [*_with_notes([_Tabular(grid, size) for grid in grids], notes, size), r"\end{table}"]
+        lines += [*_with_notes(tabulars, notes, size), r"\end{table}"]
     return "\n".join([*lines, ""])

@@ -24,16 +24,18 @@ class Type(NamedTuple):
 
 
 _TYPES = (
-    Type("", 32.5, 36, 0.6),
-    Type(r"\small", 35.2, 38, 0.45),
-    Type(r"\footnotesize", 38.5, 43, 0.3),
-    Type(r"\scriptsize", 42, 54, 0.2),
+    Type("", 32.5, 37, 0.6),
+    Type(r"\small", 35.2, 40, 0.45),
+    Type(r"\footnotesize", 38.5, 45, 0.3),
+    Type(r"\scriptsize", 42, 56, 0.2),
 )
-_WIDTHS = {" .,:;'!|ijlI[]": 0.3, "()-frst*": 0.4, "bdhknpquvxy": 0.56, "mwMW<>=+×%&@": 0.88}
+_LAST_RESORT = Type(r"\fontsize{6}{7}\selectfont", 46.5, 74, 0.2)  # sooner than cut a table in two
+_WIDTHS = {" .,:;'!|ijlI[]": 0.3, "()-frst": 0.4, "*": 0.44, "bdhknpquvxy": 0.56, "mwMW<>=+×%&@": 0.88}
 _WIDTH_OF = {character: width for characters, width in _WIDTHS.items() for character in characters}
 _MINUS = 0.78
 _NARROWEST_LABEL = 6.5
 _COMFORTABLE_LABEL = 13
+_HYPHENATED = 4.2  # the room in which a heading's word can be broken
 INDENT = 0.8
 
 
@@ -41,24 +43,25 @@ def ems(text: str) -> float:
     return sum(_WIDTH_OF.get(each, 0.75 if each.isupper() else 0.5 * text_width(each)) for each in text)
 
 
-def sign_width(sign: str) -> float:
+def _sign_width(sign: str) -> float:
     return ems(sign.replace("-", "")) + _MINUS * ("-" in sign)
 
 
 def _slot_width(slot: Slot) -> float:
     longest = slot.longest
     after = max(ems(longest.closing), ems(longest.stars))
-    return sign_width(longest.sign) + ems(longest.whole + longest.fraction) + after
+    return _sign_width(longest.sign) + ems(longest.whole + longest.fraction) + after
 
 
 def _longest_word(text: str) -> float:
     return max(map(ems, re.split(r"[ _]", text))) + 0.5
 
 
-def _column_widths(grid: Grid) -> tuple[list[float], list[float]]:
+def _column_widths(grid: Grid, size: Type) -> tuple[list[float], list[float]]:
     """Those that need no wrapping, and the least that wrapping can reach."""
     full, least = [0.0] * grid.width, [0.0] * grid.width
-    header = [(cells, [[]] * len(cells)) for cells in grid.header]
+    no_figures: list[Slot] = []
+    header = [(cells, [no_figures] * len(cells)) for cells in grid.header]
     body = [(row.cells, own) for row, own in zip(grid.rows, slots(grid), strict=True) if not row.heading]
     for cells, figures in (*header, *body):
         for column, cell, own in zip(positions(cells), cells, figures, strict=True):
@@ -70,6 +73,8 @@ def _column_widths(grid: Grid) -> tuple[list[float], list[float]]:
             elif not cell.number:
                 floor = _NARROWEST_LABEL * (column in grid.labels)
                 narrowest = min(width, max(_longest_word(cell.text) + 2 * INDENT * bool(floor), floor))
+                if size.gap <= _TYPES[-1].gap and not floor:
+                    narrowest = min(narrowest, _HYPHENATED)
             full[column] = max(full[column], width)
             least[column] = max(least[column], narrowest)
     return full, least
@@ -81,15 +86,21 @@ def _room(size: Type, n_columns: int) -> float:
 
 def column_widths(grid: Grid, size: Type) -> list[float]:
     """Each column gives up the same share of what it can spare."""
-    full, least = _column_widths(grid)
+    full, least = _column_widths(grid, size)
     excess, spare = sum(full) - _room(size, grid.width), sum(full) - sum(least)
     share = min(max(excess, 0) / spare, 1) if spare else 0
     return [wide - share * (wide - narrow) for wide, narrow in zip(full, least, strict=True)]
 
 
+def gap(grid: Grid, size: Type) -> float:
+    """Columns move apart again where the page has room."""
+    spare = _room(size, grid.width) - sum(column_widths(grid, size))
+    return min(size.gap + max(spare - 1, 0) / (2 * grid.width), _TYPES[0].gap)
+
+
 def _fits(grid: Grid, size: Type, label: float) -> bool:
     """Whether it does with labels that are wrapped to no less than this."""
-    full, least = _column_widths(grid)
+    full, least = _column_widths(grid, size)
     needed = [max(least[column], min(full[column], label) * (column in grid.labels)) for column in range(grid.width)]
     return sum(needed) <= _room(size, grid.width)
 
@@ -184,5 +195,7 @@ def fitted(document: Document) -> tuple[Type, list[list[Grid]]]:
             return size, [list(grids)]
     # What takes several pages anyway need not be in the smallest type.
     size = _TYPES[-2] if _TYPES[-2] in wide_enough else _TYPES[-1]
+    if not all(_fits(grid, size, 0) for grid in grids) and all(_fits(grid, _LAST_RESORT, 0) for grid in grids):
+        size = _LAST_RESORT
     panels = [panel for grid in grids for panel in _panels(grid, size)]
     return size, _pages(panels, size, max(size.lines - _note_lines(document, size), size.lines / 2))

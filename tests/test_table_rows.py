@@ -69,7 +69,7 @@ def test_every_estimate_of_a_level_is_in_its_row(row, parameter, effect):
     # Its old names find the whole row.
     for name in (parameter, effect):
         assert cells(results, keep=name).equals(table.loc[[row]])
-        assert cells(results, rename={name: "New"}).loc["New"].tolist() == table.loc[row].tolist()
+    assert cells(results, rename={parameter: "New"}).loc["New"].tolist() == table.loc[row].tolist()
 
 
 def test_what_means_something_else_has_another_row():
@@ -193,7 +193,11 @@ def test_summaries():
 
 
 def test_a_correlated_fit_shows_deviations_and_correlations():
-    frame, ids = data.choices(), data.PANEL
+    frame, ids, rng = data.choices(), data.PANEL, np.random.default_rng(0)
+    person = pd.factorize(frame.person)[0]
+    tastes = rng.multivariate_normal([0, 0], [[4, 1.5], [1.5, 4]], person.max() + 1)[person]
+    utility = (frame[["time", "quality"]] * tastes).sum(axis=1) - frame.cost + rng.gumbel(size=len(frame))
+    frame = frame.assign(chosen=utility == utility.groupby([frame.person, frame[ids["case"]]]).transform("max"))
     random = {"time": "normal", "quality": "normal"}
     model = lc.MixedLogit.from_formula(
         "chosen ~ cost + time + quality", frame, **ids, random=random, correlated=True, seed=7

@@ -165,7 +165,7 @@ def test_tables_are_written_to_files(tmp_path):
     (lambda: [data.fitted("logit")], {"keep": ["xx"]}, "Did you mean 'x'"),
     (lambda: [data.fitted("logit")], {"rename": {"xx": "X"}, "strict": True}, "name in rename"),
     (lambda: [data.fitted("logit")], {"keep": [], "stats": []}, "nothing to show"),
-    (lambda: [data.fitted("logit")], {"rename": {"x": "A", "z": "A"}}, "the one name"),
+    (lambda: [data.fitted("logit")], {"rename": {"x": "A", "Intercept": "A"}}, "the one name"),
     (lambda: [data.fitted("logit")], {"stats": ["r2"]}, "Unknown statistic"),
 ])  # fmt: skip
 def test_bad_requests(results, options, message):

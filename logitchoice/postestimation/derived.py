@@ -13,14 +13,16 @@ from logitchoice.adapter import ContrastResults
 from logitchoice.docstrings import RESULT_OPTIONS, documented
 from logitchoice.estimation.equations import labels_of, read_equations
 from logitchoice.exceptions import LogitChoiceError
-from logitchoice.postestimation import inference, ratios
+from logitchoice.postestimation import inference, labelling, ratios
 from logitchoice.postestimation.inference import Hypotheses
 from logitchoice.postestimation.origin import Origin
 from logitchoice.postestimation.restating import InLogs, InProfile
 from logitchoice.postestimation.tested import LinearTests
+from logitchoice.report import numbers
 from logitchoice.report.entries import Entry, Line
+from logitchoice.report.meanings import level_facts
 from logitchoice.report.summary import Displayed, Summary, estimates_grid
-from logitchoice.report.tables import Document
+from logitchoice.report.tables import Document, Grid
 
 HELD_AT = "Held at"  # the fact that states the columns which were set for everyone
 
@@ -73,6 +75,8 @@ class Derived(Displayed):
     is_share: Array | bool = False  # which values have intervals that are symmetric in the log-odds
     origin: Origin | None = None
     tested: bool = True  # After a regularised fit there are no tests or intervals.
+    subjects: Sequence[Line] = ()  # what each value is of, where the values are functions of one parameter each
+    variable: str = ""  # the one that was moved, where no label names it
 
     def __setstate__(self, state: Mapping[str, object]) -> None:
         # In pickles of version 0.1, odds ratios are known only by their interval.
@@ -316,18 +320,39 @@ class Derived(Displayed):
         >>> results.get_margeff().summary().data[1][:3]
         ['GPA', '0.4743', '0.1070']
         """
-        frame = self._with_change_level(self._frame(alpha))
-        grid = estimates_grid(frame, alpha, "estimate", df=self.df, tested=self.tested)
-        return Summary(Document(self.title, [grid], self._footer))
+        return Summary(Document(self.title, [self._grid(alpha, self.df)], self._footer))
 
-    def _with_change_level(self, frame: pd.DataFrame) -> pd.DataFrame:
-        if not any(self.changes):
-            return frame
-        return frame.set_index(pd.Index(self._changes, name="change"), append=True)
+    def _grid(self, alpha: float, df: float, remarks: Mapping[int, str] | None = None) -> Grid:
+        lines = self._subjects
+        labels = labelling.shown_index(self._labels, labelling.roles_of(self.rows, self.columns), lines)
+        factors = [line.heading({}) for line in lines]
+        frame = self._frame(alpha).set_axis(labels)
+        return estimates_grid(frame, alpha, "estimate", remarks=remarks, df=df, tested=self.tested, factors=factors)
+
+    @property
+    def _all_facts(self) -> dict[str, str]:
+        """`facts`, after the one that says whose probability a binary model's quantities are about."""
+        specification = self.origin.specification if self.origin else {}
+        if specification.get("events") is None or "Event" in self.facts or "variable" not in self._labels.names:
+            return dict(self.facts)
+        outcome, event = specification["outcomes"], specification["events"]
+        # Counts of successes and failures are a sum of two columns, of which the first is the event.
+        first, is_sum, _ = str(outcome).partition(" + ")
+        return {"Event": first if is_sum and "(" not in first else f"{outcome} = {event}", **self.facts}
+
+    @property
+    def _counts(self) -> dict[str, float | None]:
+        return {"nobs": self.origin.nobs, "n_units": self.origin.n_units} if self.origin else {}
 
     @property
     def _footer(self) -> list[str]:
-        return [*self.notes, *(f"{title}: {fact}." for title, fact in self.facts.items())]
+        facts = {**level_facts(self._subjects, {}), **self._all_facts}
+        if self.variable:
+            facts = {"Variable": self.variable, **facts}
+        for title, count in zip(("Cases in the fit", "People"), self._counts.values(), strict=False):
+            if count is not None:
+                facts[title] = numbers.count(count)
+        return [*self.notes, *(f"{title}: {fact}." for title, fact in facts.items())]
 
     def _document(self) -> Document:
         return self.summary().document
@@ -342,17 +367,19 @@ class Derived(Displayed):
         -------
         Entry
         """
-        lines = []
-        rows = self._frame(alpha).itertuples(name=None)
-        for (label, *figures), change in zip(rows, self._changes, strict=True):
-            parts = _parts(label)
-            line = Line(":".join(parts), *figures, change=change)
-            if self.columns is not None:
-                # The columns of a table are alternatives, which a wide comparison sets side by side.
-                line = replace(line, column=":".join(parts[:-1]), alternative=parts[-1])
-            lines.append(line)
-        facts = {"Shown": self.title[0].lower() + self.title[1:], **self.facts}
-        return Entry(self, lines, facts, is_fit=False, null=self.null)
+        figures = self._frame(alpha).to_numpy().tolist()
+        lines = [line.with_figures(own) for line, own in zip(self._subjects, figures, strict=True)]
+        facts = {"Shown": self.title[0].lower() + self.title[1:], **self._all_facts}
+        entry = Entry(self, lines, facts, is_fit=False, null=self.null, notes=self.notes, counts=self._counts)
+        return replace(entry, df=float(np.nan_to_num(self.df, posinf=np.inf).max()))
+
+    @property
+    def _subjects(self) -> list[Line]:
+        """What each row of `summary_frame` is an estimate of."""
+        if self.subjects:
+            return list(self.subjects)
+        roles = labelling.roles_of(self.rows, self.columns)
+        return labelling.labelled_lines(self._labels, roles, self._changes, self.variable, self.origin)
 
 
 def against(found: Derived, null: float) -> Derived:

@@ -51,6 +51,10 @@ def _positive_part(index: Array, order: int) -> tuple[Array, ...]:
     return (value, slope, second_derivative)[: order + 1]
 
 
+def _negated_positive_part(index: Array, order: int) -> tuple[Array, ...]:
+    return tuple(0.0 - each for each in _positive_part(index, order))
+
+
 @dataclass(frozen=True)
 class Distribution:
     """One family of tastes.
@@ -61,14 +65,23 @@ class Distribution:
         None stands for the identity. A shock lies in [-1, 1].
     sign
         Nonzero where every coefficient has that sign and ``m`` is in logs.
-    kinked
-        Whether the slope of the link jumps from 0 to 1 at zero.
+    kink
+        The slope to which that of the link jumps, from nothing, at zero. Zero where the link is smooth.
     """
 
     shock: Curve | None = None
     link: Curve | None = None
     sign: int = 0
-    kinked: bool = False
+    kink: int = 0
+
+    @property
+    def kinked(self) -> bool:
+        return bool(self.kink)
+
+    @property
+    def side(self) -> int:
+        """The sign of every coefficient that is not zero, or zero if they can have either."""
+        return self.sign or self.kink
 
     def taste(self, mean: float, spread: float, z: Array) -> Array:
         """The coefficient at standard normal values, in which it is monotone."""
@@ -91,7 +104,8 @@ DISTRIBUTIONS = {
     "normal": Distribution(),
     "lognormal": Distribution(link=_exponential, sign=1),
     "neg_lognormal": Distribution(link=_negative_exponential, sign=-1),
-    "censored_normal": Distribution(link=_positive_part, kinked=True),
+    "censored_normal": Distribution(link=_positive_part, kink=1),
+    "neg_censored_normal": Distribution(link=_negated_positive_part, kink=-1),
     "uniform": Distribution(shock=_uniform),
     "triangular": Distribution(shock=_triangular),
 }

@@ -89,7 +89,7 @@ def _add_kinks(
         x = mixing.multipliers(nodes - normal[:, None, None] * distance)
 
         loglike, score, _ = choices.in_tastes(panel, mixing.tastes(params, x)[0], order=1)
-        kappa = score[k] * np.exp(loglike + log_weights) * normal_density(m / sigma) / sigma
+        kappa = distribution.kink * score[k] * np.exp(loglike + log_weights) * normal_density(m / sigma) / sigma
         diagonal = packed_entries(mixing.size)[k, k]
         means_of_M[:, diagonal] += np.einsum("mnr,nr->nm", pair_products(x), kappa)
 

@@ -18,17 +18,20 @@ from logitchoice.pieces.utilities import MoneyMetricUtility, Utility
 from logitchoice.public import public
 from logitchoice.results.mixed import MixedResults
 
-Family = Literal["normal", "lognormal", "neg_lognormal", "censored_normal", "uniform", "triangular"]
+Family = Literal[
+    "normal", "lognormal", "neg_lognormal", "censored_normal", "neg_censored_normal", "uniform", "triangular"
+]
 DrawType = Literal["adaptive", "sobol", "halton", "random"]
 
 _OPTIONS = LONG_OPTIONS | {
     "random": """dict, optional
-        ``{name: distribution}``, for any coefficient or term. The distributions are ``"normal"``, ``"lognormal"``,
-        ``"neg_lognormal"``, ``"censored_normal"``, ``"uniform"`` and ``"triangular"``.""",
+        ``{name: distribution}``, for any coefficient, term or data column; ``"*"`` is every other coefficient. The
+        distributions are ``"normal"``, ``"lognormal"``, ``"neg_lognormal"``, ``"censored_normal"``,
+        ``"neg_censored_normal"``, ``"uniform"`` and ``"triangular"``.""",
     "panel": """column, optional
         Ids of people, each of whom keeps one set of coefficients over all their cases.""",
     "correlated": """bool or list
-        The random coefficients whose spreads become a Cholesky factor. True means all of them.""",
+        The random coefficients whose spreads become a Cholesky factor, named as in ``random``. True means all.""",
     "wtp_space": """str, optional
         The price. Utility is then ``-scale * (price - sum of wtp * attribute)``, and ``scale`` may be random.""",
     "draws": """"auto" or int

@@ -92,14 +92,13 @@ class RandomCoefficients(Heterogeneity):
         if not isinstance(correlated, str):
             correlated = list(correlated) if np.iterable(correlated) else bool(correlated)
         self._parts = read_random(chooser.same_for_all, chooser.utility.coefficients(), random, correlated)
-        self._settings = {"random": dict(random), "correlated": correlated, **vars(options)}
         self.options = options
         self.order = self._parts.order
         self.choices = RandomChoices(self.mixing, chooser.kernel)
 
     @property
     def settings(self) -> dict[str, object]:
-        return self._settings
+        return {**self._parts.settings, **vars(self.options)}
 
     @property
     def mixing(self) -> Mixing:

@@ -1,8 +1,8 @@
 """Reading ``random`` and ``correlated``: which coefficients have which spreads, and what those are called."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from logitchoice import limits
 from logitchoice._typing import Label, Labels
@@ -11,28 +11,66 @@ from logitchoice.exceptions import FormulaError, listing, one_or_many, shown, un
 from logitchoice.likelihoods.distributions import DISTRIBUTIONS
 from logitchoice.likelihoods.mixing import Mixing
 
+EVERY_OTHER = "*"
 
-def positions_named(option: str, name: Label, parameters: Sequence[Parameter]) -> list[int]:
-    """The coefficients that an option means by a name: that of one of them, of a design column, or of a term."""
-    for attribute in ("name", "column", "term"):
-        if found := [position for position, each in enumerate(parameters) if getattr(each, attribute) == name]:
-            return found
+T = TypeVar("T")
+
+
+def _without_spaces(text: object) -> str:
+    return "".join(str(text).split())
+
+
+def _written_as(name: Label, parameters: Sequence[Parameter]) -> list[int]:
+    """The coefficients with this name, design column or term: exactly, or else but for spaces."""
+    spellings: tuple[Callable[[object], object], ...] = (str, _without_spaces)
+    for spelt in spellings:
+        for attribute in ("name", "column", "term"):
+            if found := [at for at, each in enumerate(parameters) if spelt(getattr(each, attribute)) == spelt(name)]:
+                return found
+    return []
+
+
+def _reading(name: Label, parameters: Sequence[Parameter]) -> list[int]:
+    """The coefficients of a data column's own terms; or if it has none, those of its interactions."""
+    reading = [at for at, each in enumerate(parameters) if name in each.variables and each.slope]
+    return [at for at in reading if len(parameters[at].variables) == 1] or reading
+
+
+def positions_named(option: str, name: Label, parameters: Sequence[Parameter], by_data: bool = False) -> list[int]:
+    """The coefficients that an option means by a name. With ``by_data`` it may be that of a data column."""
+    found = _written_as(name, parameters)
+    if by_data and not found:
+        found = _reading(name, parameters)
+    if found:
+        return found
     known = dict.fromkeys(text for each in parameters for text in (each.name, each.term))
     hint = " In willingness-to-pay space the price's coefficient is 'scale'." if "scale" in known else ""
     raise FormulaError(unknown(f"name in {option}", name, known) + hint)
+
+
+def by_position(
+    option: str, given: Mapping[str, T], coefs: Sequence[Parameter], everyone: Iterable[int]
+) -> list[tuple[int, T]]:
+    """Each coefficient that a key names, with its value. ``"*"`` names those of ``everyone`` that no other key does."""
+    named = {key: positions_named(option, key, coefs, by_data=True) for key in given if key != EVERY_OTHER}
+    taken = {position for positions in named.values() for position in positions}
+    named[EVERY_OTHER] = [position for position in everyone if position not in taken]
+    return [(position, value) for key, value in given.items() for position in named[key]]
 
 
 def _families(random: Mapping[str, str], coefs: Sequence[Parameter]) -> dict[int, str]:
     """The distribution of each random coefficient, by position, in the user's order."""
     if not isinstance(random, Mapping):
         raise FormulaError("random must be a dictionary of names and distributions, such as {'time': 'normal'}.")
-    families: dict[int, str] = {}
     for name, family in random.items():
         if not isinstance(family, str) or family not in DISTRIBUTIONS:
             raise FormulaError(unknown(f"distribution for {shown(name)}", family, DISTRIBUTIONS))
-        for position in positions_named("random", name, coefs):
-            if families.setdefault(position, family) != family:
-                raise FormulaError(f"random gives {shown(coefs[position].name)} two distributions.")
+    # The scale of willingness-to-pay space is no slope. It must keep its sign, so it is random only by name.
+    slopes = [position for position, each in enumerate(coefs) if each.slope]
+    families: dict[int, str] = {}
+    for position, family in by_position("random", random, coefs, slopes):
+        if families.setdefault(position, family) != family:
+            raise FormulaError(f"random gives {shown(coefs[position].name)} two distributions.")
     limits.within(len(families), limits.RANDOM_COEFFICIENTS, "Random coefficients", "Use fewer.", FormulaError)
     return families
 
@@ -43,7 +81,7 @@ def _correlated(correlated: bool | Labels, families: Mapping[int, str], coefs: S
         return []
     wanted = set(families)
     if correlated is not True:
-        wanted = {at for name in one_or_many(correlated) for at in positions_named("correlated", name, coefs)}
+        wanted = {at for at, _ in by_position("correlated", dict.fromkeys(one_or_many(correlated)), coefs, families)}
     if not wanted:
         raise FormulaError("correlated applies to random coefficients.")
     if stray := [coefs[position].name for position in wanted if position not in families]:
@@ -88,6 +126,7 @@ class RandomParts(NamedTuple):
     order: list[int]  # its dimensions, in the order that the user gave them
     means: list[Parameter]
     spreads: list[Parameter]
+    settings: dict[str, object]  # the options, with each coefficient named in full
 
 
 def read_random(
@@ -115,4 +154,8 @@ def read_random(
         order=[dimension[position] for position in families],
         means=[_as_mean(each, families.get(position)) for position, each in enumerate(coefs)],
         spreads=list(spreads.values()),
+        settings={
+            "random": {coefs[position].name: family for position, family in families.items()},
+            "correlated": correlated if isinstance(correlated, bool) else [coefs[position].name for position in joint],
+        },
     )

@@ -19,7 +19,6 @@ _STARTING_SPREAD = 0.7  # in utility, per standard deviation of the column; or i
 _STARTING_GROWTH = 1.3  # Coefficients grow once the mixing takes over part of the error.
 _FLOORS = (0.5, 0.1, 0.02)  # shares of its usual start, at which to hold a spread or a lambda that a constraint sinks
 _INSISTENT = 1e8  # a weight beside which the others give way
-_OTHER_SIGN = {"lognormal": "neg_lognormal", "neg_lognormal": "lognormal"}
 
 
 def pooled_start(data: Dataset, space: ParameterSpace, mixing: Mixing) -> Pooled:
@@ -60,9 +59,10 @@ def _tastes_near(pooled: Pooled, mixing: Mixing) -> tuple[Array, Array, Array]:
 
 
 def _warn_of_sign(name: str, family: str, z: float) -> None:
+    other = family.removeprefix("neg_") if family.startswith("neg_") else f"neg_{family}"
     warn(
         f"{shown(name)} is {family}, which cannot be {'negative' if z < 0 else 'positive'}, but its estimate with "
-        f"fixed coefficients clearly is (z = {z:.1f}). Did you mean {_OTHER_SIGN.get(family, 'normal')!r}?"
+        f"fixed coefficients clearly is (z = {z:.1f}). Did you mean {other!r}?"
     )
 
 
@@ -129,7 +129,7 @@ def starting_point(chooser: Chooser, mixing: Mixing, pooled: Pooled, space: Para
     least = np.r_[units**-2.0, np.diag(others_metric)]  # of the metric's diagonal
 
     for dimension, (position, distribution) in enumerate(zip(mixing.random, mixing.distributions, strict=True)):
-        sign = distribution.sign or int(distribution.kinked)
+        sign = distribution.side
         if sign * z[position] < -2:
             _warn_of_sign(space.names[position], mixing.families[dimension], z[position])
         size = max(sign * tastes[position], 0.1 * units[position])

@@ -48,8 +48,8 @@ def hermite_grid() -> HermiteGrid:
 
 
 def _share_above_zero(distribution: Distribution, m: float, s: float) -> float:
-    if distribution.sign:
-        return distribution.sign > 0
+    if distribution.sign or distribution.side < 0:
+        return distribution.side > 0
     if not s:
         return m > 0
     z = hermite_grid().z
@@ -63,8 +63,8 @@ def taste_summary(distribution: Distribution, m: float, s: float, levels: Sequen
     curve = distribution.taste(m, s, z)
     mean = float(curve @ weights)
     deviation = float(np.sqrt((curve - mean) ** 2 @ weights)) if s else 0.0
-    # A taste that is always negative falls as its normal rises.
-    quantiles = distribution.taste(m, s, ndtri(levels) * (distribution.sign or 1))
+    # A taste that is never positive falls as its normal rises.
+    quantiles = distribution.taste(m, s, ndtri(levels) * (distribution.side or 1))
     return [mean, deviation, *quantiles, _share_above_zero(distribution, m, s)]
 
 

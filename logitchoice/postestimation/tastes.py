@@ -97,6 +97,7 @@ class SegmentTastes:
     segments: pd.Index | None = None
     notes: Sequence[str] = ()
     n_undetermined: int = 0  # See `is_undetermined`.
+    mean_notes: Sequence[str] = ()
 
     def typical_slopes(self, slopes: Array) -> Estimates:
         """``a' b`` for each row of a matrix, in each segment in turn. NaN where it has no estimate."""
@@ -107,6 +108,10 @@ class SegmentTastes:
         values = of(self.params)
         root = numerical_root(of, self.params, self.root)
         return Estimates(np.where(is_undetermined(values, root, self.n_undetermined), np.nan, values), root)
+
+    def mean_slopes(self, slopes: Array) -> Estimates:
+        """The mean of each ``a' b`` in each segment, whose people are all alike."""
+        return self.typical_slopes(slopes)
 
     def typical_ratios(self, ratios: Ratios) -> Estimates:
         """NaN for a class that ignores the price, or whose slopes have no estimate."""
@@ -168,6 +173,7 @@ class RandomTastes:
     mixing: Mixing
     segments: None = None
     notes: Sequence[str] = ("Medians over the population; distribution() gives the rest.",)
+    mean_notes: Sequence[str] = ("Means over the population.",)  # for `mean_slopes`
 
     @property
     def _centre(self) -> Array:
@@ -205,6 +211,23 @@ class RandomTastes:
             return slopes @ self._coefs(params, self._centre)[0]
 
         return Estimates(of(self.params), numerical_root(of, self.params, self.root))
+
+    def _mean_coefs(self, params: Array) -> Array:
+        """(K,): the population's mean coefficients."""
+        mixing = self.mixing
+        means = mixing.central_tastes(params)
+        means[list(mixing.random)] = self.curves(params, hermite_grid().z) @ hermite_grid().weights
+        coefs = mixing.vectors(means)
+        if mixing.price in mixing.random:
+            # The mean of scale times willingness to pay is the product of their means, plus their covariance.
+            with_scale = self.covariance(params)[mixing.random.index(mixing.price)]
+            coefs[list(mixing.random)] += with_scale * np.not_equal(mixing.random, mixing.price)
+        return coefs[: mixing.n_coefs]
+
+    def mean_slopes(self, slopes: Array) -> Estimates:
+        """The mean of ``a' b`` over the population, for each row of a matrix."""
+        root = numerical_root(self._mean_coefs, self.params, self.root)
+        return Estimates(slopes @ self._mean_coefs(self.params), slopes @ root)
 
     def _median_gradient(self, ratio: Ratios, nodes: Array) -> Array:
         """(P,): the mean gradient of one ratio over the nodes at which it is near its median."""

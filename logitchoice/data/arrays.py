@@ -104,15 +104,15 @@ def exog_frame(exog: Any, names: Sequence[Hashable] | None = None) -> pd.DataFra
     return pd.DataFrame(columns.T, columns=names or _default_names(columns), copy=False)
 
 
-def _scale_columns(scale: Any, frame: pd.DataFrame) -> dict[str, pd.Series | Array]:
+def _option_columns(option: str, table: Any, frame: pd.DataFrame) -> dict[str, pd.Series | Array]:
     """The columns by name. Those that have none are ``z1``, ``z2``, ..., and never take a name of the frame's."""
-    if hasattr(scale, "to_pandas"):
-        scale = scale.to_pandas()
-    if isinstance(scale, pd.Series):
-        scale = scale.to_frame(unused_name("z1", frame) if scale.name is None else scale.name)
-    if isinstance(scale, pd.DataFrame):
-        return dict(_numeric_frame(scale, "scale").items())
-    matrix = _numeric(scale, "scale")
+    if hasattr(table, "to_pandas"):
+        table = table.to_pandas()
+    if isinstance(table, pd.Series):
+        table = table.to_frame(unused_name("z1", frame) if table.name is None else table.name)
+    if isinstance(table, pd.DataFrame):
+        return dict(_numeric_frame(table, option).items())
+    matrix = _numeric(table, option)
     return {unused_name(f"z{number}", frame): column for number, column in enumerate(matrix.T, 1)}
 
 
@@ -124,16 +124,16 @@ def _same_numbers(first: pd.Series, second: pd.Series) -> bool:
     return np.array_equal(first[present], second[present])
 
 
-def join_scale(scale: Any, frame: pd.DataFrame) -> list[str]:
-    """Add the values of the ``scale`` option to the frame, our own copy, and give the names of their columns."""
-    columns = _scale_columns(scale, frame)
+def join_values(option: str, table: Any, frame: pd.DataFrame) -> list[str]:
+    """Add the values that an option gives to the frame, our own copy, and give the names of their columns."""
+    columns = _option_columns(option, table, frame)
     for name, given in columns.items():
-        values = aligned(given, frame, "scale")
+        values = aligned(given, frame, option)
         if name not in frame.columns:
             frame[name] = values
         elif not _same_numbers(frame[name], pd.Series(values)):
             raise DataError(
-                f"scale has a column named {shown(name)}, and so do the model's other data, with different values. "
+                f"{option} has a column named {shown(name)}, and so do the model's other data, with different values. "
                 "Rename one of them."
             )
     return list(columns)

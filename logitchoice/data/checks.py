@@ -43,8 +43,8 @@ def check_constancy(cases: Cases, needs: Needs) -> None:
         cases.refuse(
             cases.varies(name, skip_outside=True),
             f"{shown(name)} varies between alternatives",
-            "Part 2 of a formula, and membership, are for traits of the chooser. An attribute of the alternatives "
-            "goes in part 1, or in part 3 for one coefficient each.",
+            "Part 2 of a formula, membership and means are for traits of the chooser. An attribute of the "
+            "alternatives goes in part 1, or in part 3 for one coefficient each.",
         )
 
 

@@ -1,6 +1,6 @@
 """A model's data: the design, the estimation rows if it still has them, and the way in for new frames."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from logitchoice.data.learning import Census
 from logitchoice.data.sample import Sample, new_sample, with_group_sizes
 from logitchoice.data.sources import CaseLabels, Source, is_dask
 from logitchoice.data.specification import ROW_PARTS
-from logitchoice.exceptions import LogitChoiceError, unknown
+from logitchoice.exceptions import DataError, LogitChoiceError, listing, shown, unknown
 from logitchoice.formula.columns import aligned, as_frame, require_columns
 from logitchoice.likelihoods import null
 from logitchoice.likelihoods.panel import gather_panels
@@ -33,6 +33,7 @@ class Baselines(NamedTuple):
     llnull: float
     llzero: float
     fingerprint: dict[str, Any]
+    trait_centre: Sequence[float] = ()
 
 
 def _as_panels(sample: Sample) -> Sample:
@@ -43,6 +44,18 @@ def _as_panels(sample: Sample) -> Sample:
 
 def _squares(sample: Sample) -> tuple[dict[str, Array], int, int]:
     return sample.squares, len(sample.rows), len(sample.first)
+
+
+def _require_steady_traits(design: Design, sample: Sample) -> None:
+    """A person has one set of tastes, and so one value of each trait that moves their means."""
+    for name in design.variables("means"):
+        differs = sample.table.whole(name).differs(sample.first, sample.unit_rows[sample.case_units])
+        if differs.any():
+            people = sample.unit_index()[np.unique(sample.case_units[differs])]
+            raise DataError(
+                f"{shown(name)} (means) varies within {shown(design.roles.panel)} {listing(people)}. It must have one "
+                "value for each unit of the panel."
+            )
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,9 +174,19 @@ class Dataset:
             return self.stored.fingerprint
         return fingerprint(self.design, self.blocks, self.is_labelled, self.llzero)
 
+    @cached_property
+    def trait_centre(self) -> Array:
+        """The weighted mean over people of each column of ``means``."""
+        if self.stored:
+            return np.array(self.stored.trait_centre, float)
+        if not self.design.means:
+            return np.zeros(0)
+        sums, weight = self.panels.sum(lambda panel: (panel.weights @ panel.means, panel.weights.sum()))
+        return sums / weight
+
     @property
     def baselines(self) -> Baselines:
-        return Baselines(self.llnull, self.llzero, self.fingerprint)
+        return Baselines(self.llnull, self.llzero, self.fingerprint, self.trait_centre.tolist())
 
     # The same design on other rows.
 
@@ -224,7 +247,12 @@ class Dataset:
         panel = self.design.roles.panel
         if whole_units and panel is not None:
             require_columns(frame, [panel], " It says which cases are one person's.")
-        return new_sample(self.design, frame, outcome=outcome, weights=averaged, closed=self.closed, labelled=averaged)
+        sample = new_sample(
+            self.design, frame, outcome=outcome, weights=averaged, closed=self.closed, labelled=averaged
+        )
+        if whole_units:
+            _require_steady_traits(self.design, sample)
+        return sample
 
     def prediction_sample(
         self, data: Data | None, columns: Mapping[str, Values] | None = None, whole_units: bool = False

@@ -54,6 +54,8 @@ class Design:
         For each column that enters only by steps, a value on each step.
     drops_rows
         Whether a missing value costs a case that row alone, as ``missing="alternative"`` asks.
+    means
+        For each key of the option ``means``, its columns in the part of that name.
     """
 
     formula: str | None
@@ -69,6 +71,7 @@ class Design:
     rows_per_case: float | None = None
     states: Mapping[Hashable, tuple[State, ...]] = field(default_factory=dict)
     drops_rows: bool = False
+    means: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
 
     @property
     def outcome_name(self) -> str:

@@ -168,6 +168,18 @@ def _learn_part(specification: Specification, part: str, cases: Partitions) -> E
         raise IdentificationError(f"{error} {outside_advice(outside)}") from None
 
 
+def _learn_means(specification: Specification, cases: Partitions) -> tuple[Encoder, dict[str, tuple[int, ...]]]:
+    """One encoder for all the traits, and each key's columns in it. Each key's terms are coded as if on their own."""
+    tables = Viewed(cases, partial(_part_table, "means"))
+    encoders = {
+        key: learn_encoder(terms, specification.factors, tables, constant=False)
+        for key, terms in specification.means.items()
+    }
+    factors = {code: factor for encoder in encoders.values() for code, factor in encoder.factors.items()}
+    columns = tuple(dict.fromkeys(column for encoder in encoders.values() for column in encoder.columns))
+    return Encoder(factors, columns), {key: tuple(map(columns.index, own.columns)) for key, own in encoders.items()}
+
+
 def _outcome_table(cases: Cases) -> Table:
     return cases.view(cases.rows)
 
@@ -237,8 +249,9 @@ def learn(specification: Specification, frames: Partitions) -> Learned:
     counts = total(cases.gather(_count))
     _report_dropped(counts, specification)
     census = _census(counts)
-    for name in specification.variables("membership"):
-        cases.gather(partial(refuse_varying_in_unit, name=name, role="membership"))
+    for part in ("membership", "means"):
+        for name in specification.variables(part):
+            cases.gather(partial(refuse_varying_in_unit, name=name, role=part))
 
     roles = specification.roles
     alternatives = _alternatives(specification, cases, census.n_cases)
@@ -248,7 +261,8 @@ def learn(specification: Specification, frames: Partitions) -> Learned:
         # Spell it as the data do: 1, say, where the user wrote 1.0.
         roles = replace(roles, outside=alternatives[_position("outside", roles.outside, alternatives)])
 
-    parts = {part: _learn_part(specification, part, cases) for part in PARTS}
+    parts = {part: _learn_part(specification, part, cases) for part in PARTS if part != "means"}
+    parts["means"], means = _learn_means(specification, cases)
     constants = constant_columns(parts, roles.alt, cases)
     has_individual_constants = any(column.name in constants for column in parts["individual"].columns)
     case_level = _case_level(specification, cases)
@@ -266,6 +280,7 @@ def learn(specification: Specification, frames: Partitions) -> Learned:
         constant_columns=constants,
         rows_per_case=census.rows_per_case,
         drops_rows=specification.missing == "alternative",
+        means=means,
     )
     _check_parameters(design)
     design = replace(design, states=learn_states(design, Viewed(cases, attrgetter("inside"))))

@@ -1,14 +1,14 @@
 """What the user asked for: the formula and options, resolved against the names in the data."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from logitchoice._typing import Array
-from logitchoice.data.arrays import join_scale, unused_name
+from logitchoice.data.arrays import join_values, unused_name
 from logitchoice.data.outcomes import Endog, Outcome
 from logitchoice.exceptions import DataError, FormulaError, require_option, shown
 from logitchoice.formula.binding import find_factor
@@ -17,9 +17,9 @@ from logitchoice.formula.frames import aligned, index_advice, require_columns
 from logitchoice.formula.parsing import Formula, Term, parse, parse_terms
 
 UTILITY_PARTS = ("generic", "individual", "specific")  # those whose columns have coefficients in utility
-PARTS = (*UTILITY_PARTS, "membership", "scale")
+PARTS = (*UTILITY_PARTS, "membership", "scale", "means")
 ROW_PARTS = ("generic", "specific")
-CASE_PARTS = ("individual", "membership", "scale")
+CASE_PARTS = ("individual", "membership", "scale", "means")
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,7 @@ class Specification:
     base: Hashable = None
     event: Hashable = None
     missing: str = "drop"
+    means: Mapping[str, tuple[Term, ...]] = field(default_factory=dict)  # each key's share of that part's terms
 
     @property
     def endog(self) -> Endog:
@@ -142,6 +143,26 @@ def _option_terms(option: str, text: object) -> tuple[Term, ...]:
     return parse_terms(text)
 
 
+def _trait_terms(key: str, traits: Any, frame: pd.DataFrame, takes_values: bool) -> tuple[Term, ...]:
+    """The terms that ``means`` gives one key: as a side of a formula, a list of terms, or a table of values."""
+    if takes_values and hasattr(traits, "shape"):
+        return tuple((name,) for name in join_values("means", traits, frame))
+    if isinstance(traits, list | tuple) and all(isinstance(each, str) for each in traits):
+        traits = " + ".join(["1", *traits])
+    terms = tuple(term for term in _option_terms(f"means[{shown(key)}]", traits) if term)
+    if not terms:
+        raise FormulaError(f"means gives {shown(key)} no trait. It needs a term, such as 'income'.")
+    return terms
+
+
+def _means(means: object, frame: pd.DataFrame, takes_values: bool) -> dict[str, tuple[Term, ...]]:
+    if means is None:
+        return {}
+    if not isinstance(means, Mapping):
+        raise FormulaError("means must be a dictionary of random coefficients and traits, such as {'price': 'income'}.")
+    return {key: _trait_terms(key, traits, frame, takes_values) for key, traits in means.items()}
+
+
 def _assign_parts(
     formula: Formula, roles: Roles, options: Mapping[str, Any], scale_columns: Sequence[str] | None
 ) -> dict[str, tuple[Term, ...]]:
@@ -192,7 +213,7 @@ def specify(
 ) -> Specification:
     """Resolve a formula and its options. Arrays among them become columns of ``frame``, which must be our own copy.
 
-    A model that is built from arrays comes with its `Formula` ready made. Its ``scale`` may be a table of values.
+    A model that is built from arrays comes with its `Formula` ready made. Its ``scale`` and traits may be tables.
     """
     scale_columns = None
     if isinstance(formula, Formula):
@@ -200,12 +221,14 @@ def specify(
         parsed = formula
         if hasattr(options.get("scale"), "shape"):
             # Before the roles, whose made-up names give way to those of the user.
-            scale_columns = join_scale(options["scale"], frame)
+            scale_columns = join_values("scale", options["scale"], frame)
     else:
         text = formula
         parsed = parse(formula)
+    means = _means(options.get("means"), frame, takes_values=text is None)
     roles = _roles(outcome, options, frame)
     terms = _assign_parts(parsed, roles, options, scale_columns)
+    terms["means"] = tuple(dict.fromkeys(term for own in means.values() for term in own))
     codes = dict.fromkeys(code for part in terms.values() for term in part for code in term)
     specification = Specification(
         formula=text,
@@ -216,6 +239,7 @@ def specify(
         base=options.get("base"),
         event=options.get("event"),
         missing=options.get("missing", "drop"),
+        means=means,
     )
     _check_options(specification)
     require_columns(frame, specification.columns)

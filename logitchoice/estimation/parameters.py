@@ -17,6 +17,7 @@ class Role(enum.Enum):
     SCALE = enum.auto()
     SPREAD = enum.auto()
     MEMBERSHIP = enum.auto()
+    SHIFT = enum.auto()  # of a random coefficient's mean, by a trait
 
 
 @dataclass(frozen=True)

@@ -53,13 +53,19 @@ class Pooled:
             metric[free] = self.optimum.evaluation.information / self.search.n_choices
         return metric
 
-    def conditioning(self, space: ParameterSpace, copies: int = 1, *others: Array) -> ParameterSpace:
-        """A space whose parameters start with copies of these coefficients, and then some with other rotations."""
+    def conditioning(
+        self, space: ParameterSpace, copies: int = 1, *others: Array, then: Array | None = None
+    ) -> ParameterSpace:
+        """A space whose parameters start with copies of these coefficients, and then some with other rotations.
+
+        ``then`` is a further map of them all, on the way to the user's.
+        """
         known = [*[self.space.user_matrix] * copies, *others]
         rest = len(space) - sum(map(len, known))
         variation = np.zeros(len(space))
         variation[: copies * len(self.space)] = np.tile(np.diag(self.equal_shares), copies)
-        return space.conditioned(block_diag(*known, np.eye(rest)), variation)
+        to_user = block_diag(*known, np.eye(rest))
+        return space.conditioned(to_user if then is None else then @ to_user, variation)
 
 
 def conditioned(data: Dataset, space: ParameterSpace, rotatable: Array | None = None) -> Conditioned:

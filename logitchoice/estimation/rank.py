@@ -132,7 +132,9 @@ def mixed_scores(choices: RandomChoices, params: Array, panel: Panel, rng: np.ra
     score = score[:, :, 0]
     information = information[pairs(mixing.size)[2], :, 0]
     of_spreads = np.einsum("kln,lq->kqn", score[:, None] * score - information, mixing.loadings(params)[:, 1:])
-    return np.concatenate([score[:, None], of_spreads], axis=1)[mixing.cells]
+    scores = np.concatenate([score[:, None], of_spreads], axis=1)[mixing.cells]
+    scores[mixing.of_shifts] *= mixing.rates(panel.means).T
+    return scores
 
 
 def latent_scores(kernel: LatentKernel, params: Array, panel: Panel, rng: np.random.Generator) -> Array:

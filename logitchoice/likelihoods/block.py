@@ -54,6 +54,7 @@ class Block:
     specific: Array  # (K, J, n)
     membership: Array  # (K, n): what explains a person's latent class
     scale: Array  # (S, n): what explains the log of the case's scale
+    means: Array  # (Z, n): the traits that move the means of a person's random coefficients
     alts: Array | None  # (J, n); None where slot j is alternative j
     offset: Array | None  # (J, n)
     counts: Array | None  # (J, n): how often each slot was chosen; None in data without an outcome

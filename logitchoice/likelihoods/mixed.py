@@ -168,10 +168,11 @@ class MixedKernel:
         loglikes = integral.log_total - np.log(count)
         scores = np.empty((len(loglikes), 0))
         information = np.empty((0, 0))
+        rates = self.mixing.rates(batch.panel.means)
         if order >= 1:
-            scores = unit_scores(self.mixing, params, integral.means, batch.drift)
+            scores = unit_scores(self.mixing, params, integral.means, rates, batch.drift)
         if order == 2:
-            information = information_of(self.mixing, params, integral.means, batch.drift, scores, batch.weights)
+            information = information_of(self.mixing, params, integral.means, rates, batch.drift, scores, batch.weights)
         return _Estimate(np.column_stack([loglikes, scores]), information, batch.weights)
 
     def _estimates(self, block: Placed, params: Array, order: int) -> Iterator[_Estimate]:
@@ -202,7 +203,7 @@ class MixedKernel:
         """Each unit's posterior mean (n, M) of ``function(nodes, tastes)``, which gives (M, n, R)."""
 
         def integrand(panel: Panel, nodes: Array, log_weights: Array) -> Integral:
-            tastes = self.mixing.tastes_at(params, nodes)
+            tastes = self.mixing.tastes_at(params, nodes, panel.means)
             loglike = self.choices.in_tastes(panel, tastes, order=0).loglike
             log_total, pi = posterior(loglike + log_weights)
             return Integral(log_total, function(nodes, tastes).swapaxes(0, 1) @ pi[:, :, None])
@@ -219,7 +220,7 @@ class MixedKernel:
     def posterior_nodes(self, block: Placed, params: Array) -> tuple[Array, Array]:
         """Vectors (K, n, R) at every node, and their posterior weights (n, R)."""
         nodes, log_weights = self._all_nodes(block.moved_to(params))
-        tastes = self.mixing.tastes_at(params, nodes)
+        tastes = self.mixing.tastes_at(params, nodes, block.panel.means)
         loglike = self.choices.in_tastes(block.panel, tastes, order=0).loglike
         _, pi = posterior(loglike + log_weights)
         return self.mixing.vectors(tastes), pi

@@ -7,6 +7,8 @@ derivatives in all the parameters can be read from one small table of posterior 
 - its rows are 1, then ``g``, then (at second order) the packed ``M = g g' + H``;
 - its columns are ``x`` at first order, and the packed ``x x'`` at second. Those start with ``x``, since ``x[0]`` is 1.
 
+A shift reads the entries of its mean, times the unit's *rate* for it. See `Shift`.
+
 Stacks of tiny matrices avoid ``matmul`` here, because its calls to BLAS make threads queue for a lock.
 """
 
@@ -78,7 +80,7 @@ def _add_kinks(
         if not distribution.kinked:
             continue
         loadings = mixing.loadings(params)[k]
-        m = loadings[0]
+        m = loadings[0] + mixing.mean_changes(params, panel.means)[:, [k]]  # (n, 1)
         sigma = np.linalg.norm(loadings[1:])
         if sigma == 0:
             continue
@@ -88,16 +90,17 @@ def _add_kinks(
         distance = np.tensordot(normal, nodes, 1) + m / sigma
         x = mixing.multipliers(nodes - normal[:, None, None] * distance)
 
-        loglike, score, _ = choices.in_tastes(panel, mixing.tastes(params, x)[0], order=1)
+        loglike, score, _ = choices.in_tastes(panel, mixing.tastes(params, x, traits=panel.means)[0], order=1)
         kappa = distribution.kink * score[k] * np.exp(loglike + log_weights) * normal_density(m / sigma) / sigma
         diagonal = packed_entries(mixing.size)[k, k]
         means_of_M[:, diagonal] += np.einsum("mnr,nr->nm", pair_products(x), kappa)
 
 
-def unit_scores(mixing: Mixing, params: Array, means: Array, drift: Array | None) -> Array:
+def unit_scores(mixing: Mixing, params: Array, means: Array, rates: Array, drift: Array | None) -> Array:
     """``s = E[g_k x_c] + D' E[S'g - z]``, (n, P). ``drift`` is ``D``, or None where the nodes stand still."""
     k, c = mixing.cells
     scores = means[:, 1 + k, c]
+    scores[:, mixing.of_shifts] *= rates
     if drift is None:
         return scores
 
@@ -110,7 +113,7 @@ def unit_scores(mixing: Mixing, params: Array, means: Array, drift: Array | None
 
 
 def information_of(
-    mixing: Mixing, params: Array, means: Array, drift: Array | None, scores: Array, weights: Array
+    mixing: Mixing, params: Array, means: Array, rates: Array, drift: Array | None, scores: Array, weights: Array
 ) -> Array:
     """The weighted sum over units of ``s s' - A - D'B - B'D - D'CD``, (P, P)."""
     k, c = mixing.cells
@@ -118,8 +121,14 @@ def information_of(
     columns = packed_entries(1 + mixing.dimensions)[np.ix_(c, c)]
     # A = E[M_kk x_c x_c] is linear in the table, so the units are added first.
     second_moment = np.tensordot(weights, means, 1)[rows, columns]
+    # That does not hold where a shift enters, whose rate is each unit's own.
+    shifts = mixing.of_shifts
+    of_shifts = means[:, rows[shifts], columns[shifts]]  # (n, shifts, P)
+    of_shifts[:, :, shifts] *= rates[:, None, :]
+    second_moment[shifts] = np.einsum("ns,nsp->sp", rates * weights[:, None], of_shifts)
+    second_moment[:, shifts] = second_moment[shifts].T
     if drift is not None:
-        half = _half_of_drift_terms(mixing, params, means, drift, weights)
+        half = _half_of_drift_terms(mixing, params, means, rates, drift, weights)
         second_moment += half + half.T
     return (scores.T * weights) @ scores - second_moment
 
@@ -129,7 +138,7 @@ def _rows_of_M(mixing: Mixing) -> Array:
     return 1 + mixing.size + packed_entries(mixing.size)
 
 
-def _half_of_drift_terms(mixing: Mixing, params: Array, means: Array, D: Array, weights: Array) -> Array:
+def _half_of_drift_terms(mixing: Mixing, params: Array, means: Array, rates: Array, D: Array, weights: Array) -> Array:
     """The weighted sum of ``D'(B + C D / 2)``. With its transpose, it is all that moving nodes add to the Hessian."""
     K, Q = mixing.size, mixing.dimensions
     k, c = mixing.cells
@@ -145,6 +154,7 @@ def _half_of_drift_terms(mixing: Mixing, params: Array, means: Array, D: Array, 
 
     # B = E[(S'M - z g')_k x_c], so far without the term from the spreads' own dependence on the nodes. (n, Q, P).
     B = np.tensordot(means[:, rows, c], S, (1, 0)).swapaxes(1, 2) - zgx
+    B[:, :, mixing.of_shifts] *= rates[:, None, :]
 
     # C = E[(S'M - z g') S - S'g z' + z z' - I], (n, Q, Q). The first K parameters are the means, whose x is one.
     C = np.tensordot(B[:, :, :K], S, 1)

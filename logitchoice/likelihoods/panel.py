@@ -22,6 +22,7 @@ class Panel:
     alts: Array  # (n, 1 + J, T): the chosen alternative, and then the rejected; -1 in padding
     membership: Array  # (n, traits)
     scale: Array  # (n, T, S); or (n, 1, S) where no unit's scale changes between its tasks
+    means: Array  # (n, Z): the traits that move the means of random coefficients
     weights: Array  # (n,)
     cases: Array  # (n,): each unit's first case
     ranks: Array  # (n,): each unit's place in the sorted ids of the whole data set
@@ -147,12 +148,14 @@ def gather_panels(blocks: Sequence[Block], units: Array, first_rank: int, rows_p
     weights = np.empty(n_cases)
     membership = np.empty((n_cases, len(blocks[0].membership)))
     scale = np.empty((n_cases, len(blocks[0].scale)))
+    means = np.empty((n_cases, len(blocks[0].means)))
     for block in blocks:
         sizes[block.cases] = block.shape[0] - 1
         chosen[block.cases] = (block.slot_alts * block.outcome).sum(axis=0)
         weights[block.cases] = block.weights
         membership[block.cases] = block.membership.T
         scale[block.cases] = block.scale.T
+        means[block.cases] = block.means.T
     design, offset, alts, starts = _rejected_rows(blocks, sizes)
 
     tasks = np.bincount(units)
@@ -176,5 +179,7 @@ def gather_panels(blocks: Sequence[Block], units: Array, first_rank: int, rows_p
             scales = scales[:, :1]
         ranks = group + first_rank
         labels = np.concatenate([np.where(real[:, :1], chosen[case], -1), alts[rows]], axis=1)
-        panels.append(Panel(design[rows], offsets, labels, membership[first], scales, weights[first], first, ranks))
+        panels.append(
+            Panel(design[rows], offsets, labels, membership[first], scales, means[first], weights[first], first, ranks)
+        )
     return panels

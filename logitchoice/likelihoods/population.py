@@ -179,6 +179,10 @@ class Population:
                 amounts = np.exp(_log_terms(response, weights) - log_mixture) * slot_weights
             yield run, response, amounts, gradients
 
+    def is_batched(self, logs: bool) -> bool:
+        """Whether a sum of probabilities, or of their logs, is taken over the parts of `batched`."""
+        return self.batches > 1 and not logs
+
     def batched(self, block: Block) -> Iterator[tuple["Population", Array]]:
         """Each batch's population and its cases. Nodes come as points and then their mirror images, and it has both."""
         assert self.jacobian is not None
@@ -200,9 +204,9 @@ class Population:
         if self.tracer is not None:
             values, jacobian = self._alone.shares(block, slot_weights, logs)
             return values, jacobian + np.outer(self._disagreement(block, slot_weights, logs), self.tracer)
-        if self.batches > 1 and not logs:
+        if self.is_batched(logs):
             batches = self.batched(block)
-            return total(batch.shares(block.take(cases), slot_weights[..., cases]) for batch, cases in batches)
+            return total(batch.shares(block.take(cases), slot_weights[..., cases], logs) for batch, cases in batches)
 
         sums: tuple[Array, Array] | None = None
         for run, response, amounts, gradients in self.weighted_runs(block, slot_weights, logs):

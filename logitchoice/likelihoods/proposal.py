@@ -170,12 +170,13 @@ def _newton_step(choices: RandomChoices, S: Array, z: Array, here: _LogPosterior
     return _NewtonStep(step, (step * gradient).sum(axis=1), precision, UG)
 
 
-def _drift(mixing: Mixing, z: Array, g: Array, UG: Array, covariance: Array) -> Array:
+def _drift(mixing: Mixing, traits: Array, z: Array, g: Array, UG: Array, covariance: Array) -> Array:
     """``D``, (n, Q, P): the derivative of the mode in the parameters, by the implicit function theorem."""
     k, c = mixing.cells
     x = mixing.multipliers(z.T).T
     # How each parameter changes the gradient of the log-posterior.
     F = mixing.shift_loadings(g) - UG[:, :, k] * x[:, None, c]
+    F[:, :, mixing.of_shifts] *= mixing.rates(traits)[:, None, :]
     return _finite(np.einsum("nqr,nrp->nqp", covariance, F)) * mixing.shiftable[:, None]
 
 
@@ -218,7 +219,7 @@ def laplace(choices: RandomChoices, panel: Panel, params: Array, start: Array | 
         damping[moving] = np.where(better, np.minimum(1, 2 * damping[moving]), damping[moving] / 4)
 
     covariance = np.linalg.inv(newton.precision)
-    drift = _drift(mixing, z, here.g, newton.UG, covariance)
+    drift = _drift(mixing, panel.means, z, here.g, newton.UG, covariance)
     if steps_left:
         # The last steps are short. Those of undamped units are safe to take without a trial.
         z += np.where(damping[:, None] == 1, newton.step, 0)

@@ -40,6 +40,7 @@ def _cases(panel: Panel, units: Array, tasks: Array, n_slots: int, coefs: Array)
         specific=np.empty((0, n_slots, n_cases)),
         membership=no_traits,
         scale=no_traits,
+        means=no_traits,
         alts=alts[in_order].T.repeat(n_draws, axis=-1),
         offset=index[in_order].swapaxes(0, 1).reshape(n_slots, n_cases),
         counts=(order == 0).T.repeat(n_draws, axis=-1),

@@ -32,6 +32,10 @@ _OPTIONS = LONG_OPTIONS | {
         Ids of people, each of whom keeps one set of coefficients over all their cases.""",
     "correlated": """bool or list
         The random coefficients whose spreads become a Cholesky factor, named as in ``random``. True means all.""",
+    "means": """dict, optional
+        ``{name: traits}``, for random coefficients named as in ``random``. The traits move the coefficient's mean
+        before its link, by parameters such as ``mean.price:income``. They are a side of a formula or a list of terms,
+        and are constant within a person. Without a formula, give their values as a Series or DataFrame.""",
     "wtp_space": """str, optional
         The price. Utility is then ``-scale * (price - sum of wtp * attribute)``, and ``scale`` may be random.""",
     "draws": """"auto" or int
@@ -96,6 +100,7 @@ class MixedLogit(ConditionalLogit):
         panel: ColumnOrValues | None = None,
         random: Mapping[str, Family] | None = None,
         correlated: bool | Sequence[str] = False,
+        means: Mapping[str, str | Sequence[str] | Values] | None = None,
         wtp_space: str | None = None,
         draws: int | Literal["auto"] = "auto",
         draw_type: DrawType = "adaptive",
@@ -128,6 +133,7 @@ class MixedLogit(ConditionalLogit):
         panel: ColumnOrValues | None = None,
         random: Mapping[str, Family] | None = None,
         correlated: bool | Sequence[str] = False,
+        means: Mapping[str, str | Sequence[str] | Values] | None = None,
         wtp_space: str | None = None,
         draws: int | Literal["auto"] = "auto",
         draw_type: DrawType = "adaptive",

@@ -78,11 +78,12 @@ class Heterogeneity(ABC):
     @property
     def level(self) -> Level:
         mixing = self.mixing
-        moved, multiplier = mixing.cells
+        moved = mixing.cells[0]
         carries = moved < mixing.n_coefs if mixing.price is None else moved == mixing.price
         lognormals = [k for k, each in zip(mixing.random, mixing.distributions, strict=True) if each.sign]
         in_logs = np.isin(moved, lognormals)
-        return Level(multiplied=carries & ~in_logs, shifted=carries & in_logs & (multiplier == 0))
+        is_mean = np.arange(len(moved)) < mixing.size
+        return Level(multiplied=carries & ~in_logs, shifted=carries & in_logs & is_mean)
 
     # The likelihood, and its maximum.
 

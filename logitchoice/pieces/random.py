@@ -34,11 +34,13 @@ from logitchoice.likelihoods.mixed import MixedKernel, Placed
 from logitchoice.likelihoods.mixing import Mixing, RandomChoices
 from logitchoice.likelihoods.panel import Panel
 from logitchoice.likelihoods.population import Population
+from logitchoice.likelihoods.shifted import ShiftedPopulation
 from logitchoice.likelihoods.tilting import quadrature, tilts
 from logitchoice.pieces.chooser import Chooser
 from logitchoice.pieces.heterogeneity import Heterogeneity
 from logitchoice.pieces.identified import require_spreads
 from logitchoice.pieces.random_options import read_random
+from logitchoice.pieces.shifts import centred, rate_products, read_means, require_varying_traits
 from logitchoice.pieces.starts import mirrored_start, negative_spreads, pooled_start, starting_point
 from logitchoice.progress import announce
 
@@ -80,7 +82,7 @@ def _rounded(values: Array, steps: Array) -> Array:
 
 
 class RandomCoefficients(Heterogeneity):
-    """See `Heterogeneity`. The parameters are the means, the chooser's others, and then the spreads."""
+    """See `Heterogeneity`. The parameters are the means, the chooser's others, the spreads, and then any shifts."""
 
     varies = True
 
@@ -91,10 +93,12 @@ class RandomCoefficients(Heterogeneity):
         options = options.checked()
         if not isinstance(correlated, str):
             correlated = list(correlated) if np.iterable(correlated) else bool(correlated)
-        self._parts = read_random(chooser.same_for_all, chooser.utility.coefficients(), random, correlated)
+        coefs = chooser.utility.coefficients()
+        self._parts = read_random(chooser.same_for_all, coefs, random, correlated)
+        self._shifts = read_means(chooser.design, coefs, self._parts.mixing)
         self.options = options
         self.order = self._parts.order
-        self.choices = RandomChoices(self.mixing, chooser.kernel)
+        self.choices = RandomChoices(replace(self._parts.mixing, shifts=tuple(self._shifts)), chooser.kernel)
 
     @property
     def settings(self) -> dict[str, object]:
@@ -102,10 +106,10 @@ class RandomCoefficients(Heterogeneity):
 
     @property
     def mixing(self) -> Mixing:
-        return self._parts.mixing
+        return self.choices.mixing
 
     def parameters(self) -> list[Parameter]:
-        return [*self._parts.means, *self.chooser.others, *self._parts.spreads]
+        return [*self._parts.means, *self.chooser.others, *self._parts.spreads, *self._shifts.values()]
 
     def require_valid(self, space: ParameterSpace) -> None:
         diagonals = [space.names[self.mixing.diagonal(dimension)] for dimension in range(self.mixing.dimensions)]
@@ -133,7 +137,14 @@ class RandomCoefficients(Heterogeneity):
             money = abs(mixing.central_tastes(params)[mixing.price]) + steps[mixing.price]
             steps[np.delete(np.arange(mixing.n_coefs), mixing.price)] /= 2.0 ** np.ceil(np.log2(money))
         steps[[k for k, each in zip(mixing.random, mixing.distributions, strict=True) if each.sign]] = _LOG_GRID
-        return _rounded(params, steps[mixing.cells[0]])
+        steps = steps[mixing.cells[0]]
+        if not mixing.shifts:
+            return _rounded(params, steps)
+
+        # With a trait far from zero, only the mean of a typical person is steady enough for a grid.
+        typical = mixing.rates(data.trait_centre)
+        steps[mixing.of_shifts] /= np.sqrt(np.diag(rate_products(centred(mixing, data), data)))[mixing.of_shifts]
+        return mixing.moving(-typical) @ _rounded(mixing.moving(typical) @ params, steps)
 
     def _on_draws(self, data: Dataset, params: Array, count: int) -> Likelihood:
         return self._integration(data).likelihood(self._anchor(data, params), count)
@@ -172,6 +183,8 @@ class RandomCoefficients(Heterogeneity):
     def _on_nodes(self, params: Array, divisors: Array | None = None) -> Population:
         log_size = 10 if self.mixing.dimensions < 3 else 11
         nodes, weights = quadrature(tilts(self.mixing, params, divisors), log_size)
+        if self.mixing.shifts:
+            return ShiftedPopulation.of(self.chooser.kernel, self.mixing, params, nodes, weights)
         return Population(self.chooser.kernel, *self.mixing.vector_jacobian(params, nodes), weights=weights)
 
     def population(self, params: Array) -> Population:
@@ -179,27 +192,34 @@ class RandomCoefficients(Heterogeneity):
 
     def drawn_vectors(self, params: Array, sample: Sample, rng: np.random.Generator) -> Array:
         shocks = rng.standard_normal((self.mixing.dimensions, sample.n_units))
-        return self.mixing.vectors(self.mixing.tastes_at(params, shocks)).T
+        traits = np.empty((sample.n_units, len(self.chooser.design.parts["means"].columns)))
+        units = sample.case_units
+        for block in sample.blocks:
+            traits[units[block.cases]] = block.means.T
+        return self.mixing.vectors(self.mixing.tastes_at(params, shocks[:, :, None], traits))[:, :, 0].T
 
     # Fitting.
 
     def solve(self, data: Dataset, space: ParameterSpace, options: FitOptions) -> Solution:
-        mixing = self.mixing
+        # The search measures traits from their means, unless it has no free mean to make up for that.
+        mixing = centred(self.mixing, data, space.estimated)
+        choices = replace(self.choices, mixing=mixing)
         pooled = pooled_start(data, space, mixing)
         if idle := [space.names[k] for k in mixing.random if not pooled.equal_shares[k, k] > 1e-24]:
             raise IdentificationError(
                 f"{listing(idle)} does not vary between the alternatives of any case, so it cannot be random."
             )
-        space = pooled.conditioning(space)
+        require_varying_traits(mixing, data, space)
+        space = pooled.conditioning(space, then=mixing.moving(-np.array([shift.origin for shift in mixing.shifts])))
         usual, metric = starting_point(self.chooser, mixing, pooled, space)
-        require_spreads(self.choices, pooled.data.panels, space, usual, metric)
+        require_spreads(choices, pooled.data.panels, space, usual, metric)
 
         start = usual if options.start_params is None else space.from_user(options.start_params)
         # Under a scale that could not be centred, the coefficients may rightly be of any size.
         is_uncentred = len(space.positions(Role.SCALE)) > 0 and data.scale_distances.any()
         horizon = None if is_uncentred else (start, _HORIZON)
         search = replace(pooled.search, metric=metric, radius=1.0, maxiter=options.maxiter, horizon=horizon)
-        integration = self._integration(pooled.data)
+        integration = replace(self._integration(pooled.data), choices=choices)
         rough = self._best_start(integration, space, start, search, options.n_starts or 1)
         found = simulated.refine(integration, space, rough, search, self.options.count, options.method)
 
@@ -256,6 +276,11 @@ class RandomCoefficients(Heterogeneity):
         if any(distribution.sign for distribution in mixing.distributions):
             notes.append(
                 "A lognormal's mean and spread are those of its log; random_summary() describes the coefficient."
+            )
+        if shifted := dict.fromkeys(space.names[shift.coefficient] for shift in mixing.shifts):
+            notes.append(
+                f"Traits move the mean of {listing(shifted)}, before any link. Its own row is the mean where they are "
+                "zero, and its spread is among people with the same traits."
             )
         notes += self._base_notes()
         if at_zero := [space.names[position] for position in found.simulation.at_zero]:

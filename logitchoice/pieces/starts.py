@@ -14,6 +14,7 @@ from logitchoice.estimation.space import ParameterSpace
 from logitchoice.exceptions import shown, warn
 from logitchoice.likelihoods.mixing import Mixing
 from logitchoice.pieces.chooser import Chooser
+from logitchoice.pieces.shifts import rate_products
 
 _STARTING_SPREAD = 0.7  # in utility, per standard deviation of the column; or in logs
 _STARTING_GROWTH = 1.3  # Coefficients grow once the mixing takes over part of the error.
@@ -144,10 +145,16 @@ def starting_point(chooser: Chooser, mixing: Mixing, pooled: Pooled, space: Para
             spread = 0.3 * abs(tastes[position])
         params[mixing.diagonal(dimension)] = 2 * spread if distribution.shock else spread
 
-    start = _nearest_start(space, params, least[mixing.cells[0]])
+    products = rate_products(mixing, pooled.data)
+    start = _nearest_start(space, params, least[mixing.cells[0]] * np.diag(products))
     (jacobian,) = mixing.vector_jacobian(space.full(start), np.zeros((mixing.dimensions, 1)))[1]
     metric = jacobian.T @ block_diag(pooled.metric, others_metric) @ jacobian
     # A spread is measured as its mean is.
     diagonal = np.maximum(np.diag(metric)[: mixing.size], least)
-    np.fill_diagonal(metric, diagonal[mixing.cells[0]] * (1 + 1e-9))
+    np.fill_diagonal(metric, diagonal[mixing.cells[0]])
+    # And so is a shift, but for its rate.
+    alike = np.arange(len(space))
+    alike[mixing.of_shifts] = mixing.cells[0][mixing.of_shifts]
+    metric = metric[np.ix_(alike, alike)] * products
+    metric[np.diag_indices(len(space))] *= 1 + 1e-9
     return start, space.restrict_matrix(metric)

@@ -15,7 +15,7 @@ from logitchoice.postestimation.derived import Derived, DerivedFrame
 from logitchoice.postestimation.fit import Fit
 from logitchoice.postestimation.inference import critical_value, proportion_interval
 from logitchoice.postestimation.taste_summaries import quantile_name
-from logitchoice.postestimation.tastes import QUANTILES, RandomTastes
+from logitchoice.postestimation.tastes import QUANTILES, RandomTastes, typical_traits
 
 _CHORD = 1.959964  # in standard errors
 _NUDGE = 1e-5
@@ -45,11 +45,15 @@ class Spreads:
 
     @property
     def tastes(self) -> RandomTastes:
-        return RandomTastes(self.fit.params, self.fit.root, self.random.mixing)
+        return RandomTastes.of(self.fit.params, self.fit.root, self.random.mixing, self.fit.data)
 
     @property
     def names(self) -> list[str]:
         return [self.fit.space.names[self.random.mixing.random[dimension]] for dimension in self.random.order]
+
+    @property
+    def trait_notes(self) -> list[str]:
+        return [f"Among people with {typical_traits(self.fit.data)}."] if self.random.mixing.shifts else []
 
     def _delta_root(self, function: Callable[[Array], Array]) -> Array:
         """The delta method for a function of the spreads that is blind to their sign, and so has no slope at zero.
@@ -59,7 +63,7 @@ class Spreads:
         """
         mixing, params, fit_root = self.random.mixing, self.fit.params, self.fit.root
         errors = np.linalg.norm(fit_root, axis=1)
-        at_zero = (np.arange(len(params)) >= mixing.size) & (params == 0) & (errors > 0)
+        at_zero = (mixing.cells[1] > 0) & (params == 0) & (errors > 0)
         root = numerical_root(function, params, fit_root * ~at_zero[:, None])
         for dimension in range(mixing.dimensions):
             # The chords of a column follow on from each other, since a covariance needs two of its entries to move.
@@ -86,7 +90,7 @@ class Spreads:
         values = flat(self.fit.params)
         root = self._delta_root(flat)
         root[np.linalg.norm(root, axis=1) < 1e-10 * np.abs(values)] = 0
-        notes = self.fit.problem.chooser.utility.notes()
+        notes = [*self.fit.problem.chooser.utility.notes(), *self.trait_notes]
         return self.fit.derived(title, values, root, pd.Index(self.names), pd.Index(columns or self.names), notes)
 
     def summary(self) -> DerivedFrame:

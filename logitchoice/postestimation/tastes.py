@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from logitchoice._typing import Array, Label
+from logitchoice.data.dataset import Dataset
 from logitchoice.estimation.covariance import numerical_root
 from logitchoice.exceptions import LogitChoiceError, listing, shown, warn
 from logitchoice.likelihoods.draws import population_nodes
@@ -78,6 +79,13 @@ def is_undetermined(values: Array, root: Array, count: int) -> Array:
         moves = np.linalg.norm(root[:, -count:], axis=1)
     # The last term is the rounding in a quantity that is zero whatever the parameters.
     return ~(moves <= _NEGLIGIBLE * errors + 1e-9 * np.abs(values) + 1e-12) | np.isinf(values)
+
+
+def typical_traits(data: Dataset) -> str:
+    """In words, the traits at which random coefficients are described."""
+    columns = data.design.parts["means"].columns
+    values = ", ".join(f"{column.name} = {mean:.5g}" for column, mean in zip(columns, data.trait_centre, strict=True))
+    return f"traits at the sample's means ({values})"
 
 
 def _drawn_params(params: Array, root: Array, count: int, seed: int) -> Array:
@@ -166,7 +174,10 @@ class SegmentTastes:
 
 @dataclass(frozen=True)
 class RandomTastes:
-    """Coefficients that follow a mixing distribution. What is typical is the population's median."""
+    """Coefficients that follow a mixing distribution. What is typical is the population's median.
+
+    Under ``means`` they are those of the people who have the (Z,) ``traits``.
+    """
 
     params: Array
     root: Array
@@ -174,6 +185,18 @@ class RandomTastes:
     segments: None = None
     notes: Sequence[str] = ("Medians over the population; distribution() gives the rest.",)
     mean_notes: Sequence[str] = ("Means over the population.",)  # for `mean_slopes`
+    traits: Array | None = None
+
+    @classmethod
+    def of(cls, params: Array, root: Array, mixing: Mixing, data: Dataset) -> "RandomTastes":
+        """Those of people whose traits, if any matter, are at the sample's means."""
+        if not mixing.shifts:
+            return cls(params, root, mixing)
+        note = f"Means over people with {typical_traits(data)}."
+        return cls(params, root, mixing, mean_notes=(note,), traits=data.trait_centre)
+
+    def _moved(self, params: Array) -> Array:
+        return params if self.traits is None else self.mixing.moved(params, self.traits)
 
     @property
     def _centre(self) -> Array:
@@ -182,11 +205,11 @@ class RandomTastes:
 
     def _coefs(self, params: Array, nodes: Array) -> Array:
         """(R, K): the coefficients at each of (Q, R) nodes."""
-        return self.mixing.vectors(self.mixing.tastes_at(params, nodes))[: self.mixing.n_coefs].T
+        return self.mixing.vectors(self.mixing.tastes_at(params, nodes, self.traits))[: self.mixing.n_coefs].T
 
     def margins(self, params: Array) -> tuple[Array, Array]:
         """Each random taste's ``m``, and its ``s``: the length of its row of spreads."""
-        loadings = self.mixing.loadings(params)[list(self.mixing.random)]
+        loadings = self.mixing.loadings(self._moved(params))[list(self.mixing.random)]
         return loadings[:, 0], np.linalg.norm(loadings[:, 1:], axis=1)
 
     def curves(self, params: Array, z: Array) -> Array:
@@ -231,7 +254,8 @@ class RandomTastes:
 
     def _median_gradient(self, ratio: Ratios, nodes: Array) -> Array:
         """(P,): the mean gradient of one ratio over the nodes at which it is near its median."""
-        coefs, jacobian = (part[:, : self.mixing.n_coefs] for part in self.mixing.vector_jacobian(self.params, nodes))
+        both = self.mixing.vector_jacobian(self.params, nodes, self.traits)
+        coefs, jacobian = (part[:, : self.mixing.n_coefs] for part in both)
         slopes = -(ratio.attribute + ratio(coefs) * ratio.price) / (coefs @ ratio.price.T)
         return np.einsum("rk,rkp->p", slopes, jacobian) / len(coefs)
 

@@ -132,6 +132,7 @@ def dump_design(design: Design) -> dict[str, Any]:
             ("formula", "outcome_levels", "alternatives", "base", "outside_constant", "case_level", "constant_columns"),
         ),
         "drops_rows": design.drops_rows,
+        "means": [[key, list(columns)] for key, columns in design.means.items()],
         "roles": {"layout": design.roles.outcome.name, **_record(design.roles, _ROLES)},
         "states": [[name, [list(state) for state in states]] for name, states in saved_states(design).items()],
         "outcome": [_dump_factor(factor) for factor in design.outcome],
@@ -166,6 +167,7 @@ def load_design(record: Mapping[str, Any], objects: Mapping[str, Any]) -> Design
         record["constant_columns"],
         states={name: tuple(State(*state) for state in states) for name, states in record["states"]},
         drops_rows=record["drops_rows"],
+        means={key: tuple(columns) for key, columns in record["means"]},
     )
 
 

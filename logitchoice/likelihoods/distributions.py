@@ -51,6 +51,10 @@ def _positive_part(index: Array, order: int) -> tuple[Array, ...]:
     return (value, slope, second_derivative)[: order + 1]
 
 
+def _negated(index: Array, order: int) -> tuple[Array, ...]:
+    return (-index, -np.ones(1), np.zeros(1))[: order + 1]
+
+
 def _negated_positive_part(index: Array, order: int) -> tuple[Array, ...]:
     return tuple(0.0 - each for each in _positive_part(index, order))
 
@@ -109,3 +113,5 @@ DISTRIBUTIONS = {
     "uniform": Distribution(shock=_uniform),
     "triangular": Distribution(shock=_triangular),
 }
+# With what is left of those when their censoring is lifted, which users have no need to name.
+ALL_DISTRIBUTIONS = DISTRIBUTIONS | {"neg_normal": Distribution(link=_negated)}

@@ -5,14 +5,14 @@ parameters. A link turns it into *tastes*, which are the person's vector, except
 `MoneyMetric`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from logitchoice._typing import Array
-from logitchoice.likelihoods.distributions import DISTRIBUTIONS, Distribution
+from logitchoice.likelihoods.distributions import ALL_DISTRIBUTIONS, Distribution
 from logitchoice.likelihoods.kernel import ChoiceKernel
 from logitchoice.likelihoods.money import MoneyMetric
 from logitchoice.likelihoods.panel import Conditional, Panel, packed_entries, pair_runs
@@ -67,7 +67,12 @@ class Mixing:
 
     @cached_property
     def distributions(self) -> list[Distribution]:
-        return [DISTRIBUTIONS[name] for name in self.families]
+        return [ALL_DISTRIBUTIONS[name] for name in self.families]
+
+    @property
+    def uncensored(self) -> "Mixing":
+        """The same, with each censored taste free to cross zero."""
+        return replace(self, families=tuple(name.replace("censored_", "") for name in self.families))
 
     @cached_property
     def cells(self) -> tuple[Array, Array]:

@@ -183,17 +183,21 @@ class Population:
         """Whether a sum of probabilities, or of their logs, is taken over the parts of `batched`."""
         return self.batches > 1 and not logs
 
-    def batched(self, block: Block) -> Iterator[tuple["Population", Array]]:
-        """Each batch's population and its cases. Nodes come as points and then their mirror images, and it has both."""
-        assert self.jacobian is not None
+    def dealt(self, block: Block) -> tuple[Array, Array]:
+        """Each case's batch, and each batch's vectors. Nodes come as points and then their mirrors, and it has both."""
         # A hash, since every eighth case could be the same task of a questionnaire.
         batch_of = scramble(block.cases.astype(np.uint64)) % np.uint64(self.batches)
         positions = np.arange(len(self.vectors)).reshape(2, self.batches, -1)
-        for batch in range(self.batches):
+        return batch_of, positions.swapaxes(0, 1).reshape(self.batches, -1)
+
+    def batched(self, block: Block) -> Iterator[tuple["Population", Array]]:
+        """Each batch's population and its cases."""
+        assert self.jacobian is not None
+        batch_of, positions = self.dealt(block)
+        for batch, own in enumerate(positions):
             cases = np.flatnonzero(batch_of == batch)
             if len(cases) == 0:
                 continue
-            own = positions[:, batch].ravel()
             weights = None
             if self.weights is not None:
                 weights = self.weights[own] / self.weights[own].sum()

@@ -279,8 +279,8 @@ class RandomCoefficients(Heterogeneity):
             )
         if shifted := dict.fromkeys(space.names[shift.coefficient] for shift in mixing.shifts):
             notes.append(
-                f"Traits move the mean of {listing(shifted)}, before any link. Its own row is the mean where they are "
-                "zero, and its spread is among people with the same traits."
+                f"Traits move the mean of {listing(shifted)}, before any link. A coefficient's own row is its mean "
+                "where they are zero, and its spread is among people with the same traits."
             )
         notes += self._base_notes()
         if at_zero := [space.names[position] for position in found.simulation.at_zero]:

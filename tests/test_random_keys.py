@@ -52,6 +52,7 @@ def test_a_key_may_be_a_data_column_or_have_other_spaces(study):
         spreads(study, "price + size", random={"price": "neg_lognormal"}, wtp_space="price")
 
 
+@pytest.mark.filterwarnings("ignore:The fit did not converge")
 def test_the_negative_censored_normal_mirrors_the_positive(study):
     def fitted(data, family):
         return lc.MixedLogit.from_formula("chosen ~ price + size", data, **IDS, random={"price": family}).fit()

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from logitchoice._typing import Array
+from logitchoice.exceptions import LogitChoiceError
 from logitchoice.likelihoods.block import DOUBLES_PER_BLOCK, Block
 from logitchoice.likelihoods.draws import HALVES
 from logitchoice.likelihoods.kernel import ChoiceKernel, Response
@@ -23,6 +24,7 @@ from logitchoice.likelihoods.structure import Structure
 from logitchoice.parallel import stop_if_abandoned
 
 _DOUBLES_PER_TILE = DOUBLES_PER_BLOCK // 4  # Several arrays of this size are at work together.
+_SAME_TRAIT = 1e-12  # of its largest value
 
 
 def _in_posterior(gradients: Array, weights: Array) -> Array:
@@ -60,15 +62,16 @@ class _Slopes(NamedTuple):
     values: Array  # (n, E, R)
 
 
-def _vectors_at(mixing: Mixing, params: Array, nodes: Array, order: int) -> tuple[Array, _Slopes | None]:
+def _vectors_at(mixing: Mixing, params: Array, nodes: Array, traits: Array, order: int) -> tuple[Array, _Slopes | None]:
     """People's vectors (K, n, R) at their (Q, n, R) nodes, and at first order how the parameters move them."""
     multipliers = mixing.multipliers(nodes)
-    tastes, links = mixing.tastes(params, multipliers, order)
+    tastes, links = mixing.tastes(params, multipliers, order, traits)
     if not order:
         return mixing.vectors(tastes), None
     k, c = mixing.cells
     p = np.arange(len(params))
     values = multipliers[c]
+    values[mixing.of_shifts] *= mixing.rates(traits).T[:, :, None]
     for coefficient, (slope,) in links.items():
         values[k == coefficient] *= slope
     if money := mixing.money:
@@ -117,6 +120,7 @@ class Personal:
     owners: Array  # (cases,): for each of the sample's cases, which of these people it belongs to
     vectors: Array  # (n, K, R)
     weights: Array  # (n, R)
+    traits: Array  # (n, Z): those in the means of their vectors
     slopes: _Slopes | None  # None where no derivatives are wanted
     gradients: Array | None  # (n, P, R): of the weights' logs
 
@@ -126,7 +130,7 @@ class Personal:
         placed = placed.moved_to(params)
         halves = [kernel.nodes(placed, half, slice(0, kernel.draws.half_size(half))) for half in range(HALVES)]
         nodes, log_weights = (np.concatenate(parts, axis=-1) for parts in zip(*halves, strict=True))
-        vectors, slopes = _vectors_at(kernel.mixing, params, nodes, order)
+        vectors, slopes = _vectors_at(kernel.mixing, params, nodes, placed.panel.means, order)
 
         choice = kernel.choices.choice
         step = max(DOUBLES_PER_BLOCK // (placed.panel.width(len(vectors), order) * kernel.draws.count), 1)
@@ -137,14 +141,23 @@ class Personal:
         if slopes is not None:
             scores = np.concatenate([each.score for each in given], axis=1).swapaxes(0, 1)
             gradients = _in_posterior(slopes.to_params.T @ (scores[:, slopes.entries] * slopes.values), weights)
-        return cls(choice, owners, vectors.swapaxes(0, 1), weights, slopes, gradients)
+        return cls(choice, owners, vectors.swapaxes(0, 1), weights, placed.panel.means, slopes, gradients)
 
     @property
     def n_params(self) -> int:
         assert self.gradients is not None
         return self.gradients.shape[1]
 
+    def _require_own_traits(self, block: Block) -> None:
+        own = self.traits[self.owners[block.cases]]
+        if (np.abs(block.means.T - own) > _SAME_TRAIT * np.abs(self.traits).max(axis=0)).any():
+            raise LogitChoiceError(
+                "conditional=True uses each person's tastes as their own choices showed them, so their traits in "
+                "means= must stay as they were in the estimation data. To change those, use conditional=False."
+            )
+
     def _each_tile(self, block: Block) -> Iterator[_Tile]:
+        self._require_own_traits(block)
         slots, draws = block.shape[0], self.weights.shape[1]
         design = block.expanded()
         for people, cases in _tiles(self.owners[block.cases], max(_DOUBLES_PER_TILE // (slots * draws), 1)):
@@ -159,6 +172,7 @@ class Personal:
                 individual=np.empty((0, size)),
                 specific=np.empty((0, slots, size)),
                 membership=np.empty((0, size)),
+                means=np.empty((0, size)),
                 scale=block.scale[:, cases.ravel()].repeat(draws, axis=1),
                 alts=None if block.alts is None else block.alts[:, cases.ravel()].repeat(draws, axis=1),
                 offset=index.reshape(slots, size),

@@ -55,7 +55,7 @@ def add_slopes(
 
     ``sums`` are (changed, responding) and their Jacobian. They can be far larger than a block, so they are reused.
     """
-    if population.batches > 1 and not logs:
+    if population.is_batched(logs):
         for batch, cases in population.batched(block):
             add_slopes(sums, batch, block.take(cases), rates.take(cases), alts, logs)
         return

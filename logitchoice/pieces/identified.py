@@ -69,13 +69,18 @@ def require_spreads(choices: RandomChoices, panels: Blocks, space: ParameterSpac
             # The test looks at the person in the middle, who must be one of those who care about the attribute.
             position = mixing.random[dimension]
             params[position] = max(params[position], 0) + abs(params[mixing.diagonal(dimension)])
-    families = tuple(family.removeprefix("censored_") for family in mixing.families)
-    scores = partial(rank.mixed_scores, replace(choices, mixing=replace(mixing, families=families)), params)
-    correlations = np.array([False] * mixing.size + [row != column for row, column in mixing.spreads])
+    scores = partial(rank.mixed_scores, replace(choices, mixing=mixing.uncensored), params)
+    correlations = np.zeros(len(space), bool)
+    correlations[mixing.of_spreads] = [row != column for row, column in mixing.spreads]
     found = rank.deficiency(panels, scores, space, metric, dispensable=correlations)
     if not found:
         return
-    if min(found.involved) < mixing.size:
+    if np.isin(found.involved, space.positions(Role.SHIFT)).any():
+        explanation = (
+            "A trait in means is collinear with its others, or with an interaction that is already in the formula. "
+            "Keep one of them"
+        )
+    elif min(found.involved) < mixing.size:
         explanation = (
             "There are too few distinct choice situations to tell a spread from a mean. Use repeated choices with "
             "panel=, add an attribute that varies over cases, or do without the spread"

@@ -34,6 +34,8 @@ from logitchoice.postestimation.variables import Move, moves, no_derivative, res
 
 METHODS = {"dydx": "dy/dx", "eyex": "d(ln y)/d(ln x)", "dyex": "dy/d(ln x)", "eydx": "d(ln y)/dx"}
 WHOLE_CASE = "all"
+# Part of an effect's error comes from the nodes that the step carries across a kink, so it must carry many.
+_STEP_OVER_KINKS = 0.05
 _PLACES = {
     "overall": "averaged over cases",
     "mean": "at the means",
@@ -58,10 +60,20 @@ def require_room(averaging: Averaging, wanted: list[Move]) -> None:
     )
 
 
+def _moves_a_kink(fit: Fit, move: Move) -> bool:
+    """Whether a column is a trait in the mean of a censored taste."""
+    mixing = fit.problem.heterogeneity.mixing
+    kinked = [k for k, each in zip(mixing.random, mixing.distributions, strict=True) if each.kinked]
+    columns = fit.design.parts["means"].using(move.variable)
+    return any(shift.coefficient in kinked and shift.trait in columns for shift in mixing.shifts)
+
+
 def _ready(averaging: Averaging, wanted: list[Move]) -> list[Move]:
     """The moves, with the lengths of their steps."""
     require_room(averaging, wanted)
-    return with_steps(wanted, averaging.design, averaging.sample, averaging.fit.typical_coefs)
+    fit = averaging.fit
+    ready = with_steps(wanted, fit.design, averaging.sample, fit.typical_coefs)
+    return [replace(move, step=_STEP_OVER_KINKS) if _moves_a_kink(fit, move) else move for move in ready]
 
 
 def _tables(averaging: Averaging) -> Iterator[Table]:

@@ -18,7 +18,9 @@ from logitchoice.fitting.centring import Recentring
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.draws import population_nodes
 from logitchoice.likelihoods.first_choice import taking_the_best
+from logitchoice.likelihoods.personal import Personal
 from logitchoice.likelihoods.population import Population
+from logitchoice.likelihoods.shifted import ShiftedPopulation
 from logitchoice.parallel import total
 from logitchoice.postestimation.derived import Derived
 from logitchoice.postestimation.editing import View
@@ -56,12 +58,26 @@ def _picks(population: Predictor, block: Block) -> Array:
     return block.alternative_totals(probabilities * block.choice_weights)
 
 
+def _case_by_case(population: ShiftedPopulation, block: Block) -> Personal:
+    """Each case as a person, with its batch of the nodes at its own traits. Few cases may share their traits."""
+    batch_of, positions = population.dealt(block)
+    own, traits, mixing = positions[batch_of], block.means.T, population.mixing
+    vectors = mixing.vectors(mixing.tastes_at(population.params, population.nodes[:, own], traits))
+    weights = np.ones(own.shape) if population.weights is None else population.weights[own]
+    weights /= weights.sum(axis=1, keepdims=True)
+    owners = np.zeros(block.cases.max() + 1, int)
+    owners[block.cases] = np.arange(len(own))
+    return Personal(population.kernel, owners, vectors.swapaxes(0, 1), weights, traits, slopes=None, gradients=None)
+
+
 def _rough_picks(population: Predictor, block: Block) -> Array:
     """The same, with a population's nodes shared out among the cases."""
     batches = min(block.shape[1] // _CASES_PER_BATCH, _MOST_BATCHES)
     if not isinstance(population, Population) or population.membership or not population.is_mixture or batches < 2:
         return _picks(population, block)
     shared_out = replace(population, batches=2 ** (batches.bit_length() - 1))
+    if isinstance(shared_out, ShiftedPopulation):
+        return _picks(_case_by_case(shared_out, block), block)
     return total(_picks(batch, block.take(cases)) for batch, cases in shared_out.batched(block))
 
 

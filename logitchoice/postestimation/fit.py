@@ -249,8 +249,11 @@ class Fit:
 
     @property
     def typical_coefs(self) -> Array:
-        """(R, K): the population's coefficients, times a typical scale."""
-        coefs = self.population.vectors[:, : self.problem.chooser.n_coefs]
+        """(R, K): the population's coefficients at typical traits, times a typical scale."""
+        heterogeneity, population = self.problem.heterogeneity, self.population
+        if heterogeneity.mixing.shifts:
+            population = heterogeneity.population(heterogeneity.mixing.moved(self.params, self.data.trait_centre))
+        coefs = population.vectors[:, : self.problem.chooser.n_coefs]
         return coefs * np.exp(self._recentring.log_factor(self.params))
 
     @cached_property
@@ -259,7 +262,7 @@ class Fit:
         params, root = self.at_typical_scale
         heterogeneity = self.problem.heterogeneity
         if heterogeneity.mixing.dimensions:
-            return RandomTastes(params, root, heterogeneity.mixing)
+            return RandomTastes.of(params, root, heterogeneity.mixing, self.data)
         coefs = SegmentCoefficients(heterogeneity.places, heterogeneity.mixing.price)
         if self.solution.segmentation is None:
             return SegmentTastes(params, root, coefs, np.ones(1))

@@ -133,6 +133,11 @@ def mean_slopes(
     """(groups, alternatives, K): `utility_slopes`, averaged over the traits that the setting leaves open."""
     name = move.variable
     require_estimated(design, name)
+    if name in design.variables("means"):
+        raise LogitChoiceError(
+            f"{shown(name)} moves tastes, through means=, and is no attribute to put a value on. Set it with at=, or "
+            "see its effect with get_margeff()."
+        )
     traits = [other for other in companions(design, name) if other not in setting]
     if varying := [other for other in traits if other not in groups.traits]:
         raise _depends_on(name, varying, set(varying) <= set(design.case_level))
@@ -170,6 +175,14 @@ def own_terms(design: Design, parts: Sequence[str], setting: Setting, profiles: 
     if design.outside_constant:
         vectors[:, outside, design.structure.n_generic - 1] = 1
     return vectors
+
+
+def mean_traits(design: Design, columns: list[int], setting: Setting, profiles: Profiles) -> Array:
+    """(groups, columns): each group's mean of these columns of ``means``, with some traits set."""
+    values = design.parts["means"].encode(_table(design, setting, [0], profiles), columns)
+    if not np.isfinite(values).all():
+        raise DataError("A term of means= is infinite or undefined at the values that were asked for.")
+    return profiles.means(values.T)
 
 
 def label_terms(design: Design, labels: Sequence[Label]) -> Array:

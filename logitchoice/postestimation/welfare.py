@@ -92,16 +92,29 @@ def _money_slopes(price: Move, n_cases: int, after: list[View], before: list[Vie
     return np.where(known, slopes, slopes[:, [known.argmax()]])
 
 
-def _scale_columns(n_cases: int, views: list[View]) -> Array:
-    scales = np.zeros((len(views[0].block.scale), n_cases))
+def _case_columns(part: str, n_cases: int, views: list[View]) -> Array:
+    columns = np.zeros((len(views[0].design.parts[part].columns), n_cases))
     for view in views:
-        scales[:, view.block.cases] = view.block.scale
-    return scales
+        columns[:, view.block.cases] = getattr(view.block, part)
+    return columns
+
+
+def _require_same_traits(fit: Fit, which: list[int], n_cases: int, after: list[View], before: list[View]) -> None:
+    """The traits in the means of these coefficients, which are the price's, must stay as they are."""
+    traits = [shift.trait for shift in fit.problem.heterogeneity.mixing.shifts if shift.coefficient in which]
+    new, old = (_case_columns("means", n_cases, views)[traits] for views in (after, before))
+    if not np.allclose(new, old, rtol=1e-9, atol=0):
+        raise LogitChoiceError(
+            "The scenario changes a trait in means= that moves the marginal utility of money, so the change in surplus "
+            "is undefined."
+        )
 
 
 def _require_same_scale(n_cases: int, after: list[View], before: list[View]) -> None:
     """The constant that a log-sum leaves out is over the scale, so it cancels only where that stays as it is."""
-    if not np.allclose(_scale_columns(n_cases, after), _scale_columns(n_cases, before), rtol=1e-6, atol=0):
+    if not np.allclose(
+        _case_columns("scale", n_cases, after), _case_columns("scale", n_cases, before), rtol=1e-6, atol=0
+    ):
         raise LogitChoiceError("The scenario changes the scale of utility, so the change in surplus is undefined.")
 
 
@@ -182,6 +195,7 @@ def consumer_surplus(fit: Fit, data: Data, price: Label, baseline: Data | None, 
             new_views = [view.at(setting) for view in views_after]
             old_views = [view.at(setting) for view in views_before]
             _require_same_scale(n_cases, new_views, old_views)
+            _require_same_traits(fit, which, n_cases, new_views, old_views)
             slopes = _money_slopes(move, n_cases, new_views, old_views)
             extremes.append(slopes[:, np.r_[slopes.argmin(axis=1), slopes.argmax(axis=1)]])
             new = _surplus(fit.population, which, slopes, new_views)

@@ -20,6 +20,7 @@ from logitchoice.postestimation.inference import critical_value, z_values
 from logitchoice.postestimation.premiums import Constant, constant_vectors, note_on_constants, valued_constants
 from logitchoice.postestimation.restating import AsNumerators
 from logitchoice.postestimation.scenarios import Averaging, Setting, model_variables, settings
+from logitchoice.postestimation.shifted_tastes import Tastes, TastesByCell, tastes_for
 from logitchoice.postestimation.subgroups import EVERYONE, Subgroups
 from logitchoice.postestimation.tastes import (
     Estimates,
@@ -246,12 +247,11 @@ def _without_rounding(ratios: Estimates) -> Estimates:
 
 
 def _with_interval(
-    found: Derived, fit: Fit, ratios: Ratios, top: Estimates, bottom: Estimates, ci: str, seed: int
+    found: Derived, fit: Fit, tastes: Tastes, ratios: Ratios, top: Estimates, bottom: Estimates, ci: str, seed: int
 ) -> Derived:
     """The ratios, with the interval that was asked for, and its test."""
     if ci == "delta":
         return found
-    tastes = fit.tastes
     # A ratio that the constraints decide is a known number over one, however uncertain its two slopes are.
     # Zero is left out, since a censored taste can have that median and no error without being known.
     is_decided = (np.abs(found.values) > 0) & ~found.root.any(axis=1)
@@ -302,15 +302,15 @@ def _wanted(
     return columns, [each for each in constants if any(name in names for name in each.names)]
 
 
-def _notes_on_groups(fit: Fit, ratios: Ratios, n_groups: int) -> list[str]:
+def _notes_on_groups(tastes: Tastes, ratios: Ratios, n_groups: int) -> list[str]:
     notes = [
         "A group's figure is its mean slope in the attribute over its mean slope in the price, each over the traits "
         "of its own cases. It is not the mean of its members' ratios."
     ]
     slopes = np.hstack([ratios.attribute, ratios.price]).reshape(n_groups, -1)
-    if n_groups > 1 and np.allclose(slopes, slopes[0], rtol=1e-9, atol=0):
+    if n_groups > 1 and not isinstance(tastes, TastesByCell) and np.allclose(slopes, slopes[0], rtol=1e-9, atol=0):
         notes.append("No term of utility tells these groups apart. For that, add an interaction with a trait.")
-    if fit.tastes.segments is not None:
+    if tastes.segments is not None:
         notes.append("Figures are within each class; distribution() weights the classes by their shares of each group.")
     return notes
 
@@ -327,8 +327,10 @@ def _described_by_group(
     return pd.concat(found)
 
 
-def _describer(fit: Fit, ratios: Ratios, price: Label, groups: Subgroups) -> Callable[[Sequence[float]], pd.DataFrame]:
-    tastes, membership = fit.tastes, fit.population.membership
+def _describer(
+    fit: Fit, tastes: Tastes, ratios: Ratios, price: Label, groups: Subgroups
+) -> Callable[[Sequence[float]], pd.DataFrame]:
+    membership = fit.population.membership
     if groups.sample is None or membership is None or not isinstance(tastes, SegmentTastes):
         return partial(tastes.describe, ratios, price=price)
     priors = np.empty((len(groups.codes), len(tastes.shares)))
@@ -344,7 +346,6 @@ def willingness_to_pay(
     """Minus each attribute's slope of utility over the price's, in each group and at each setting of ``at``."""
     require_option("ci", ci, INTERVALS)
     design = fit.design
-    tastes = fit.tastes
     combinations, cells = settings(design, at)
     sample, groups = None, EVERYONE
     if by is not None or data is not None or fit.data.has_local_rows:
@@ -369,6 +370,7 @@ def willingness_to_pay(
     ratios = Ratios(np.array([row.attribute for row in all_rows]), np.array([row.price for row in all_rows]))
 
     # 2. Their estimates.
+    tastes = tastes_for(fit, ratios, combinations, groups)
     top = tastes.typical_slopes(-ratios.attribute)
     bottom = tastes.typical_slopes(ratios.price)
     warn_of_weak_price(price, bottom, tastes.segments)
@@ -381,10 +383,10 @@ def willingness_to_pay(
     notes = [
         f"In units of {price} per unit of the attribute; negative for what people pay to avoid. Intervals: {ci}.",
         *([note_on_constants(design, price, given)] if constants else []),
-        *(_notes_on_groups(fit, ratios, len(by_setting[0])) if by is not None else []),
+        *(_notes_on_groups(tastes, ratios, len(by_setting[0])) if by is not None else []),
         *tastes.notes,
     ]
     found = fit.derived("Willingness to pay", values, root, index, tastes.segments, notes)
     found = found.with_changes([row.change for row in by_cell[0]], len(by_cell))
-    found = _with_interval(found, fit, ratios, top, bottom, ci, seed)
-    return WillingnessToPay(**vars(found), describe=_describer(fit, ratios, price, groups))
+    found = _with_interval(found, fit, tastes, ratios, top, bottom, ci, seed)
+    return WillingnessToPay(**vars(found), describe=_describer(fit, tastes, ratios, price, groups))

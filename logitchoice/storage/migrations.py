@@ -72,6 +72,8 @@ def _from_version_2(state: State) -> None:
 
 def _from_version_3(state: State) -> None:
     state["design"]["drops_rows"] = False
+    state["design"]["means"] = []
+    state["design"]["parts"]["means"] = {"factors": [], "columns": []}
     state["census"]["incomplete_rows"] = 0
     if "fit" in state:
         covariance = state["fit"]["covariance"]

@@ -1,6 +1,6 @@
 """Utility's mean and covariance over people, to first order in their shocks, and the parameters that match them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import optimize
@@ -15,8 +15,7 @@ _NO_SPREAD = 1e-2  # in utility, where each free spread has been given about one
 
 def uncensored_mixing(problem: Problem) -> Mixing:
     """A model's mixing. Censoring would hide a taste at the centre, so it is left to `unsigned_families`."""
-    mixing = problem.heterogeneity.mixing
-    return replace(mixing, families=tuple(name.removeprefix("censored_") for name in mixing.families))
+    return problem.heterogeneity.mixing.uncensored
 
 
 def unsigned_families(problem: Problem) -> list[str]:
@@ -81,7 +80,7 @@ class LocalTastes:
         """These means, with free spreads that each move utility by about one. An estimate of zero shows nothing."""
         lengths = np.linalg.norm(self.directions(params), axis=0)[[row for row, _ in self.mixing.spreads]]
         params = params.copy()
-        params[self.mixing.size :] = rng.uniform(0.5, 1, len(lengths)) / np.where(lengths > 0, lengths, 1)
+        params[self.mixing.of_spreads] = rng.uniform(0.5, 1, len(lengths)) / np.where(lengths > 0, lengths, 1)
         return self._within_space(params)
 
     def starts(self, params: Array, rng: np.random.Generator) -> list[Array]:

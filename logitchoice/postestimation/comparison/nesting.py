@@ -13,6 +13,7 @@ from logitchoice.postestimation.comparison.by_design import check_designs
 from logitchoice.postestimation.comparison.by_formula import check_formulas
 from logitchoice.postestimation.comparison.coordinates import n_classes
 from logitchoice.postestimation.comparison.refusals import refuse, refuse_other_cases
+from logitchoice.postestimation.comparison.shifts import at_typical_traits, check_shifts
 from logitchoice.postestimation.fit import Fit
 
 
@@ -36,6 +37,8 @@ def require_nested(full: Fit, restricted: Fit) -> Array | None:
     """Refuse fits of other choices, or that are not nested. Gives the matching of their slots, if they have rows."""
     if not np.isclose(full.data.census.n_cases, restricted.data.census.n_cases, rtol=1e-12):
         refuse_other_cases(full, restricted)
+    check_shifts(full, restricted)
+    full, restricted = at_typical_traits(full), at_typical_traits(restricted)
     places = None
     if full.data.has_local_rows and restricted.data.has_local_rows:
         places = check_designs(full, restricted)

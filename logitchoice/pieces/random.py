@@ -277,6 +277,10 @@ class RandomCoefficients(Heterogeneity):
             notes.append(
                 "A lognormal's mean and spread are those of its log; random_summary() describes the coefficient."
             )
+        if any(distribution.kink < 0 for distribution in mixing.distributions):
+            notes.append(
+                "A neg_censored_normal is minus max(0, m + s z), so a positive mean is a negative coefficient."
+            )
         if shifted := dict.fromkeys(space.names[shift.coefficient] for shift in mixing.shifts):
             notes.append(
                 f"Traits move the mean of {listing(shifted)}, before any link. A coefficient's own row is its mean "

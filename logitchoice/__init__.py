@@ -27,6 +27,7 @@ from logitchoice.pieces.rules import ChoiceRule
 from logitchoice.plots.calibration import plot_calibration
 from logitchoice.plots.effects import plot_effects
 from logitchoice.plots.estimates import plot_coefficients, plot_losses, plot_random
+from logitchoice.plots.part_worths import plot_part_worths
 from logitchoice.plots.predictions import plot_probabilities
 from logitchoice.plots.roc import plot_roc
 from logitchoice.postestimation.derived import Derived
@@ -65,6 +66,7 @@ __all__ = [
     "plot_calibration",
     "plot_coefficients",
     "plot_effects",
+    "plot_part_worths",
     "plot_losses",
     "plot_probabilities",
     "plot_random",

@@ -2,6 +2,7 @@
 
 import pickle
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -123,5 +124,6 @@ def test_stored_results(tmp_path):
     close([saved.caic, saved.bic_units, pickled.entropy], [results.caic, results.bic_units, results.entropy])
     with pytest.raises(lc.LogitChoiceError, match="class_summary needs the estimation rows"):
         saved.class_summary()
+    assert saved.entropy == results.entropy
     with pytest.raises(lc.LogitChoiceError, match="entropy needs the estimation rows"):
-        _ = saved.entropy
+        _ = lc.load(Path(__file__).parent / "saved" / "v1" / "latent.json").entropy

@@ -50,6 +50,7 @@ class Segmentation:
     shares: Array
     n_starts: int
     n_best: int
+    entropy: float | None = None  # None in what earlier versions stored
 
 
 @dataclass(frozen=True)

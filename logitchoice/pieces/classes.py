@@ -101,6 +101,11 @@ class LatentClasses(Heterogeneity):
         search = ClassSearch(self.chooser, copies.kernel, self.segments, data, copies.space(space), options)
         return copies.merged(search.solve(self.seed))
 
+    def finished(self, data: Dataset, solution: Solution) -> Solution:
+        assert solution.segmentation is not None
+        entropy = self.entropy(solution.params, data)
+        return replace(solution, segmentation=replace(solution.segmentation, entropy=entropy))
+
     def population(self, params: Array) -> Population:
         places = self.kernel.places
         jacobian = np.eye(len(params))[places]

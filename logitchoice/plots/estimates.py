@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from logitchoice._typing import Array
 from logitchoice.derivations.losses import LOSSES
@@ -99,11 +99,12 @@ def _taste_title(line: Line, names: Rename) -> str:
     return " vs ".join([line.label(names), *line.bases(names).values()])
 
 
-def _family_label(results: MixedResults, name: str, family: str) -> str:
-    if family != "censored_normal":
+def _family_label(spreads: Spreads, dimension: int) -> str:
+    family = spreads.random.mixing.families[dimension]
+    if not family.endswith("censored_normal"):
         return family
-    above_zero = results.random_summary().loc[name, "share_above_zero"]
-    return f"{family}, {1 - above_zero:.0%} at zero"
+    m, s = (each[dimension] for each in spreads.tastes.margins(spreads.fit.params))
+    return f"{family}, {ndtr(-m / s) if s else m <= 0:.0%} at zero"
 
 
 @documented(
@@ -170,7 +171,7 @@ def plot_random(
         else:
             axes = panels[number]
             handles = _draw_taste(axes, z, curve, family, people.get(name), series=0, fill="0.6")
-            label = wrapped(f"{titles[name]} ({_family_label(results, name, family)})", size[0] - 0.6)
+            label = wrapped(f"{titles[name]} ({_family_label(spreads, dimensions[name])})", size[0] - 0.6)
         axes.set(xlabel=label, ylabel="Density", ylim=(0, None), autoscaley_on=overlaid)
         lines.append(handles[0])
         has_bars = len(handles) == 2
@@ -179,6 +180,8 @@ def plot_random(
             legend(axes, handles, labels, loc="lower left", bbox_to_anchor=(0, 1), ncols=2, fontsize="small")
     if overlaid:
         legend(panels[0], lines, [titles[name] for name in wanted])
+    if spreads.trait_notes:
+        figure.supxlabel(wrapped(" ".join(spreads.trait_notes), figure.get_figwidth()), fontsize="small")
     return figure
 
 

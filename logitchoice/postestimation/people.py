@@ -24,6 +24,7 @@ def is_conditional(fit: Fit, conditional: bool) -> bool:
         raise LogitChoiceError(f"conditional is True or False, not {conditional!r}.")
     if not (conditional and fit.problem.heterogeneity.varies):
         return False
+    fit.require_uncalibrated("conditional=True")
     _require_history(fit)
     return True
 

@@ -20,7 +20,7 @@ from logitchoice.report.entries import Entry
 from logitchoice.report.summary import Displayed, Summary
 from logitchoice.report.tables import Document
 from logitchoice.results import summary
-from logitchoice.results.valuation import Valuation
+from logitchoice.results.conjoint import Conjoint
 from logitchoice.storage import files
 from logitchoice.storage.fits import Estimated
 
@@ -62,7 +62,7 @@ def load(path: str | os.PathLike[str], *, trusted: bool = False) -> "ChoiceResul
     return files.load(path, trusted)
 
 
-class ChoiceResults(Displayed, Valuation):
+class ChoiceResults(Displayed, Conjoint):
     """The results of a fit.
 
     Attributes

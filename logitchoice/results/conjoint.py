@@ -18,18 +18,18 @@ _OPTIONS = {
     "data": """DataFrame, optional
         From which to take a number's values, and those averages. The default is the estimation data.""",
 }
+PART_WORTH_OPTIONS = _OPTIONS | {
+    "normalization": """{"centered", "base"}
+        Each attribute's part-worths add up to zero, or its base level's is zero.""",
+    "variables": """str or list, optional
+        The attributes to show. The default is every factor; or if there is none, every number.""",
+}
 
 
 class Conjoint(Valuation):
     """`Valuation`, and the worth of each attribute. See `ChoiceResults`."""
 
-    @documented(
-        _OPTIONS,
-        normalization="""{"centered", "base"}
-            Each attribute's part-worths add up to zero, or its base level's is zero.""",
-        variables="""str or list, optional
-            The attributes to show. The default is every factor; or if there is none, every number.""",
-    )
+    @documented(PART_WORTH_OPTIONS)
     @public
     def part_worths(
         self,

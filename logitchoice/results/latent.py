@@ -45,6 +45,8 @@ class LatentClassResults(HeterogeneousResults):
     @property
     def _entropy(self) -> float | None:
         """None where it cannot be known."""
+        if self._segmentation.entropy is not None:
+            return self._segmentation.entropy
         fit = self.frozen_fit
         classes = fit.problem.heterogeneity
         assert isinstance(classes, LatentClasses)

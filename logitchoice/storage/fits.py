@@ -21,7 +21,7 @@ from logitchoice.storage.values import is_data
 _KEYS: dict[type, tuple[str, ...]] = {
     Convergence: ("converged", "iterations", "decrement", "message"),
     Simulation: ("draws", "noise", "at_zero", "llf_draws", "llf_error"),
-    Segmentation: ("shares", "n_starts", "n_best"),
+    Segmentation: ("shares", "n_starts", "n_best", "entropy"),
     Undetermined: ("directions", "rivals"),
     Profile: ("centre", "curves", "at_zero"),
     Covariance: ("type", "root", "description", "options", "df", "cluster_df", "replicates"),

@@ -78,6 +78,8 @@ def _from_version_3(state: State) -> None:
     if "fit" in state:
         covariance = state["fit"]["covariance"]
         covariance.update(cluster_df=covariance["df"], replicates=None)
+        if segmentation := state["fit"]["segmentation"]:
+            segmentation["entropy"] = None
 
 
 _STEPS: dict[int, Callable[[State], None]] = {1: _from_version_1, 2: _from_version_2, 3: _from_version_3}

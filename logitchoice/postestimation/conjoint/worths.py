@@ -80,9 +80,7 @@ class _Request:
         for attribute in attributes:
             if others := averaged_over(fit.design, attribute.name, self.settings[0]):
                 notes.append(f"Those of {attribute.name} are averaged over {', '.join(map(str, others))}.")
-        if fit.problem.heterogeneity.mixing.dimensions:
-            notes.append("They rest on the population's mean coefficients.")
-        return notes
+        return [*notes, *fit.tastes.mean_notes]
 
     def _facts(self) -> dict[str, str]:
         design = self.study.fit.design

@@ -205,3 +205,17 @@ def test_constants_that_cannot_move():
         with pytest.raises(lc.LogitChoiceError, match="fixed or tied"):
             results.calibrate(TARGETS)
     assert assert_calibrates(results, {"d": 0.6}).params["Intercept:b"] == results.params["Intercept:b"]
+
+
+@pytest.mark.parametrize("kind", ["mixed", "latent"])
+def test_no_posterior_rests_on_calibrated_constants(kind):
+    model, _, frame, options = data.MODELS[kind]
+    results = model.from_formula("chosen ~ cost + time | 1", frame(), **options).fit()
+    calibrated = results.calibrate({"a": 0.7, "b": 0.1, "c": 0.1, "d": 0.1})
+    refused = [calibrated.individual_params, lambda: calibrated.shares(conditional=True)]
+    if kind == "latent":
+        close(calibrated.class_probabilities(), results.class_probabilities())
+        refused.append(calibrated.class_summary)
+    for call in refused:
+        with pytest.raises(lc.LogitChoiceError, match="before calibrate"):
+            call()

@@ -498,7 +498,7 @@ def test_market(options):
     (lambda r, f: r.shares(at={"quality": 1}), "Unknown variable 'quality'"),
     (lambda r, f: r.shares(at={"brand": "w"}), "the level 'w'"),
     (lambda r, f: r.shares(at={"cost": "high"}), "must hold numbers"),
-    (lambda r, f: r.shares(by="region"), "Unknown column 'region'.*data="),
+    (lambda r, f: r.shares(by="nowhere"), "Unknown column 'nowhere'"),
     (lambda r, f: r.shares(by="brand"), "varies within"),
     (lambda r, f: r.elasticities("brand"), "factor"),
     (lambda r, f: r.diversion_ratios("income"), "describes the chooser"),

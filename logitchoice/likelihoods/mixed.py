@@ -211,20 +211,6 @@ class MixedKernel:
         halves = self._integrate(block.moved_to(params), integrand, order=0)
         return merge(*halves).means[:, :, 0]
 
-    def _all_nodes(self, block: Placed) -> tuple[Array, Array]:
-        """`nodes` for both halves in full."""
-        halves = [self.nodes(block, half, slice(0, self.draws.half_size(half))) for half in range(HALVES)]
-        nodes, log_weights = zip(*halves, strict=True)
-        return np.concatenate(nodes, axis=-1), np.concatenate(log_weights, axis=-1)
-
-    def posterior_nodes(self, block: Placed, params: Array) -> tuple[Array, Array]:
-        """Vectors (K, n, R) at every node, and their posterior weights (n, R)."""
-        nodes, log_weights = self._all_nodes(block.moved_to(params))
-        tastes = self.mixing.tastes_at(params, nodes, block.panel.means)
-        loglike = self.choices.in_tastes(block.panel, tastes, order=0).loglike
-        _, pi = posterior(loglike + log_weights)
-        return self.mixing.vectors(tastes), pi
-
     def recentred(self, block: Placed, params: Array, pilot: int = 0) -> Placed:
         """Place the nodes around each posterior mode, then match its moments on ``pilot`` draws of their own."""
         start = None

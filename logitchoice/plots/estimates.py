@@ -155,7 +155,7 @@ def plot_random(
     size = (3.6, 2.9) if len(wanted) > 1 else (5.2, 3.6)
     figure, panels = canvas(ax, size, 1 if overlaid else len(wanted))
     people = {}
-    if fit.data.has_local_rows:
+    if fit.data.has_local_rows and not fit.calibration:
         people = dict(results.individual_params().items())
     z = np.linspace(ndtri(0.001), ndtri(0.999), 600)
     curves = spreads.tastes.curves(results.params.to_numpy(), z)

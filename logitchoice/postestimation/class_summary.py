@@ -110,6 +110,7 @@ def _as_list(given: Label | Sequence[Label]) -> list[Label]:
 def class_summary(fit: Fit, given: Label | Sequence[Label] | None) -> DerivedFrame:
     classes = fit.problem.heterogeneity
     assert isinstance(classes, LatentClasses)
+    fit.require_uncalibrated("class_summary")
     if fit.data.samples is None:
         raise LogitChoiceError(
             "class_summary needs the estimation rows, which saved results do not hold. Use class_shares; or use "

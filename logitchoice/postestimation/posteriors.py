@@ -56,7 +56,7 @@ class OverClasses:
 
     def probabilities(self, which: str = "posterior", data: Data | None = None) -> pd.DataFrame:
         require_option("which", which, ("posterior", "prior"))
-        dataset, params = self.fit.data, self.fit.params
+        dataset, params = self.fit.data, self.fit.fitted_params
         if data is not None:
             dataset = dataset.on(dataset.new_sample(data, outcome=which == "posterior", whole_units=True))
         if which == "prior":
@@ -143,6 +143,7 @@ def posteriors_of(fit: Fit) -> OverClasses | OverDraws:
 
 def individual_params(fit: Fit, statistic: str) -> pd.DataFrame:
     require_option("statistic", statistic, ("mean", "sd"))
+    fit.require_uncalibrated("individual_params")
     people = fit.data.sample.unit_index()
     names, means, squares = posteriors_of(fit).moments()
     values = means if statistic == "mean" else np.sqrt(np.maximum(squares - means**2, 0))

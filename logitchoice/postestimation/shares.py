@@ -7,19 +7,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from logitchoice._typing import Array, At, By, Data, Label
+from logitchoice._typing import Array, At, By, Data
 from logitchoice.exceptions import DataError, require_count, require_option
-from logitchoice.parallel import thread_map, total
 from logitchoice.postestimation import first_choices
 from logitchoice.postestimation.derived import Derived
-from logitchoice.postestimation.editing import View, edited, with_value
 from logitchoice.postestimation.fit import Fit
 from logitchoice.postestimation.inference import proportion_interval
 from logitchoice.postestimation.scenarios import (
     Averaging,
-    Setting,
     Sums,
-    Totals,
     alternative_index,
     offered_alternatives,
     share_totals,
@@ -108,30 +104,3 @@ def shares(
     if baseline is None:
         return found.derived()
     return after.derived(title, found.cells, found.alternatives)
-
-
-def own_shares(fit: Fit, variable: Label, values: list[object], data: Data | None, by: By) -> Derived:
-    """Shares at each value of a column. An attribute is set for one alternative at a time, giving its own share."""
-    at = {variable: values}
-    averaging = Averaging.of(fit, data, by, at)
-    population = fit.population
-    if not averaging.design.roles.long or variable in averaging.design.case_level:
-        return shares(fit, data, None, by, at)
-    alternatives = alternative_index(averaging.sample)
-
-    def of_view(setting: Setting, view: View) -> Totals:
-        block = view.block
-        edits = view.edits(with_value(view.table, variable, setting[variable]), variable)
-        own = []
-        for alt in range(len(alternatives)):
-            changed = edited(block, edits, block.slot_alts == alt)
-            own.append(Sums(*population.shares(changed, block.choice_weights)).take(alt))
-        is_outside = np.arange(len(alternatives)) == block.structure.outside  # It has no attributes to set.
-        own_values = np.where(is_outside, np.nan, [each.values for each in own])
-        own_jacobian = np.array([each.jacobian for each in own])
-        return Totals(Sums(own_values, own_jacobian), block.choice_weights.sum())
-
-    def of_cell(views: list[View], setting: Setting) -> Sums:
-        return total(thread_map(partial(of_view, setting), views)).mean()
-
-    return _Shares(averaging, alternatives, averaging.each_cell(of_cell)).derived()

@@ -52,7 +52,7 @@ class LatentClassResults(HeterogeneousResults):
         assert isinstance(classes, LatentClasses)
         if fit.data.samples is None and len(classes.segments) > 1:
             return None
-        return classes.entropy(fit.params, fit.data)
+        return classes.entropy(fit.fitted_params, fit.data)
 
     @property
     def entropy(self) -> float:

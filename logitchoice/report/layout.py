@@ -74,12 +74,15 @@ def estimate_rows(
     has_groups = any(row.group for row in shared)
     has_spreads = any(line.is_spread for row in shared for line in row.lines.values())
     plain = "Coefficients and means" if has_spreads else "Coefficients"
+    segments = {line.segment for row in shared for line in row.lines.values()} | {part for _, part in columns}
     width = len(columns) + 1
     rows: list[Row] = []
     group = heading = None
     for row in shared:
         if has_groups and row.group != group:
-            title = rename.get(row.group, row.group) or plain
+            title = (
+                " ".join(rename.get(word, word) if word in segments else word for word in row.group.split()) or plain
+            )
             rows.append(Row([Cell(title, span=width)], ruled=bool(rows), heading=True))
             heading = None
         if row.heading and row.heading != heading:

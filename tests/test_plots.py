@@ -183,6 +183,14 @@ def test_effects_as_curves():
     close(event, figures(pooled).xs(1, level=1).reset_index().to_numpy())
 
 
+def test_numbered_groups_are_no_grid(survey):
+    logit, groups = data.fitted("logit"), data.people().k
+    found = curves(lc.plot_effects(logit.shares(by=groups, at={"z": [2, 3]})))
+    assert [series for _, series in found] == ["k = 1", "k = 2", "k = 3"]
+    assert ("", "k = 2", "x") in points(lc.plot_effects(logit.get_margeff(by=groups)))
+    assert ("", "f = 2", "brand: y") in points(lc.plot_effects(survey.wtp("cost", by=data.choices().f)))
+
+
 def test_an_unbounded_interval_ends_in_an_arrow():
     results = lc.ConditionalLogit.from_formula("chosen ~ cost + quality", data.choices(), **data.IDS).fit()
     with pytest.warns(lc.LogitChoiceWarning, match="cannot be told from zero"):

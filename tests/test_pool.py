@@ -213,7 +213,7 @@ def test_tables_and_plots(fits):
     assert "Imputations: 5 in pooled" in str(table)
     assert "P&gt;|t|" in pooled._repr_html_()
     matplotlib.use("Agg")
-    figure = lc.plot_coefficients(pooled.odds_ratios())
+    figure = lc.plot_coefficients(pooled.odds_ratios(), constants=True)
     close(figure.axes[0].lines[0].get_xdata(), np.exp(pooled.params))
     pyplot.close(figure)
 

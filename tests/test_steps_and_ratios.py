@@ -244,7 +244,8 @@ def test_every_display_of_a_factor_s_row_names_its_level_and_base():
     assert list(wtp.estimate.index) == ["pixels", "brand[y]", "brand[z]"]
     for found in (wtp, results.get_margeff(), results.get_margeff(variables="pixels", by=frame.region)):
         ticks = " ".join(label.get_text() for label in lc.plot_coefficients(found).axes[0].get_yticklabels())
-        for shown in (str(found), found.summary().as_latex(), lc.compare([found], wide=True).to_html(), ticks):
+        assert "pixels (base: few) pixels: many" in ticks
+        for shown in (str(found), found.summary().as_latex(), lc.compare([found], wide=True).to_html()):
             assert "many vs few" in shown
     assert "Brand Z (z vs x)" in lc.compare([wtp], rename={"brand[z]": "Brand Z"}).to_text()
     assert "brand = x" in lc.compare([results.odds_ratios()]).to_text()

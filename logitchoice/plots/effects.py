@@ -39,10 +39,11 @@ def _require_derived(given: object) -> Derived:
 
 
 def _numbers_of(entry: Entry) -> dict[str, pd.Index]:
-    """For each numeric column of the cells, its value in each line."""
+    """For each numeric column of ``at``, its value in each line."""
     labels = entry.source.conf_int().index
     in_cells = {name for line in entry.lines[:1] for name, _ in line.cell}
-    levels = {str(name): labels.get_level_values(place).infer_objects() for place, name in enumerate(labels.names)}
+    places = range(entry.source.n_by, labels.nlevels)
+    levels = {str(labels.names[place]): labels.get_level_values(place).infer_objects() for place in places}
     return {name: values for name, values in levels.items() if name in in_cells and values.dtype.kind in "iuf"}
 
 

@@ -75,6 +75,7 @@ class Derived(Displayed):
     is_share: Array | bool = False  # which values have intervals that are symmetric in the log-odds
     origin: Origin | None = None
     tested: bool = True  # After a regularised fit there are no tests or intervals.
+    n_by: int = 0  # how many of the first levels of ``rows`` are observed groups, and not values that were set
     subjects: Sequence[Line] = ()  # what each value is of, where the values are functions of one parameter each
     variable: str = ""  # the one that was moved, where no label names it
 

@@ -212,6 +212,7 @@ class Averaging:
     settings: Sequence[Setting]
     groups: Array | None  # each case's
     cells: pd.Index | None  # their labels; None for one cell that needs none
+    n_by: int = 0  # how many of the labels' levels are of the groups
     people: People | None = None  # whose cases they are, where each person's own posterior is to be used
 
     @classmethod
@@ -228,14 +229,15 @@ class Averaging:
         conditional = is_conditional(fit, conditional)
         sample, frame = fit.averaging_sample(data)
         combinations, cells = settings(fit.design, at, scenario or sample)
-        groups = None
+        groups, n_by = None, 0
         if by is not None:
             groups, labels = _subgroups(sample, frame, by)
+            n_by = labels.nlevels
             what = "Groups times combinations of the values in at"
             limits.within(len(labels) * len(combinations), limits.CELLS, what, "Use fewer.", LogitChoiceError)
             cells = labels if cells is None else stacked_index(labels, cells)
         people = People.of(fit, sample) if conditional else None
-        return cls(fit=fit, sample=sample, settings=combinations, groups=groups, cells=cells, people=people)
+        return cls(fit=fit, sample=sample, settings=combinations, groups=groups, cells=cells, n_by=n_by, people=people)
 
     @property
     def design(self) -> Design:
@@ -344,7 +346,7 @@ class Averaging:
         found = self.fit.derived(title, values, root, rows, columns, notes)
         # An average over latent classes is the same however they are numbered.
         origin = found.origin and replace(found.origin, classes=None)
-        return replace(found, facts={**self._facts, **found.facts}, origin=origin)
+        return replace(found, facts={**self._facts, **found.facts}, origin=origin, n_by=self.n_by)
 
 
 def ratio(numerator: Sums, denominator: Sums) -> Sums:

@@ -347,10 +347,10 @@ def willingness_to_pay(
     require_option("ci", ci, INTERVALS)
     design = fit.design
     combinations, cells = settings(design, at)
-    sample, groups = None, EVERYONE
+    sample, groups, n_by = None, EVERYONE, 0
     if by is not None or data is not None or fit.data.has_local_rows:
         averaging = Averaging.of(fit, data, by)
-        sample, groups = averaging.sample, Subgroups.of(averaging)
+        sample, groups, n_by = averaging.sample, Subgroups.of(averaging), averaging.n_by
         if averaging.cells is not None:
             cells = averaging.cells if cells is None else stacked_index(averaging.cells, cells)
 
@@ -388,5 +388,5 @@ def willingness_to_pay(
     ]
     found = fit.derived("Willingness to pay", values, root, index, tastes.segments, notes)
     found = found.with_changes([row.change for row in by_cell[0]], len(by_cell))
-    found = _with_interval(found, fit, tastes, ratios, top, bottom, ci, seed)
+    found = _with_interval(replace(found, n_by=n_by), fit, tastes, ratios, top, bottom, ci, seed)
     return WillingnessToPay(**vars(found), describe=_describer(fit, tastes, ratios, price, groups))

@@ -217,6 +217,7 @@ def pooled_estimates(
         restate=InLogs(pooled, root) if scale.is_ratio else None,
         changes=like.changes,
         null=like.null,
+        n_by=like.n_by,
         subjects=like.subjects,
         variable=like.variable,
         fmi=replace(like, values=imputations.fmi(root)).estimate,

@@ -87,7 +87,7 @@ def test_an_attribute_that_few_cases_offer(kind):
 def test_columns_of_each_sort(logit, frame, kind, name, options, end, start):
     found = logit.contrasts(name, kind, **options)
     assert_is_contrast(found, logit, frame.assign(**{name: end}), frame.assign(**{name: start}), kind)
-    assert found.summary().data[1][:2] == [name, f"{end} vs {start}"]
+    assert f"{end} vs {start}" in " ".join(str(found).split())
 
 
 @pytest.mark.parametrize(

@@ -155,6 +155,8 @@ def laid_out(
         table = _trait_table(averaging, wanted, cells, title, notes)
     else:
         table = _attribute_table(averaging, wanted, cells, title, notes)
+        if len(wanted) == 1:
+            table = replace(table, variable=wanted[0].label)
         if len(wanted) == 1 and wanted[0].change:
             changes = [f"{wanted[0].label}: {wanted[0].change}"]  # No label of this table names the variable.
     return table.with_changes(changes, len(cells))

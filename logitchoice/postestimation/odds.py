@@ -32,6 +32,8 @@ def untested_odds_ratios(fit: Fit) -> Derived:
     logs, root = fit.estimates[rows], fit.root[rows]
     names = pd.Index([fit.space.names[position] for position in rows])
     notes = ["They are those of a case whose scale terms are all zero."] if fit.design.variables("scale") else []
+    if fit.design.means:
+        notes.append("Where traits move a mean, it is that of someone whose traits are zero.")
     with np.errstate(over="ignore", invalid="ignore"):
         found = fit.derived("Odds ratios", np.exp(logs), np.exp(logs)[:, None] * root, names, notes=notes)
     lines = naming.parameter_lines(fit)

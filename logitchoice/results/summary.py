@@ -124,7 +124,7 @@ def _notes_on_inference(fit: Fit) -> list[str]:
         shares = ", ".join(f"{label} {share:.4g}" for label, share in pairs)
         notes.append(f"Constants are corrected to the population shares {shares}; the fit statistics are the sample's.")
     if fit.ratios:
-        is_scaled = fit.covariance.type != "nonrobust" or fit.priors
+        is_scaled = fit.covariance.type != "nonrobust" or fit.priors or fit.calibration
         ratio = "the penalised likelihood ratio" + (", over its design effect" if is_scaled else "")
         notes.append(f"{numbers.statistic_name(fit.df)} is the signed root of {ratio}, and the limits invert it.")
     elif fit.solution.estimator is Estimator.FIRTH:

@@ -11,7 +11,7 @@ from scipy.special import expit, softmax
 import logitchoice as lc
 from tests import data
 from tests.data import IDS, PANEL
-from tests.helpers import close
+from tests.helpers import close, delta_errors
 
 TARGETS = {"a": 0.1, "b": 0.2, "c": 0.3, "d": 0.4}
 PRODUCTS = pd.DataFrame({"product": ["one", "two"], "cost": [1.0, 2.0], "time": [0.0, 1.0]})
@@ -208,11 +208,32 @@ def test_constants_that_cannot_move():
 
 
 @pytest.mark.parametrize("kind", ["mixed", "latent"])
+def test_conditional_shares_after_calibration(kind):
+    """Moving the constants is the same as an offset in the new cases, and their errors follow every step."""
+    model, _, frame, options = data.MODELS[kind]
+    frame = frame().assign(shift=0.0)
+    results = model.from_formula("chosen ~ cost + time | 1", frame, **options, offset="shift").fit()
+    targets, fit = {"a": 0.7, "b": 0.1, "c": 0.1, "d": 0.1}, results.frozen_fit
+
+    def by_offset(params):
+        at = type(results)(results.model, replace(fit, solution=replace(fit.solution, params=np.asarray(params))))
+        changes = (at.calibrate(targets).params - at.params).filter(like="Intercept:")
+        offsets = {"a": 0, **{name[-1]: change for name, change in changes.items()}}
+        return at.shares(frame.assign(shift=frame.alt.map(offsets)), by="region", conditional=True).estimate
+
+    calibrated = pickle.loads(pickle.dumps(results.calibrate(targets)))
+    found = calibrated.shares(frame, by="region", conditional=True)
+    close(found.estimate, by_offset(results.params))
+    close(np.ravel(found.bse), delta_errors(by_offset, results), 0.02)
+    close(calibrated.rebase("b").shares(frame, by="region", conditional=True).bse, found.bse, 1e-4)
+
+
+@pytest.mark.parametrize("kind", ["mixed", "latent"])
 def test_no_posterior_rests_on_calibrated_constants(kind):
     model, _, frame, options = data.MODELS[kind]
     results = model.from_formula("chosen ~ cost + time | 1", frame(), **options).fit()
     calibrated = results.calibrate({"a": 0.7, "b": 0.1, "c": 0.1, "d": 0.1})
-    refused = [calibrated.individual_params, lambda: calibrated.shares(conditional=True)]
+    refused = [calibrated.individual_params, lambda: calibrated.shares(conditional=True, rule="first_choice")]
     if kind == "latent":
         close(calibrated.class_probabilities(), results.class_probabilities())
         refused.append(calibrated.class_summary)

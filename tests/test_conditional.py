@@ -100,7 +100,7 @@ def test_groups_settings_and_a_baseline(kind):
         after, before = (each[each.region == region] for each in (dearer, frame))
         after, before = (each.assign(time=each.time.mask(each.alt == "a", time)) for each in (after, before))
         assert_allclose(row, mean_prediction(results, after) - mean_prediction(results, before), atol=1e-12)
-    assert "each person's own" in str(found.summary())
+    assert "Conditional on each person's choices" in str(found.summary())
 
 
 @pytest.mark.parametrize("kind", ["mixed", "scaled", "money", "rule", "latent"])

@@ -193,7 +193,7 @@ def test_the_summary_names_what_a_reader_needs():
         "Cases: 1,181",
     ):
         assert fact in text
-    assert f"{model.fit().bse['income:boat']:.3e}" in text
+    assert f"{model.fit().bse['income:boat']:.8f}" in text
     assert "Constants: none (add `| 1`)" in str(
         lc.ConditionalLogit.from_formula("chosen ~ price", data.fishing(), **IDS).fit()
     )

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib import pyplot
 
 import logitchoice as lc
 from tests import data
@@ -97,7 +98,7 @@ def test_the_coding_does_not_matter(name, terms):
 def test_a_base_in_the_middle_keeps_its_place(frame):
     worths = fit("C(size, Treatment('medium'))", frame).part_worths("base")
     assert worths.estimate["size"].index.tolist() == SIZES
-    assert worths.estimate["size", "medium"] == 0 and "size = medium" in str(worths)
+    assert worths.estimate["size", "medium"] == 0 and "size (base: medium)" in str(worths)
 
 
 def test_interactions_are_averaged_over_what_was_offered(frame):
@@ -179,3 +180,52 @@ def test_saved_results_need_data_only_for_a_numbers_range(frame, tmp_path):
 def test_bad_input(options, message, frame):
     with pytest.raises(lc.LogitChoiceError, match=message):
         fit("price + brand | income", frame).part_worths(**options)
+
+
+def test_a_part_worth_shares_the_row_of_the_coefficient_that_it_equals(frame):
+    dummies, effects = fit("price + brand", frame), fit("price + C(brand, Sum)", frame)
+    columns = {
+        "dummies": dummies,
+        "base": dummies.part_worths("base"),
+        "sum": effects,
+        "centred": dummies.part_worths(),
+    }
+    table = lc.compare(columns, below=None, stats=[], keep="brand").to_frame()
+    assert len(table) == 6
+    for coefficients, worths in (("dummies", "base"), ("sum", "centred")):
+        rows = table[table[coefficients] != ""]
+        assert len(rows) == 2 and rows[coefficients].equals(rows[worths])
+
+
+def test_an_importance_shows_no_test(frame):
+    importance = fit("price + brand", frame).importance()
+    for found in (importance, lc.pool([importance] * 2)):
+        assert "P>" not in str(found) and "*" not in str(lc.compare(found))
+
+
+def test_the_plot(frame):
+    results = fit("price + brand + size", frame)
+    figure = lc.plot_part_worths(results, "base", rename={"size": "Pack"})
+    (axes,) = figure.axes
+    close(axes.lines[0].get_xdata(), results.part_worths("base").estimate)
+    assert {"Pack (base: small)", "Pack: large"} <= {label.get_text() for label in axes.get_yticklabels()}
+    pyplot.close(figure)
+
+
+@pytest.mark.parametrize("terms", ["+ optout", "+ I(alt == 'd')", "| 1"])
+def test_an_opt_out_that_is_coded_by_hand_is_no_attribute(terms):
+    frame = study().assign(optout=lambda rows: (rows.alt == "d") * 1)
+    frame.loc[frame.alt == "d", ["price", "time"]] = 0
+    expected = fit("price + time" + " | 1" * (terms == "| 1"), frame, outside="d").importance()
+    close(fit(f"price + time {terms}", frame).importance().summary_frame(), expected.summary_frame())
+
+
+def test_traits_in_the_means_come_from_at_or_the_data():
+    frame = study(people=100, spread=0.7)
+    options = {"model": lc.MixedLogit, "panel": "person", "random": {"time": "normal"}, "means": {"time": "region"}}
+    results = fit("price + time", frame, **options)
+    asked = {"variables": "time", "values": {"time": [0, 1]}}
+    in_the_west = results.params["time"] + results.params["mean.time:region[T.west]"]
+    for given in ({"at": {"region": "west"}}, {"data": frame[frame.region == "west"]}):
+        close(results.part_worths("base", **asked, **given).estimate.iloc[1], in_the_west)
+    close(results.importance(data=frame).bse, results.importance().bse)

@@ -159,7 +159,7 @@ def test_effects_as_points(survey):
     elasticities = survey.elasticities("cost")
     found = points(lc.plot_effects(elasticities))
     assert len(found) == 12  # The opt-out has no cost to change.
-    close(found["Share of none", "", "Change in b"], figures(elasticities).loc["none", "b"].to_numpy())
+    close(found["Share of none", "", "cost of b"], figures(elasticities).loc["none", "b"].to_numpy())
     fieller = survey.wtp("cost", ci="fieller", at={"income": 0})
     close(points(lc.plot_effects(fieller))["", "", "brand: z"], figures(fieller).loc["brand[z]"].to_numpy())
 

@@ -234,12 +234,19 @@ def fourth_format_fits():
             "chosen ~ cost + time + quality", frame, **data.IDS, missing="alternative"
         )
     resampled = model.fit(cov_type="bootstrap", cov_kwds={"reps": 39, "groups": "person"}, use_t=True)
-    return frame, {"bootstrap": resampled, "lasso": model.fit_regularized(method="l1", alpha=15)}
+    people = data.segments(60, 6)
+    tastes = {"random": {"cost": "neg_lognormal"}, "means": {"cost": "income"}}
+    classes = lc.LatentClassLogit.from_formula("chosen ~ cost + time | 1", people, **data.PANEL, common="Intercept")
+    return {
+        "bootstrap": (frame, resampled),
+        "lasso": (frame, model.fit_regularized(method="l1", alpha=15)),
+        "means": (people, lc.MixedLogit.from_formula("chosen ~ cost + time", people, **data.PANEL, **tastes).fit()),
+        "calibrated": (people, classes.fit().calibrate({"a": 0.1, "b": 0.2, "c": 0.3, "d": 0.4})),
+    }
 
 
 def test_files_of_the_fourth_format_open_whole():
-    frame, fits = fourth_format_fits()
-    for name, fresh in fits.items():
+    for name, (frame, fresh) in fourth_format_fits().items():
         loaded = lc.load(FIXTURES / "v4" / f"{name}.json")
         assert type(loaded) is type(fresh) and str(loaded) == str(fresh)
         close(loaded.predict(frame), fresh.predict())

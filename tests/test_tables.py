@@ -5,6 +5,8 @@ import unicodedata
 from html.parser import HTMLParser
 
 import maketables
+import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
@@ -129,7 +131,7 @@ def test_a_lognormal_s_mean_never_shares_a_row_with_a_coefficient():
     table = lc.compare(
         [data.fitted("mixed"), data.build("mixed", random={"cost": "neg_lognormal", "time": "normal"}).fit()]
     )
-    assert (table.to_frame().loc["cost"] == "").to_numpy().tolist() == [[False, True], [True, False]]
+    assert (table.to_frame().loc[["cost", "cost (log)"]] == "").to_numpy().tolist() == [[False, True], [True, False]]
     assert "Means: neg_lognormal, in logs" in str(table)
 
 
@@ -194,3 +196,42 @@ def test_maketables(kind, tmp_path):
     assert f"{results.bse.iloc[0]:.3f}".rstrip("0") in table.make(type="tex")
     table.save(type="docx", file_name=str(tmp_path / "table.docx"), show=False)
     assert (tmp_path / "table.docx").stat().st_size > 0
+
+
+def test_bands_and_awkward_levels_keep_their_rows_and_bases():
+    frame = data.people()
+    frame = frame.assign(band=pd.cut(frame.z, [0, 2, 3, 5]), e=frame.g.map({"p": "A", "q": "T.3", "r": "[1]:[2]"}))
+    results = lc.Logit.from_formula("y ~ band + e", frame).fit()
+    table = lc.compare([results, results.odds_ratios(), results.get_margeff()], below=None, stats=[])
+    rows = table.to_frame().drop("Intercept")
+    assert sorted(rows.index) == ["band: (2, 3]", "band: (3, 5]", "e: T.3", "e: [1]:[2]"]
+    assert (rows != "").all(axis=None) and "band (base: (0, 2])" in str(table)
+
+
+def test_a_frame_says_what_the_headings_would():
+    frame = data.choices()
+    plain = lc.ConditionalLogit.from_formula("chosen ~ cost + brand", frame, **data.IDS).fit()
+    mixed = lc.MixedLogit.from_formula("chosen ~ cost", frame, **data.PANEL, random={"cost": "neg_lognormal"}).fit()
+    rows = lc.compare([plain, mixed], below=None, digits=3, stars=False).to_frame()
+    assert rows.loc["cost (log)"].tolist() == ["", f"{mixed.params['cost']:.3f}"] and rows.index.is_unique
+    logit = data.fitted("logit")
+    rows = lc.compare([logit, logit.contrasts("g", values=["r", "p"])], keep="g", below=None, stats=[]).to_frame()
+    assert rows.index.tolist() == ["g: q (vs p)", "g: r (vs p)", "g: p (vs r)"]
+
+
+def test_notes_tell_groups_from_settings_and_say_whose_cases():
+    frame = data.people().rename(columns={"k": "changed"})
+    results = lc.Logit.from_formula("y ~ x + g", frame, weights="w", offset="d").fit()
+    columns = {"A": results.shares(by="g"), "B": results.shares(frame[:40], at={"g": ["p", "q", "r"]}), "C": results}
+    text = " ".join(str(lc.compare(columns)).split())
+    for note in ("observed: g in A", "same cases: g in B", "40 cases given as data in B", "weights: w", "Offset: d"):
+        assert note in text
+    assert "x (changed = 2)" in lc.compare(results.get_margeff(by="changed")).to_frame().index
+    assert "x = 0.3 " in str(lc.compare(results.shares(at={"x": np.arange(0, 0.4, 0.1)}), wide=True))
+
+
+def test_a_correlation_has_the_sign_of_the_coefficients():
+    options = {"random": {"cost": "neg_lognormal", "time": "normal"}, "correlated": True}
+    results = lc.MixedLogit.from_formula("chosen ~ cost + time", data.segments(150, 6), **data.PANEL, **options).fit()
+    (shown,) = lc.compare(results, keep="corr", below=None, stats=[], stars=False).to_frame().iloc[:, 0]
+    assert float(shown) > 0.3 and results.random_corr().loc["cost", "time"] > 0.3

@@ -121,3 +121,22 @@ def test_a_market_keeps_what_describes_the_people():
     by_case = conditional("chosen ~ cost + time + time:mood", frame.assign(task=frame.case % 4), **options)
     assert {"task", "region"} <= set(by_case.market(PRODUCTS))
     assert "age" in results.market(PRODUCTS, data=frame.assign(age=frame.person))
+
+
+def test_the_opt_outs_value_shares_its_coefficients_row():
+    results = lc.ConditionalLogit.from_formula("chosen ~ cost + time", data.choices(), **data.IDS, outside="d").fit()
+    table = lc.compare([results, results.wtp("cost")], rename={"cost": "Fare"}, below=None)
+    assert (table.to_frame().loc["Intercept:d"] != "").all()
+    assert "In units of Fare" in str(table) and "d vs any other" in " ".join(str(table).split())
+
+
+def test_a_table_of_values_says_where_they_were_taken():
+    frame = data.choices()
+    results = lc.ConditionalLogit.from_formula("chosen ~ cost + time:region", frame, **data.IDS, outside="d").fit()
+    east, west = (results.wtp("cost", at={"region": region}) for region in ("east", "west"))
+    assert "Held at: region = 'west'" in str(west)
+    with pytest.raises(lc.LogitChoiceError, match="different values of at"):
+        lc.pool([east, west])
+    by_region = lc.compare(results.wtp("cost", by="region"), wide=True)
+    assert by_region.to_frame().columns.get_level_values(1).tolist() == ["region = east", "region = west"]
+    assert "each group's mean of the terms in region" in " ".join(str(by_region).split())

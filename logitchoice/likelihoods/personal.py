@@ -2,6 +2,9 @@
 
 The parameters move a posterior in two ways. They move its vectors, and through the likelihood of the person's choices
 they move its weights. See docs/predict.md.
+
+After a calibration the vectors have the new constants, while the weights keep those that explain the choices.
+Derivatives are then in both sets of parameters: the P calibrated ones, and then the P fitted ones.
 """
 
 from collections.abc import Callable, Iterator
@@ -30,6 +33,24 @@ _SAME_TRAIT = 1e-12  # of its largest value
 def _in_posterior(gradients: Array, weights: Array) -> Array:
     """The gradients (n, P, R) of the logs of weights (n, R) that add up to one, from those before they were made to."""
     return gradients - gradients @ weights[:, :, None]
+
+
+def _in_one_half(derivatives: Array, axis: int, of_fitted: bool) -> Array:
+    """With zeros for the other set of parameters."""
+    zeros = np.zeros_like(derivatives)
+    return np.concatenate([zeros, derivatives] if of_fitted else [derivatives, zeros], axis)
+
+
+def with_calibrated_classes(posteriors: Population, calibrated: Population) -> Population:
+    """What `over_classes` gives, with the vectors of a calibrated population."""
+    assert calibrated.jacobian is not None
+
+    def membership(block: Block) -> tuple[Array, Array]:
+        assert posteriors.membership is not None
+        weights, gradients = posteriors.membership(block)
+        return weights, _in_one_half(gradients, 1, of_fitted=True)
+
+    return replace(calibrated, jacobian=_in_one_half(calibrated.jacobian, 2, of_fitted=False), membership=membership)
 
 
 def over_classes(
@@ -125,7 +146,9 @@ class Personal:
     gradients: Array | None  # (n, P, R): of the weights' logs
 
     @classmethod
-    def of(cls, kernel: MixedKernel, placed: Placed, params: Array, owners: Array, order: int) -> "Personal":
+    def of(
+        cls, kernel: MixedKernel, placed: Placed, params: Array, owners: Array, order: int, calibrated: Array | None
+    ) -> "Personal":
         """The posteriors of a panel's people. Only at first order can it give `shares`."""
         placed = placed.moved_to(params)
         halves = [kernel.nodes(placed, half, slice(0, kernel.draws.half_size(half))) for half in range(HALVES)]
@@ -141,6 +164,11 @@ class Personal:
         if slopes is not None:
             scores = np.concatenate([each.score for each in given], axis=1).swapaxes(0, 1)
             gradients = _in_posterior(slopes.to_params.T @ (scores[:, slopes.entries] * slopes.values), weights)
+        if calibrated is not None:
+            vectors, slopes = _vectors_at(kernel.mixing, calibrated, nodes, placed.panel.means, order)
+            if slopes is not None and gradients is not None:
+                slopes = slopes._replace(to_params=_in_one_half(slopes.to_params, 1, of_fitted=False))
+                gradients = _in_one_half(gradients, 1, of_fitted=True)
         return cls(choice, owners, vectors.swapaxes(0, 1), weights, placed.panel.means, slopes, gradients)
 
     @property

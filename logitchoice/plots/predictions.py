@@ -28,7 +28,7 @@ from logitchoice.postestimation.variables import moves
 from logitchoice.public import public
 from logitchoice.report.drawing import Panels
 from logitchoice.report.entries import Entry, Line
-from logitchoice.report.pieces import Rename, level_text, renamed_level
+from logitchoice.report.pieces import Rename, level_text, renamed_level, value_text
 from logitchoice.results.base import ChoiceResults
 
 if TYPE_CHECKING:
@@ -156,7 +156,7 @@ def _along_grid(found: Derived, alternative: Label, count: int, alpha: float) ->
     tables = np.column_stack([found.values, *limits]).reshape(-1, count, len(found.columns), 3)
     outer = list(map(str, found.rows.names[:-1]))
     for labels, table in zip(found.rows[::count], tables, strict=True):
-        cell = tuple((name, level_text(labels[place])) for place, name in enumerate(outer))
+        cell = tuple((name, value_text(labels[place])) for place, name in enumerate(outer))
         yield _Shares(level_text(alternative), cell, table[:, found.columns.get_loc(alternative)])
 
 

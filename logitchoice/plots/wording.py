@@ -4,25 +4,30 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from logitchoice.postestimation.derived import HELD_AT
 from logitchoice.postestimation.fit import Fit
 from logitchoice.postestimation.naming import parameter_lines
 from logitchoice.report.entries import Entry, Line, new_names
-from logitchoice.report.pieces import Piece, Rename, level_text, renamed_code, renamed_level, renamed_words
+from logitchoice.report.meanings import OF_COLUMNS
+from logitchoice.report.pieces import (
+    Piece,
+    Rename,
+    level_text,
+    renamed_code,
+    renamed_level,
+    renamed_sentence,
+    renamed_words,
+)
 
 NOT_CONVERGED = "The fit did NOT converge, so these are not valid."
 
 _ON_THE_AXIS = ("Shown", "Tested against")
-_ABOUT_COLUMNS = (HELD_AT, "Event")
-_NAMES_A_COLUMN = re.compile(r"(lasticities to |ratios for |in units of |In units of )(.+?)(?= per unit|;|$)")
 
 
 def _columns_in(entry: Entry) -> list[str]:
-    """Those that only its title, its facts and the names of its cells mention."""
-    stated = [entry.facts[fact] for fact in _ABOUT_COLUMNS if fact in entry.facts]
+    """Those that only its facts and the names of its cells mention."""
+    stated = [entry.facts[fact] for fact in OF_COLUMNS if fact in entry.facts]
     stated += {name for line in entry.lines for name, _ in line.cell}
-    found = (_NAMES_A_COLUMN.search(text) for text in (entry.facts.get("Shown", ""), *entry.notes))
-    return [*stated, *(match[2] for match in found if match)]
+    return stated
 
 
 def names_for(
@@ -46,11 +51,6 @@ def names_of_fits(
     return names_for(entries, rename, strict, others)
 
 
-def _renamed_sentence(text: str, names: Rename) -> str:
-    """Only where a column is named, since its name may be an ordinary word."""
-    return _NAMES_A_COLUMN.sub(lambda match: match[1] + names.get(match[2], match[2]), text)
-
-
 def column_label(name: str, names: Rename, alternatives: Iterable[str | None]) -> str:
     """Of a column that ``at`` sets, perhaps for one alternative, as in ``price:A``."""
     for alternative in filter(None, alternatives):
@@ -68,7 +68,7 @@ def outcome_label(alternative: str, names: Rename) -> str:
 
 
 def _fact(title: str, text: str, names: Rename) -> str:
-    if title in _ABOUT_COLUMNS:
+    if title in OF_COLUMNS:
         text = re.sub(r"(^|, )(\w+):([^=]+) = ", r"\1\2 of \3 = ", text)  # one alternative's value
         text = re.sub(r"'([^']*)'", lambda level: renamed_level(level[1], names), renamed_words(text, names))
     elif title == "Base alternative":
@@ -78,7 +78,7 @@ def _fact(title: str, text: str, names: Rename) -> str:
 
 def _title(entry: Entry, names: Rename) -> tuple[str, str]:
     """What is short enough for an axis, and the rest."""
-    shown = _renamed_sentence(entry.facts.get("Shown", "estimate"), names)
+    shown = renamed_sentence(entry.facts.get("Shown", "estimate"), names)
     quantity, _, rest = shown.partition(", ")
     return quantity[0].upper() + quantity[1:], rest
 
@@ -93,7 +93,7 @@ def _sentences(entry: Entry, names: Rename, axis: str) -> list[str]:
     found = [] if quantity == axis else [f"{quantity}."]
     if rest:
         found.append(f"{rest[0].upper()}{rest[1:]}.")
-    found += [_renamed_sentence(note, names) for note in entry.notes]
+    found += [renamed_sentence(note, names) for note in entry.notes]
     found += [_fact(title, text, names) for title, text in entry.facts.items() if title not in _ON_THE_AXIS]
     return found if entry.converged else [NOT_CONVERGED, *found]
 

@@ -61,8 +61,10 @@ def deviations_and_correlations(fit: Fit) -> Derived:
             of_first = (units[second] - rho * units[first]) / divisors[first]
             of_second = (units[first] - rho * units[second]) / divisors[second]
             lines.append(_correlation(means[first], means[second]))
-            values.append(rho)
-            gradients.append(by_row(first, of_first) + by_row(second, of_second))
+            # A neg_lognormal falls as its normal rises.
+            sign = (mixing.distributions[first].side or 1) * (mixing.distributions[second].side or 1)
+            values.append(sign * rho)
+            gradients.append(sign * (by_row(first, of_first) + by_row(second, of_second)))
     root = np.array(gradients) @ fit.root[positions]
     # A correlation of one is on the edge of what it can be, where the delta method's error vanishes and means nothing.
     is_at_edge = (np.arange(len(lines)) >= len(joint)) & np.isclose(np.abs(values), 1, rtol=0, atol=1e-10)

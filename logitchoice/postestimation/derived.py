@@ -24,8 +24,6 @@ from logitchoice.report.meanings import level_facts
 from logitchoice.report.summary import Displayed, Summary, estimates_grid
 from logitchoice.report.tables import Document, Grid
 
-HELD_AT = "Held at"  # the fact that states the columns which were set for everyone
-
 
 def stacked_index(outer: pd.Index, inner: pd.Index) -> pd.MultiIndex:
     """Every inner label under every outer one."""
@@ -325,10 +323,11 @@ class Derived(Displayed):
 
     def _grid(self, alpha: float, df: float, remarks: Mapping[int, str] | None = None) -> Grid:
         lines = self._subjects
-        labels = labelling.shown_index(self._labels, labelling.roles_of(self.rows, self.columns), lines)
+        labels = labelling.shown_index(self._labels, labelling.roles_of(self.rows, self.columns, self.n_by), lines)
         factors = [line.heading({}) for line in lines]
         frame = self._frame(alpha).set_axis(labels)
-        return estimates_grid(frame, alpha, "estimate", remarks=remarks, df=df, tested=self.tested, factors=factors)
+        with_z = not np.isnan(self._z).all()
+        return estimates_grid(frame, alpha, "estimate", None, remarks, df, self.tested, factors, with_z)
 
     @property
     def _all_facts(self) -> dict[str, str]:
@@ -379,7 +378,7 @@ class Derived(Displayed):
         """What each row of `summary_frame` is an estimate of."""
         if self.subjects:
             return list(self.subjects)
-        roles = labelling.roles_of(self.rows, self.columns)
+        roles = labelling.roles_of(self.rows, self.columns, self.n_by)
         return labelling.labelled_lines(self._labels, roles, self._changes, self.variable, self.origin)
 
 

@@ -17,6 +17,7 @@ from logitchoice.postestimation.derived import Derived
 from logitchoice.postestimation.differences import effect, mean_effects
 from logitchoice.postestimation.editing import View, edited
 from logitchoice.postestimation.fit import Fit
+from logitchoice.postestimation.people import require_posteriors_kept
 from logitchoice.postestimation.prediction import row_values
 from logitchoice.postestimation.scenarios import (
     Averaging,
@@ -256,6 +257,8 @@ def _numeric_move(averaging: Averaging, variable: Label, what: str, at_zero: boo
 
 
 def _effect_sums(averaging: Averaging, method: str, move: Move) -> list[Totals]:
+    if averaging.people:
+        require_posteriors_kept(averaging.fit, [move.variable])
     return averaging.sums(averaging.population, lambda population, views: effect(population, method, move, views))
 
 

@@ -132,4 +132,5 @@ def with_draws(found: Derived, cells: list[Sums], seed: int, lowest: float) -> D
     if (found.errors == 0).any():
         facts["Errors"] += "; zero where no draw changed the share"
     interval = partial(percentile_interval, found.values, changes, lowest, found.df)
-    return replace(found, interval=interval, facts={**facts, **found.facts})
+    no_test = np.full(len(found.values), np.nan)  # The draws are far from normal, and the interval says more.
+    return replace(found, interval=interval, z=no_test, facts={**facts, **found.facts})

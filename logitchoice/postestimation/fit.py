@@ -81,6 +81,10 @@ class Fit:
         return self.calibration.fitted_params if self.calibration else self.params
 
     @property
+    def fitted_root(self) -> Array:
+        return self.calibration.fitted_root if self.calibration else self.covariance.root
+
+    @property
     def constant_facts(self) -> dict[str, str]:
         if self.calibration:
             return {"Constants": self.calibration.description}

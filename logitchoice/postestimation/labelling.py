@@ -1,6 +1,6 @@
 """What each estimate of a derived quantity is of, from the names of its index's levels and from what was changed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +8,7 @@ import pandas as pd
 
 from logitchoice.postestimation.origin import Origin
 from logitchoice.report.lines import Line
-from logitchoice.report.pieces import Codings, Piece, level_text
+from logitchoice.report.pieces import EFFECTS, MEAN, Codings, Piece, level_text, value_text
 
 # The part that a level of an index plays, by its name. Any other is a column of ``by`` or ``at``.
 _ROLES = {
@@ -20,10 +20,11 @@ _ROLES = {
     "changed": "changed",
     "class": "segment",
 }
+_CONSTANTS = ("Intercept", "const")
 _WHOLE_CASE = "all"  # what is "changed" by a trait of the chooser
 
 
-def roles_of(rows: pd.Index, columns: pd.Index | None) -> list[str]:
+def roles_of(rows: pd.Index, columns: pd.Index | None, n_by: int) -> list[str]:
     """For each level of the rows, and then of the columns, one of `_ROLES`' values, "name" or "cell"."""
     names: list[Any] = [*rows.names, *([] if columns is None else columns.names)]
     roles: list[str] = []
@@ -33,7 +34,8 @@ def roles_of(rows: pd.Index, columns: pd.Index | None) -> list[str]:
         if name is None:
             role = "name" if place < rows.nlevels else "alternative"
         is_misplaced = (
-            (role == "segment" and place < len(names) - 1)
+            place < n_by
+            or (role == "segment" and place < len(names) - 1)
             or (role == "level" and names[place - 1 : place] != ["attribute"])
             or (role != "name" and (role in roles or "cell" in roles))
         )
@@ -56,6 +58,8 @@ def _codings(origin: Origin | None) -> Codings:
 
 def _moved(label: str, change: str) -> tuple[Piece, str, str]:
     """The piece that a move is of, its change, and whatever follows it in the label."""
+    if not change and label.count(" vs ") > 1:  # There is no telling where one level ends.
+        return Piece(label), "", ""
     if not change and " vs " in label and label.endswith("]"):  # one of all the pairs of levels
         label, _, change = label[:-1].partition("[")
         level, _, base = change.partition(" vs ")
@@ -67,7 +71,8 @@ def _moved(label: str, change: str) -> tuple[Piece, str, str]:
         if found:
             return Piece(variable, level, base), change, rest
     variable, colon, alternative = label.partition(":")
-    if len(sides) != 2 or change == "1 vs 0" or sides[1] == variable:  # a slope, a dummy or a step
+    # A slope, a dummy, a step, or an alternative's constant.
+    if len(sides) != 2 or change == "1 vs 0" or sides[1] == variable or variable in _CONSTANTS:
         return Piece(variable), change, colon + alternative
     return Piece(variable, sides[0], sides[1], levels=frozenset(sides)), change, colon + alternative
 
@@ -82,7 +87,23 @@ def _of_move(line: Line, label: str, change: str, may_have_alternative: bool) ->
     name = piece.variable
     is_step = change.endswith(f" vs {name}") and piece.level is None and change != f"{name} + 1 vs {name}"
     step = change if is_step else ""
-    return replace(line, pieces=(piece,), column=label, change=change, step=step, is_constant=name == "Intercept")
+    return replace(line, pieces=(piece,), column=label, change=change, step=step, is_constant=name in _CONSTANTS)
+
+
+def _levels(labels: pd.Index, roles: Sequence[str]) -> dict[str, frozenset[str]]:
+    """Those of each attribute, in a table of part-worths."""
+    if "level" not in roles:
+        return {}
+    attributes, levels = (labels.get_level_values(roles.index(role)) for role in ("variable", "level"))
+    return {name: frozenset(levels[attributes == name]) for name in attributes.unique()}
+
+
+def _worth(attribute: str, level: str, change: str, levels: Mapping[str, frozenset[str]]) -> Piece:
+    """A part-worth is what a coefficient is under dummies, or if it is centred, under effects coding."""
+    base = change.removeprefix(f"{level} vs ")
+    if base == MEAN:
+        return Piece(attribute, level, scheme=EFFECTS, levels=levels[attribute])
+    return Piece(attribute, level, base, levels=levels[attribute])
 
 
 def labelled_lines(
@@ -94,12 +115,13 @@ def labelled_lines(
     columns = list(map(str, labels.unique(roles.index("variable")))) if "variable" in roles else []
     precoded = Codings({}, columns)
     titles = ["case" if name is None else str(name) for name in labels.names]
+    levels = _levels(labels, roles)
     lines = []
     for label, change in zip(labels, changes, strict=True):
         parts = label if isinstance(labels, pd.MultiIndex) else (label,)
         texts = [level_text(part) for part in parts]
         found = dict(zip(roles, texts, strict=True))
-        cell = [(titles[place], texts[place]) for place, role in enumerate(roles) if role == "cell"]
+        cell = [(titles[place], value_text(parts[place])) for place, role in enumerate(roles) if role == "cell"]
         line = Line(":".join(map(str, parts)), alternative=found.get("alternative"), cell=tuple(cell))
         if found.get("changed", _WHOLE_CASE) != _WHOLE_CASE:
             line = replace(line, changed=found["changed"])
@@ -107,8 +129,8 @@ def labelled_lines(
             line = replace(line, segment=segment, group=segment, prefix=f"{segment}.")
 
         if "level" in found:
-            line = replace(line, pieces=(Piece(found["variable"], found["level"] or None),))
-        elif "[T." in found.get("variable", "") and "attribute" not in labels.names:
+            line = replace(line, pieces=(_worth(found["variable"], found["level"], change, levels),))
+        elif "[T." in found.get("variable", "") and "attribute" not in labels.names and not change.startswith("T."):
             line = replace(line, pieces=precoded.pieces(found["variable"]), column=found["variable"])
         elif "variable" in found:
             line = _of_move(line, found["variable"], change, "attribute" in labels.names)
@@ -130,14 +152,20 @@ def shown_index(labels: pd.Index, roles: Sequence[str], lines: Sequence[Line]) -
     """The labels as a summary prints them, with levels as ``educ: college``, and any other change beside them."""
     frame = pd.DataFrame({place: labels.get_level_values(place) for place in range(labels.nlevels)})
     names = list(labels.names)
-    if "variable" in roles and "level" not in roles:
+    for place, role in enumerate(roles):
+        if role == "cell":
+            frame[place] = list(map(value_text, frame[place]))
+    if "level" in roles:
+        frame[roles.index("variable")] = [line.stem({}) for line in lines]
+        del frame[roles.index("level")], names[roles.index("level")]
+    elif "variable" in roles:
         # Whatever has a column of its own is left out of this one.
         bare = (replace(line, cell=(), changed=None, segment=None, prefix="", change="") for line in lines)
         has_column = "alternative" in roles
         frame[roles.index("variable")] = [line.stem({}) if has_column else line.label({}) for line in bare]
     elif roles.count("name") == 1:
         frame[roles.index("name")] = [line.stem({}) if len(roles) > 1 else line.label({}) for line in lines]
-    elif any(line.has_level for line in lines) and "level" not in roles:
+    elif any(line.has_level for line in lines):
         frame.insert(0, "variable", [line.stem({}) for line in lines])
         names.insert(0, "variable")
     if any(remarks := [line.remark({}) for line in lines]):

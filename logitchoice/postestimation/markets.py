@@ -22,6 +22,10 @@ def _products(design: Design, products: Data, label: Label, no_choice: bool) -> 
     attributes = [name for name in design.variables(*ROW_PARTS) if name not in design.case_level and name != roles.alt]
     require_columns(table, [label], " Name the column of product labels in label=.")
     require_columns(table, attributes, " The products need every attribute that the model uses.")
+    if label in roles.keys:
+        raise DataError(f"{shown(label)} is the column of the people's ids. Give the products' labels another name.")
+    # A product's own id, under the same name, would make each product a case.
+    table = table.drop(columns=roles.keys, errors="ignore")
     if table[label].duplicated().any() or table[label].isna().any():
         raise DataError(f"Each product needs a label of its own in {shown(label)}.")
     required = [name for name in attributes if any(name in factor.required for factor in design.factors)]

@@ -50,7 +50,7 @@ def _specification(
         "weights": "sampling weights" if design.roles.weights is not None else "none",
         "offsets": frozenset(map(str, design.roles.offset_columns)),
         "population shares": priors and tuple(priors.shares),
-        "target shares": calibration and frozenset([calibration.description]),
+        "target shares": calibration.description if calibration else "none",
         "estimators": solution.estimator.value,
         "covariances": covariance.type + " in a survey design" * is_survey(covariance.options),
     }

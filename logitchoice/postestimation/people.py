@@ -1,12 +1,12 @@
 """The cases of a sample, matched to the people of the estimation data, and visited a cohort of people at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 
-from logitchoice._typing import Array
+from logitchoice._typing import Array, Label
 from logitchoice.data.sample import Sample
 from logitchoice.exceptions import DataError, LogitChoiceError, counted, listing, shown, warn
 from logitchoice.likelihoods.block import Block
@@ -24,7 +24,8 @@ def is_conditional(fit: Fit, conditional: bool) -> bool:
         raise LogitChoiceError(f"conditional is True or False, not {conditional!r}.")
     if not (conditional and fit.problem.heterogeneity.varies):
         return False
-    fit.require_uncalibrated("conditional=True")
+    if fit.solution.undetermined:
+        fit.require_uncalibrated("conditional=True, where some coefficients have no finite estimate,")
     _require_history(fit)
     return True
 
@@ -39,6 +40,15 @@ def _require_history(fit: Fit) -> None:
         raise LogitChoiceError(
             "conditional=True is not supported after a fit on a Dask DataFrame, since it would bring each person's "
             "rows to this process. Fit on a pandas DataFrame, or use conditional=False."
+        )
+
+
+def require_posteriors_kept(fit: Fit, changed: Iterable[Label]) -> None:
+    """A posterior stays as the estimation data left it, so a trait that explains the class would seem to do nothing."""
+    if traits := [name for name in changed if name in fit.design.variables("membership")]:
+        raise LogitChoiceError(
+            f"conditional=True keeps each person's class as their own choices showed it, so {listing(traits)}, which "
+            "is in membership, cannot be changed. Use conditional=False."
         )
 
 

@@ -12,7 +12,7 @@ from logitchoice._typing import Array, Data
 from logitchoice.exceptions import LogitChoiceError, require_option
 from logitchoice.likelihoods.mixed import MixedKernel, Placed
 from logitchoice.likelihoods.panel import Panel
-from logitchoice.likelihoods.personal import Personal, over_classes
+from logitchoice.likelihoods.personal import Personal, over_classes, with_calibrated_classes
 from logitchoice.likelihoods.population import Population
 from logitchoice.parallel import thread_map
 from logitchoice.pieces.classes import LatentClasses
@@ -66,9 +66,12 @@ class OverClasses:
         return pd.DataFrame(values, dataset.sample.unit_index(), pd.Index(self.classes.segments, name="class"))
 
     def _posteriors(self, panel: Panel, members: Array, params: Array | None, owners: Array, order: int) -> Population:
-        population = self.fit.population if params is None else self.classes.population(params)
-        params = self.fit.params if params is None else params
-        return over_classes(self.classes.kernel, population, panel[members], params, owners, order)
+        fit = self.fit
+        is_as_fitted = params is None and not fit.calibration
+        params = fit.fitted_params if params is None else params
+        population = fit.population if is_as_fitted else self.classes.population(params)
+        posteriors = over_classes(self.classes.kernel, population, panel[members], params, owners, order)
+        return with_calibrated_classes(posteriors, fit.population) if fit.calibration else posteriors
 
     def cohorts(self, units: Array, draws: int | None = None) -> list[Cohort]:
         """Of these units. Classes need no draws."""
@@ -96,7 +99,9 @@ class OverDraws:
     def _posteriors(
         self, kernel: MixedKernel, placed: Placed, members: Array, params: Array | None, owners: Array, order: int
     ) -> Personal:
-        return Personal.of(kernel, placed[members], self.fit.params if params is None else params, owners, order)
+        fitted = self.fit.fitted_params if params is None else params
+        calibrated = self.fit.params if self.fit.calibration else None
+        return Personal.of(kernel, placed[members], fitted, owners, order, calibrated)
 
     def _enough(self, most: int) -> int:
         """Nodes for predictions. Probabilities are bounded, so they need fewer than the coefficients' moments do."""
@@ -110,7 +115,7 @@ class OverDraws:
 
     def cohorts(self, units: Array, draws: int | None = None) -> list[Cohort]:
         """Of these units, on so many draws each; or on enough for one person's own predictions."""
-        kernel, panels = self.random.posterior_nodes(self.fit.data, self.fit.params)
+        kernel, panels = self.random.posterior_nodes(self.fit.data, self.fit.fitted_params)
         kernel = replace(kernel, draws=replace(kernel.draws, count=draws or self._enough(kernel.draws.count)))
         return [
             Cohort(placed.panel.ranks[members], partial(self._posteriors, kernel, placed, members))

@@ -81,10 +81,13 @@ def constant_vectors(design: Design, price: Label, setting: Setting, sample: Sam
     return own_terms(design, UTILITY_PARTS, known, profiles)
 
 
-def note_on_constants(design: Design, price: Label, given: Collection[Label]) -> str:
+def note_on_constants(design: Design, price: Label, held: Collection[Label], of_groups: Collection[Label]) -> str:
     note = "A constant is what people would pay to have the first alternative instead of the second"
     if design.roles.long:
         note += ", with the attributes' terms at zero"
-    if unset := [str(name) for name in _traits(design, price) if name not in given]:
+    free = [name for name in _traits(design, price) if name not in held]
+    if averaged := [str(name) for name in free if name in of_groups]:
+        note += f". It includes each group's mean of the terms in {', '.join(averaged)}"
+    if unset := [str(name) for name in free if name not in of_groups]:
         note += f". The terms in {', '.join(unset)} are left out of it; at= or by= puts them in"
     return note + "."

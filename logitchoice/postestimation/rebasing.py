@@ -131,7 +131,7 @@ class Rebasing:
         if covariance.replicates is not None:
             covariance = replace(covariance, replicates=covariance.replicates @ exact.T + space.offset)
         calibration = fit.calibration and replace(
-            fit.calibration, fitted_params=exact @ fit.fitted_params + space.offset
+            fit.calibration, fitted_params=exact @ fit.fitted_params + space.offset, fitted_root=exact @ fit.fitted_root
         )
         rebased = Fit(problem, solution, covariance, fit.priors, calibration)
         self._require_same_model(rebased)

@@ -14,23 +14,25 @@ from logitchoice import limits
 from logitchoice._typing import Array, At, By, Data, Label
 from logitchoice.data.design import Design
 from logitchoice.data.sample import Sample, require_pointwise
-from logitchoice.exceptions import DataError, LogitChoiceError, listing, one_or_many, shown, unknown
+from logitchoice.exceptions import DataError, LogitChoiceError, counted, listing, one_or_many, shown, unknown
 from logitchoice.formula.columns import aligned, plain_label, read_column, require_columns
 from logitchoice.likelihoods.block import Block
 from logitchoice.likelihoods.population import Population
 from logitchoice.likelihoods.sparse import expandable
 from logitchoice.parallel import thread_map, total, worth_threads
-from logitchoice.postestimation.derived import HELD_AT, Derived, stacked_index
+from logitchoice.postestimation.derived import Derived, stacked_index
 from logitchoice.postestimation.editing import OfAlternative, View, column_of
 from logitchoice.postestimation.fit import Fit
-from logitchoice.postestimation.people import People, is_conditional, split_cases
+from logitchoice.postestimation.people import People, is_conditional, require_posteriors_kept, split_cases
 from logitchoice.postestimation.posteriors import Predictor
+from logitchoice.report.meanings import HELD_AT, OBSERVED, SET_IN_TURN
 
 _CASES_TO_BATCH = 20_000
 _NODE_BATCHES = 8
 _BATCHES = 8
 
 _CONDITIONAL = "Conditional on each person's choices in the estimation data."
+_NEAR_TARGETS = "The targets are the population's shares, so those of these people's own tastes differ a little."
 
 T = TypeVar("T")
 
@@ -108,6 +110,12 @@ def _level_name(key: Label) -> Label:
     return str(key) if isinstance(key, OfAlternative) else key
 
 
+def _is_by_alternative(values: Any, sample: Sample) -> bool:
+    """Whether it is a Series under the alternatives' names. Numbered labels could as well be those of a list."""
+    is_named = isinstance(values, pd.Series) and values.index.inferred_type in ("string", "categorical")
+    return is_named and bool(values.index.isin(sample.alternatives).any())
+
+
 def _by_alternative(design: Design, sample: Sample | None, name: Label, given: Mapping[Any, Any]) -> dict[Label, Any]:
     """``{"A": values}``, checked, under the keys of a setting."""
     require_variable(design, name)
@@ -147,7 +155,9 @@ def settings(design: Design, at: At | None, sample: Sample | None = None) -> tup
     if not isinstance(at, Mapping):
         raise LogitChoiceError(f"at must be a dictionary such as {{'age': [30, 60]}}, not {at!r}.")
     keyed: dict[Label, Any] = {}
-    for name, values in at.items():
+    for name, values in dict[Label, Any](at).items():
+        if sample is not None and _is_by_alternative(values, sample):
+            values = dict(values.items())
         keyed |= _by_alternative(design, sample, name, values) if isinstance(values, Mapping) else {name: values}
     # An iterator can be read only once, and has no length.
     given = {name: list(values) if isinstance(values, Iterator) else values for name, values in keyed.items()}
@@ -166,6 +176,22 @@ def settings(design: Design, at: At | None, sample: Sample | None = None) -> tup
     if len(listed) == 1:
         return combinations, index.get_level_values(0)
     return combinations, index
+
+
+def cell_facts(combinations: Sequence[Setting], cells: pd.Index | None, n_by: int = 0) -> dict[str, str]:
+    """Which columns of the labels were observed and which were set; and the values of ``at`` that no label shows."""
+    labelled = [] if cells is None else list(cells.names)
+    held = [
+        name
+        for name, value in combinations[0].items()
+        if _level_name(name) not in labelled or all(other[name] == value for other in combinations)
+    ]
+    facts = {
+        OBSERVED: labelled[:n_by],
+        SET_IN_TURN: [_level_name(name) for name in combinations[0] if name not in held],
+        HELD_AT: [f"{name} = {shown(plain_label(combinations[0][name]))}" for name in held],
+    }
+    return {title: ", ".join(map(str, parts)) for title, parts in facts.items() if parts}
 
 
 def _grouping_column(frame: pd.DataFrame, key: Any) -> tuple[Label, pd.Series]:
@@ -214,6 +240,7 @@ class Averaging:
     cells: pd.Index | None  # their labels; None for one cell that needs none
     n_by: int = 0  # how many of the labels' levels are of the groups
     people: People | None = None  # whose cases they are, where each person's own posterior is to be used
+    is_given: bool = False  # whether the cases came from ``data``, and are not simply the fit's
 
     @classmethod
     def of(
@@ -236,8 +263,20 @@ class Averaging:
             what = "Groups times combinations of the values in at"
             limits.within(len(labels) * len(combinations), limits.CELLS, what, "Use fewer.", LogitChoiceError)
             cells = labels if cells is None else stacked_index(labels, cells)
-        people = People.of(fit, sample) if conditional else None
-        return cls(fit=fit, sample=sample, settings=combinations, groups=groups, cells=cells, n_by=n_by, people=people)
+        people = None
+        if conditional:
+            require_posteriors_kept(fit, map(column_of, combinations[0]))
+            people = People.of(fit, sample)
+        return cls(
+            fit=fit,
+            sample=sample,
+            settings=combinations,
+            groups=groups,
+            cells=cells,
+            n_by=n_by,
+            people=people,
+            is_given=data is not None,
+        )
 
     @property
     def design(self) -> Design:
@@ -307,18 +346,6 @@ class Averaging:
             return self.cohort_sums(function)
         return self.batch_sums(partial(function, population))
 
-    @property
-    def _facts(self) -> dict[str, str]:
-        """The values of ``at`` that no label shows, and whose tastes were used."""
-        labelled = () if self.cells is None else self.cells.names
-        held = [
-            f"{name} = {shown(plain_label(value))}"
-            for name, value in self.settings[0].items()
-            if _level_name(name) not in labelled or all(other[name] == value for other in self.settings)
-        ]
-        facts = {HELD_AT: ", ".join(held)} if held else {}
-        return facts | {"Tastes": "each person's own"} if self.people else facts
-
     def derived(
         self,
         title: str,
@@ -342,11 +369,17 @@ class Averaging:
                 rows = stacked_index(self.cells, rows)
         if self.people:
             notes = [*notes, _CONDITIONAL]
+        if self.people and self.fit.calibration:
+            notes = [*notes, _NEAR_TARGETS]
+            to_root = np.vstack([self.fit.root, self.fit.fitted_root])  # See `likelihoods.personal`.
         root = jacobian @ (self.fit.root if to_root is None else to_root)
         found = self.fit.derived(title, values, root, rows, columns, notes)
         # An average over latent classes is the same however they are numbered.
         origin = found.origin and replace(found.origin, classes=None)
-        return replace(found, facts={**self._facts, **found.facts}, origin=origin, n_by=self.n_by)
+        facts = cell_facts(self.settings, self.cells, self.n_by)
+        if self.is_given:
+            facts["Averaged over"] = f"the {counted(len(self.sample.first), 'case')} given as data"
+        return replace(found, facts={**facts, **found.facts}, origin=origin, n_by=self.n_by)
 
 
 def ratio(numerator: Sums, denominator: Sums) -> Sums:

@@ -17,6 +17,7 @@ from logitchoice.postestimation.scenarios import (
     Averaging,
     Sums,
     alternative_index,
+    holds_several,
     offered_alternatives,
     share_totals,
 )
@@ -71,6 +72,21 @@ def _changes(after: _Shares, before: _Shares) -> _Shares:
     return _Shares(after.averaging, union, changes)
 
 
+def _require_same_groups(after: Averaging, before: Averaging, by: By) -> None:
+    if after.cells is not None and not after.cells.equals(before.cells):
+        raise DataError("The data and the baseline do not have the same groups, so their shares cannot be compared.")
+    keys = by if isinstance(by, list | tuple) and len(by) != len(after.sample.index) else [by]
+    if after.groups is None or not after.design.roles.long or not any(map(holds_several, keys)):
+        return
+    # Values go by row, and two markets of different sizes have other people in the same rows.
+    new, old = (pd.Series(each.groups, each.sample.case_index()) for each in (after, before))
+    if (new - old).dropna().any():
+        raise DataError(
+            "by has a value for each row, and puts some cases in one group in the data and in another in the "
+            "baseline. Add it to both as a column, and give its name."
+        )
+
+
 def shares(
     fit: Fit,
     data: Data | None,
@@ -85,16 +101,15 @@ def shares(
     require_option("rule", rule, RULES)
     seed = require_count("seed", seed, 0)
     after = Averaging.of(fit, data, by, at, conditional)
+    if after.people and rule == "first_choice":
+        fit.require_uncalibrated("conditional=True with rule='first_choice'")
     draws = first_choices.parameter_draws(fit, seed) if rule == "first_choice" else None
     found = _shares(after, draws)
     title = "Predicted shares" if draws is None else "First-choice shares"
     if baseline is not None:
         before = Averaging.of(fit, baseline, by, at, conditional, scenario=after.sample)
         require_same_gaps(after.sample, before.sample)
-        if after.cells is not None and not after.cells.equals(before.cells):
-            raise DataError(
-                "The data and the baseline do not have the same groups, so their shares cannot be compared."
-            )
+        _require_same_groups(after, before, by)
         found = _changes(found, _shares(before, draws))
         title = f"Change in {title.lower()}"
 

@@ -27,7 +27,8 @@ class TastesByCell:
     cells: Sequence[RandomTastes]
     segments: None = None
     notes: Sequence[str] = (
-        "Medians over the people who have the traits of at=, or a group's mean traits; distribution() gives the rest.",
+        "Medians among people who have the traits of at=, or exactly a group's mean traits. distribution() is among "
+        "those people too.",
     )
 
     def _each(self, ratios: Ratios) -> Iterator[tuple[RandomTastes, Ratios]]:

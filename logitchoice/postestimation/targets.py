@@ -195,7 +195,9 @@ def calibrated(fit: Fit, shares: object, data: Data | None) -> Fit:
         fit,
         solution=solution,
         covariance=replace(fit.covariance, root=root, replicates=None),
-        calibration=Calibration(list(goal.shares), list(goal.shares.values()), data is None, fit.fitted_params),
+        calibration=Calibration(
+            list(goal.shares), list(goal.shares.values()), data is None, fit.fitted_params, fit.fitted_root
+        ),
     )
     _require_determined(result, sample)
     return result

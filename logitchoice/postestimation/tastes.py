@@ -105,7 +105,6 @@ class SegmentTastes:
     segments: pd.Index | None = None
     notes: Sequence[str] = ()
     n_undetermined: int = 0  # See `is_undetermined`.
-    mean_notes: Sequence[str] = ()
 
     def typical_slopes(self, slopes: Array) -> Estimates:
         """``a' b`` for each row of a matrix, in each segment in turn. NaN where it has no estimate."""
@@ -184,16 +183,12 @@ class RandomTastes:
     mixing: Mixing
     segments: None = None
     notes: Sequence[str] = ("Medians over the population; distribution() gives the rest.",)
-    mean_notes: Sequence[str] = ("Means over the population.",)  # for `mean_slopes`
     traits: Array | None = None
 
     @classmethod
     def of(cls, params: Array, root: Array, mixing: Mixing, data: Dataset) -> "RandomTastes":
         """Those of people whose traits, if any matter, are at the sample's means."""
-        if not mixing.shifts:
-            return cls(params, root, mixing)
-        note = f"Means over people with {typical_traits(data)}."
-        return cls(params, root, mixing, mean_notes=(note,), traits=data.trait_centre)
+        return cls(params, root, mixing, traits=data.trait_centre if mixing.shifts else None)
 
     def _moved(self, params: Array) -> Array:
         return params if self.traits is None else self.mixing.moved(params, self.traits)

@@ -42,6 +42,7 @@ class Calibration:
     shares: Sequence[float]
     on_sample: bool  # whether on the estimation data
     fitted_params: Array  # from before they were moved
+    fitted_root: Array  # of the covariance of those, in the same columns as the calibrated fit's
 
     @property
     def description(self) -> str:

@@ -19,7 +19,7 @@ from logitchoice.postestimation.fit import Fit
 from logitchoice.postestimation.inference import critical_value, z_values
 from logitchoice.postestimation.premiums import Constant, constant_vectors, note_on_constants, valued_constants
 from logitchoice.postestimation.restating import AsNumerators
-from logitchoice.postestimation.scenarios import Averaging, Setting, model_variables, settings
+from logitchoice.postestimation.scenarios import Averaging, Setting, cell_facts, model_variables, settings
 from logitchoice.postestimation.shifted_tastes import Tastes, TastesByCell, tastes_for
 from logitchoice.postestimation.subgroups import EVERYONE, Subgroups
 from logitchoice.postestimation.tastes import (
@@ -303,6 +303,8 @@ def _wanted(
 
 
 def _notes_on_groups(tastes: Tastes, ratios: Ratios, n_groups: int) -> list[str]:
+    if isinstance(tastes, TastesByCell):
+        return []  # Its own note says what a group's figure is.
     notes = [
         "A group's figure is its mean slope in the attribute over its mean slope in the price, each over the traits "
         "of its own cases. It is not the mean of its members' ratios."
@@ -382,11 +384,12 @@ def willingness_to_pay(
         index = stacked_index(cells, index)
     notes = [
         f"In units of {price} per unit of the attribute; negative for what people pay to avoid. Intervals: {ci}.",
-        *([note_on_constants(design, price, given)] if constants else []),
+        *([note_on_constants(design, price, combinations[0], groups.traits)] if constants else []),
         *(_notes_on_groups(tastes, ratios, len(by_setting[0])) if by is not None else []),
         *tastes.notes,
     ]
     found = fit.derived("Willingness to pay", values, root, index, tastes.segments, notes)
     found = found.with_changes([row.change for row in by_cell[0]], len(by_cell))
-    found = _with_interval(replace(found, n_by=n_by), fit, tastes, ratios, top, bottom, ci, seed)
+    found = replace(found, n_by=n_by, facts={**cell_facts(combinations, cells, n_by), **found.facts})
+    found = _with_interval(found, fit, tastes, ratios, top, bottom, ci, seed)
     return WillingnessToPay(**vars(found), describe=_describer(fit, tastes, ratios, price, groups))

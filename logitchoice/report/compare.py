@@ -101,7 +101,7 @@ class ComparisonTable(Displayed):
         return _written(render.as_markdown(self.document), path)
 
     def to_frame(self) -> pd.DataFrame:
-        """The cells as they are printed.
+        """The cells as they are printed. A label says so if it is of a logarithm, as a heading does elsewhere.
 
         Returns
         -------
@@ -110,9 +110,9 @@ class ComparisonTable(Displayed):
         """
         (grid,) = self.document.grids
         header = [[cell.text for cell in cells[1:] for _ in range(cell.span)] for cells in grid.header]
-        rows = [row.cells for row in grid.rows if not row.heading]
-        body = [_spread_out(cells[1:]) for cells in rows]
-        labels = [cells[0].text for cells in rows]
+        rows = [row for row in grid.rows if not row.heading]
+        body = [_spread_out(row.cells[1:]) for row in rows]
+        labels = [row.cells[0].text + f" ({row.remark})" * bool(row.remark) for row in rows]
         if len(header) == 1:
             return pd.DataFrame(body, labels, header[0])
         return pd.DataFrame(body, labels, pd.MultiIndex.from_arrays(header))

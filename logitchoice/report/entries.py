@@ -9,7 +9,7 @@ from logitchoice._typing import Values
 from logitchoice.exceptions import LogitChoiceError, one_or_many, require_known
 from logitchoice.report import foreign
 from logitchoice.report.lines import Entry, Line
-from logitchoice.report.pieces import UNKNOWN_BASE, level_text
+from logitchoice.report.pieces import UNKNOWN_BASE, column_named_in, level_text
 
 __all__ = ["Entry", "Line", "Result", "Results", "entries_of", "kept_lines", "new_names"]
 
@@ -94,6 +94,8 @@ def new_names(entries: Mapping[str, Entry], rename: Mapping[Any, str] | None, st
     if strict:
         known = [key for line in lines for key in line.rename_keys]
         known += [alternative for entry in entries.values() for alternative in entry.alternatives]
+        sentences = (text for entry in entries.values() for text in (entry.facts.get("Shown", ""), *entry.notes))
+        known += filter(None, map(column_named_in, sentences))
         require_known("name in rename", names, dict.fromkeys([*known, *sorted(levels)]))
     return names | {f"[{old}]": new for old, new in names.items() if old in levels}
 

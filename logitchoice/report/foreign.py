@@ -56,6 +56,9 @@ def _about(results: Any) -> Entry:
     retvals = getattr(results, "mle_retvals", None) or {}
     df = getattr(results, "df_resid_inference", results.df_resid) if getattr(results, "use_t", False) else math.inf
     facts = {"Covariance": _covariance(results)}
+    outcomes = getattr(results.model, "endog_names", None)
+    if isinstance(outcomes, list) and len(outcomes) == 2:  # A binomial GLM models the first of two columns.
+        facts = {"Event": str(outcomes[0]), **facts}
     return Entry(results, [], facts, converged=bool(retvals.get("converged", True)), df=df)
 
 

@@ -22,8 +22,10 @@ class Column(NamedTuple):
 
 def _across(lines: Sequence[Line]) -> str | None:
     """What a wide table sets side by side."""
-    found = (part for part in ("segment", "alternative", "cell") if any(getattr(line, part) for line in lines))
-    return next(found, None)
+    parts = ["segment", "alternative", "cell"]
+    if all(line.cell for line in lines) and not all(line.alternative for line in lines):
+        parts.remove("alternative")  # A few constants would take the columns from the groups.
+    return next((part for part in parts if any(getattr(line, part) for line in lines)), None)
 
 
 def _taken_out(line: Line, across: str | None, rename: Rename) -> tuple[str | None, Line]:
@@ -76,6 +78,7 @@ def estimate_rows(
     plain = "Coefficients and means" if has_spreads else "Coefficients"
     segments = {line.segment for row in shared for line in row.lines.values()} | {part for _, part in columns}
     width = len(columns) + 1
+    labels = Counter(row.label for row in shared)
     rows: list[Row] = []
     group = heading = None
     for row in shared:
@@ -89,7 +92,11 @@ def estimate_rows(
             rows.append(Row([Cell(row.heading, span=width)], heading=True))
         group, heading = row.group, row.heading
         lines = [row.lines.get(column) for column in columns]
-        rows.append(Row([Cell(row.label or "Estimate", indented=bool(heading)), *map(style.estimate, lines)]))
+        label = Cell(row.label or "Estimate", indented=bool(heading))
+        remark = row.group if labels[row.label] > 1 else ""
+        if any(line.in_logs for line in row.lines.values()):
+            remark = "log"
+        rows.append(Row([label, *map(style.estimate, lines)], remark=remark))
         if style.below:
             rows.append(Row([Cell(), *map(style.beneath, lines)]))
     return rows

@@ -4,10 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from logitchoice.report.lines import Entry, Line
-from logitchoice.report.pieces import Rename, renamed_words
+from logitchoice.report.pieces import Rename, renamed_sentence, renamed_words
 from logitchoice.report.statistics import footer
 
-_OF_COLUMNS = ("Event", "Held at")  # the facts that are written in the names of the data
+HELD_AT = "Held at"  # the columns that were set for everyone
+SET_IN_TURN = "Set to each value in turn, for the same cases"
+OBSERVED = "Groups as observed"
+OF_COLUMNS = ("Event", "Ranges", HELD_AT, SET_IN_TURN, OBSERVED)  # the facts that are written in the names of the data
 
 
 def _bases(lines: Iterable[Line], rename: Rename) -> list[str]:
@@ -41,7 +44,7 @@ def _renamed_facts(entry: Entry, rename: Rename) -> dict[str, str]:
     facts = {title: fact for title, fact in entry.facts.items() if title not in ("Shown", "Tested against")}
     if base := facts.get("Base alternative"):
         facts["Base alternative"] = rename.get(base, base)
-    return facts | {title: renamed_words(facts[title], rename) for title in _OF_COLUMNS if title in facts}
+    return facts | {title: renamed_words(facts[title], rename) for title in OF_COLUMNS if title in facts}
 
 
 def _what_is_shown(entries: Mapping[str, Entry]) -> list[str]:
@@ -79,4 +82,7 @@ def notes_of(entries: Mapping[str, Entry], unsaid: Mapping[str, Sequence[Line]],
         described[name] = replace(entry, facts=facts)
     if any(line.changed for line in lines):
         notes.append("A row first names the alternative whose attribute changes; the other is the one that responds.")
-    return [*_what_is_shown(entries), *notes, *footer(described), *_sentences(entries)]
+    shown, sentences = (
+        [renamed_sentence(text, rename) for text in texts] for texts in (_what_is_shown(entries), _sentences(entries))
+    )
+    return [*shown, *notes, *footer(described), *sentences]

@@ -2,9 +2,11 @@
 
 import ast
 import re
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
+
+import numpy as np
 
 from logitchoice.formula.columns import plain_label
 
@@ -12,7 +14,8 @@ Rename: TypeAlias = Mapping[str, str]
 
 MEAN = "the mean of its levels"
 UNKNOWN_BASE = "base: the omitted level"
-_SCHEMES = {"S.": "effects coding", "H.": "Helmert coding", "D.": "difference coding", ".": "polynomial coding"}
+EFFECTS = "effects coding"
+_SCHEMES = {"S.": EFFECTS, "H.": "Helmert coding", "D.": "difference coding", ".": "polynomial coding"}
 _FLAGS = {("1", "0"), ("True", "False")}
 _POWERS = {" ** 2": "²", " ** 3": "³"}
 
@@ -20,9 +23,19 @@ _STRING = r"""'[^']*'|"[^"]*\""""
 # A quoted column; any other string; or a name that is no function, module, attribute or keyword.
 _TOKEN = re.compile(rf"Q\(({_STRING})\)|{_STRING}|(?<![\w.])([^\W\d]\w*)\b(?!\(|=[^=])")
 
+_END_OF_LEVEL = re.compile(r"\](:|\Z)")
+_NAMES_A_COLUMN = re.compile(r"(lasticities to |ratios for |in units of |In units of )(.+?)(?= per unit|;|\.?$)")
+
 
 def level_text(level: Hashable) -> str:
     return str(plain_label(level))
+
+
+def value_text(value: Hashable) -> str:
+    """Of a value that was set, without the rounding of a grid or e-notation."""
+    if isinstance(value, float) and value % 1:
+        return np.format_float_positional(value, 10, fractional=False, trim="-")
+    return level_text(value)
 
 
 def _column_in(token: re.Match[str]) -> str | None:
@@ -37,6 +50,17 @@ def renamed_level(level: str, rename: Rename) -> str:
 def renamed_words(text: str, rename: Rename) -> str:
     """With the new name of each column that it mentions."""
     return _TOKEN.sub(lambda token: rename.get(_column_in(token) or "", token[0]), text)
+
+
+def column_named_in(sentence: str) -> str | None:
+    """The column that a title or a note is about, if it names one."""
+    match = _NAMES_A_COLUMN.search(sentence)
+    return match and match[2]
+
+
+def renamed_sentence(text: str, rename: Rename) -> str:
+    """Only where a column is named, since its name may be an ordinary word."""
+    return _NAMES_A_COLUMN.sub(lambda match: match[1] + rename.get(match[2], match[2]), text)
 
 
 def renamed_code(code: str, rename: Rename) -> str:
@@ -150,7 +174,7 @@ class Piece:
     def base_label(self, rename: Rename) -> str:
         """What it is measured from. Empty if nothing."""
         if self.base is None:
-            return MEAN if self.scheme == _SCHEMES["S."] else ""
+            return MEAN if self.scheme == EFFECTS else ""
         return rename.get(f"{self.variable}: {self.base}") or renamed_level(self.base, rename)
 
     def heading(self, rename: Rename) -> str:
@@ -160,7 +184,7 @@ class Piece:
         return f"{self.title(rename)} ({self.scheme})" if self.scheme else ""
 
 
-def _factors(column: str) -> Iterator[tuple[str, str | None]]:
+def _factors(column: str, is_level: Callable[[str, str], bool]) -> Iterator[tuple[str, str | None]]:
     """Each factor of a design column's name, with what stands in brackets after it."""
     start = depth = 0
     for token in re.finditer(rf"{_STRING}|[():\[]", column):
@@ -173,10 +197,12 @@ def _factors(column: str) -> Iterator[tuple[str, str | None]]:
         if token[0] == ":" and not column[token.end() :].startswith(" "):
             yield code, None
             start = token.end()
-        # A level is any text at all, so its end is known only by what follows.
-        elif suffix := re.compile(r"\[(.*?)\](:|$)", re.DOTALL).match(column, token.start()):
-            yield code, suffix[1]
-            start = suffix.end()
+        # A level is any text at all, so its end is known only by what follows, or by the levels that there are.
+        elif token[0] == "[" and (ends := list(_END_OF_LEVEL.finditer(column, token.end()))):
+            suffixes = {column[token.end() : end.start()]: end.end() for end in ends}
+            suffix = next((each for each in suffixes if is_level(code, each)), next(iter(suffixes)))
+            yield code, suffix
+            start = suffixes[suffix]
     if start < len(column):
         yield column[start:], None
 
@@ -184,19 +210,27 @@ def _factors(column: str) -> Iterator[tuple[str, str | None]]:
 class Codings:
     """Reads the names that patsy gives to design columns, which are all that our fits and statsmodels' share."""
 
-    def __init__(self, levels: Mapping[str, Iterable[Hashable]], columns: Iterable[str]) -> None:
+    def __init__(self, levels: Mapping[str, Sequence[Hashable]], columns: Iterable[str]) -> None:
         """From the levels of each categorical factor, by its code, and the names of all the columns."""
         self.levels = {code: frozenset(map(level_text, own)) for code, own in levels.items()}
+        # In a name, an interval or a date is written as Python would read it.
+        self._by_repr = {code: {repr(level): level_text(level) for level in own} for code, own in levels.items()}
         self.dummies: dict[str, set[str]] = {}
         for column in columns:
-            for code, suffix in _factors(column):
+            for code, suffix in _factors(column, self._is_level):
                 if suffix and suffix.startswith("T."):
                     self.dummies.setdefault(code, set()).add(self._level(code, suffix[2:]))
 
     def _level(self, code: str, text: str) -> str:
         if text in self.levels.get(code, ()):
             return text
+        if text in self._by_repr.get(code, ()):
+            return self._by_repr[code][text]
         return re.sub(r"^(-?\d+)\.0$", r"\1", re.sub(r"^np\.\w+\((.*)\)$", r"\1", text))
+
+    def _is_level(self, code: str, suffix: str) -> bool:
+        texts = suffix, suffix.partition(".")[2]
+        return any(self._level(code, text) in self.levels.get(code, ()) for text in texts)
 
     def _piece(self, code: str, suffix: str | None) -> Piece:
         variable = variable_of(code)
@@ -219,4 +253,4 @@ class Codings:
         return Piece(variable, level, None, _SCHEMES.get(mark, f"coded as {code}"), levels, code)
 
     def pieces(self, column: str) -> tuple[Piece, ...]:
-        return tuple(self._piece(code, suffix) for code, suffix in _factors(column))
+        return tuple(self._piece(code, suffix) for code, suffix in _factors(column, self._is_level))

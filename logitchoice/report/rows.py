@@ -56,6 +56,12 @@ def _told_apart(row: SharedRow[Column], rename: Rename) -> SharedRow[Column]:
     return replace(row, label=f"{row.label} ({', '.join(ways)})") if ways else row
 
 
+def _measure(row: SharedRow[Column], rename: Rename) -> tuple[str, str, str]:
+    """Its group, its variables, and the heading that says how their levels are measured."""
+    line = _spokesman(list(row.lines.values()), rename)
+    return row.group, ":".join(piece.variable for piece in line.pieces), row.heading
+
+
 def shared_rows(
     lines: Mapping[Column, Sequence[Line]], ranks: Mapping[Line, int], rename: Rename
 ) -> list[SharedRow[Column]]:
@@ -73,7 +79,12 @@ def shared_rows(
         line = _spokesman(list(own.values()), rename)
         rows.append(SharedRow(line.label(rename), line.heading(rename), line.group, own, line.change))
     counts = Counter((row.group, row.label) for row in rows)
-    rows = [_told_apart(row, rename) if counts[row.group, row.label] > 1 else row for row in rows]
+    # Levels that are measured from different bases would read as one series wherever the headings are lost.
+    headings = Counter((group, factor) for group, factor, _ in {_measure(row, rename) for row in rows if row.heading})
+    rows = [
+        _told_apart(row, rename) if counts[row.group, row.label] > 1 or headings[_measure(row, rename)[:2]] > 1 else row
+        for row in rows
+    ]
     return _joined_by_name(rows, rename)
 
 

@@ -45,7 +45,9 @@ class Style:
         require_option("below", below, _BELOW)
         thresholds = _thresholds(stars)
         if not any(entry.is_tested for entry in entries):
-            thresholds, below = (), below if below == "se" else None
+            below = below if below == "se" else None
+        if all(math.isnan(line.p) for entry in entries for line in entry.lines):
+            thresholds = ()
         statistic = "- or ".join(sorted({numbers.statistic_name(entry.df) for entry in entries}))
         return cls(thresholds, None if digits is None else require_count("digits", digits, 0), below, statistic)
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 
 import pandas as pd
 
@@ -119,11 +120,12 @@ def estimates_grid(
     df: float = math.inf,
     tested: bool = True,
     factors: Sequence[str] = (),
+    with_z: bool = True,
 ) -> Grid:
     """A frame of estimate, error, z, p and limits. Rows may be led by a heading, or have a remark for an error.
 
-    Unless the estimates are ``tested``, the table ends with the errors. ``factors`` has, for each row, the heading
-    of the factor that it is a level of.
+    Unless the estimates are ``tested``, the table ends with the errors; and only ``with_z`` has it z and p.
+    ``factors`` has, for each row, the heading of the factor that it is a level of.
     """
     levels = frame.index.nlevels
     names = [""]
@@ -132,8 +134,8 @@ def estimates_grid(
     statistic = numbers.statistic_name(df)
     tails = [f"{tail:.12f}".rstrip("0") for tail in (alpha / 2, 1 - alpha / 2)]
     header = words(*names, first, "std err", statistic, f"P>|{statistic}|", f"[{tails[0]}", f"{tails[1]}]")
-    if not tested:
-        header = header[: levels + 2]
+    is_shown = [True] * (levels + 2) + [tested and with_z] * 2 + [tested] * 2
+    header = list(compress(header, is_shown))
     rows = []
     for number, (label, values) in enumerate(zip(frame.index, frame.to_numpy().tolist(), strict=True)):
         if headings and number in headings:
@@ -150,7 +152,7 @@ def estimates_grid(
         else:
             cells += figures([numbers.significant(error), numbers.statistic(z), numbers.p_value(p)])
             cells += figures([numbers.significant(lower), numbers.significant(upper)])
-        rows.append(Row(cells[: len(header)]))
+        rows.append(Row(list(compress(cells, is_shown))))
     return Grid([header], rows, labels=range(levels))
 
 

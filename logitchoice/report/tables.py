@@ -19,6 +19,7 @@ class Row:
     cells: Sequence[Cell]
     ruled: bool = False  # has a rule above it
     heading: bool = False  # names the group of rows that follows
+    remark: str = ""  # what its label needs where there are no headings
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Literal, TypeVar
 
 import pandas as pd
@@ -97,11 +96,7 @@ class ChoiceResults(Displayed, Conjoint):
         -------
         Entry
         """
-        fit = self.frozen_fit
-        entry = summary.entry(self, fit, self.summary_frame(alpha))
-        if fit.calibration is None:
-            return entry
-        return replace(entry, facts={**entry.facts, **fit.constant_facts, "Fit statistics": "the sample's"})
+        return summary.entry(self, self.frozen_fit, self.summary_frame(alpha))
 
     @documented(_SUMMARY_OPTIONS)
     @public
@@ -133,14 +128,7 @@ class ChoiceResults(Displayed, Conjoint):
                 raise LogitChoiceError(f"xname must have {len(frame)} names, one for each parameter.")
             frame = frame.set_axis(xname)
         title = title or f"{type(self.model).__name__} results"
-        document = summary.document(self.frozen_fit, frame, alpha, title, yname, self._additions())
-        if calibration := self.frozen_fit.calibration:
-            note = (
-                f"Constants are {calibration.description}. Their errors take those shares as known. The fit statistics "
-                "are the sample's, from before the calibration."
-            )
-            document = replace(document, notes=[*document.notes, note])
-        return Summary(document)
+        return Summary(summary.document(self.frozen_fit, frame, alpha, title, yname, self._additions()))
 
     @documented(_SUMMARY_OPTIONS)
     def summary2(

@@ -54,7 +54,7 @@ class Conjoint(Valuation):
         >>> travel = sm.datasets.modechoice.load_pandas().data
         >>> model = lc.ConditionalLogit.from_formula("choice ~ gc + C(mode)", travel, case="individual", alt="mode")
         >>> model.fit().part_worths().estimate["mode"].round(2).tolist()
-        [0.0, 0.0, 0.0, 0.0]
+        [-0.05, 0.59, -0.41, -0.13]
         """
         return worths.part_worths(self.frozen_fit, normalization, variables, values, at, data)
 

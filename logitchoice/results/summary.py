@@ -94,6 +94,17 @@ def _about_the_likelihood(fit: Fit) -> Facts:
     return facts + _overall_test(fit)
 
 
+def _options_used(fit: Fit) -> dict[str, object]:
+    roles = fit.design.roles
+    used = {
+        "Sampling weights": roles.weights,
+        "Frequency weights": roles.freq_weights,
+        "Outside option": roles.outside,
+        "Offset": ", ".join(map(str, roles.offset_columns)) or None,
+    }
+    return {title: name for title, name in used.items() if name is not None}
+
+
 def _notes_on_data(fit: Fit) -> list[str]:
     design, dropped = fit.design, fit.data.census.dropped
     roles = design.roles
@@ -106,13 +117,7 @@ def _notes_on_data(fit: Fit) -> list[str]:
         reasons.insert(0, f"{counted(n_rows, 'row')} with missing values")
     if reasons:
         notes.append(f"Dropped: {'; '.join(reasons)}.")
-    used = {
-        "Sampling weights": roles.weights,
-        "Frequency weights": roles.freq_weights,
-        "Outside option": roles.outside,
-        "Offset": ", ".join(map(str, roles.offset_columns)) or None,
-    }
-    return notes + [f"{title}: {name}." for title, name in used.items() if name is not None]
+    return notes + [f"{title}: {name}." for title, name in _options_used(fit).items()]
 
 
 def _notes_on_inference(fit: Fit) -> list[str]:
@@ -123,6 +128,11 @@ def _notes_on_inference(fit: Fit) -> list[str]:
         pairs = zip(fit.design.alternatives, fit.priors.shares, strict=True)
         shares = ", ".join(f"{label} {share:.4g}" for label, share in pairs)
         notes.append(f"Constants are corrected to the population shares {shares}; the fit statistics are the sample's.")
+    if fit.calibration:
+        notes.append(
+            f"Constants are {fit.calibration.description}. Their errors take those shares as known. The fit statistics "
+            "are the sample's, from before the calibration."
+        )
     if fit.ratios:
         is_scaled = fit.covariance.type != "nonrobust" or fit.priors or fit.calibration
         ratio = "the penalised likelihood ratio" + (", over its design effect" if is_scaled else "")
@@ -164,7 +174,7 @@ def _notes_on_spreads(fit: Fit) -> list[str]:
     groups = (fit.space.parameters[position].group for position in cholesky_positions(fit))
     if all(group.startswith("Spreads: normal,") for group in groups):
         return []
-    return ["Correlations are those of the normals behind the coefficients."]
+    return ["Correlations are those of the normals behind the coefficients, with the coefficients' own signs."]
 
 
 def document(
@@ -190,8 +200,10 @@ def entry(results: object, fit: Fit, frame: pd.DataFrame) -> Entry:
         facts["Constraints"] = ", ".join(statements)
     if n_rows := fit.data.census.incomplete_rows:
         facts["Rows dropped for missing values"] = numbers.count(n_rows)
-    if fit.priors:
-        facts["Constants"] = "corrected to population shares"
+    facts |= {title: str(name) for title, name in _options_used(fit).items()}
+    facts |= fit.constant_facts
+    if fit.calibration:
+        facts["Fit statistics"] = "the sample's"
     if not fit.is_maximum_likelihood:
         facts["Estimator"] = fit.solution.estimator.value
     alternatives = [str(label) for label in fit.design.alternatives]

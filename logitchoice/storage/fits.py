@@ -26,7 +26,7 @@ _KEYS: dict[type, tuple[str, ...]] = {
     Profile: ("centre", "curves", "at_zero"),
     Covariance: ("type", "root", "description", "options", "df", "cluster_df", "replicates"),
     Priors: ("shares", "factors"),
-    Calibration: ("alternatives", "shares", "on_sample", "fitted_params"),
+    Calibration: ("alternatives", "shares", "on_sample", "fitted_params", "fitted_root"),
 }
 _PLAIN = ("params", "root", "llf", "notes", "scale_centre")
 _RECORDS = {

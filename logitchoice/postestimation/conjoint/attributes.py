@@ -9,11 +9,12 @@ import numpy as np
 from logitchoice._lazy import lazy
 from logitchoice._typing import Array, Data, Label, Labels
 from logitchoice.data import states
-from logitchoice.data.design import Design, State
+from logitchoice.data.design import State
 from logitchoice.data.sample import Sample, require_pointwise
 from logitchoice.data.specification import ROW_PARTS, UTILITY_PARTS
 from logitchoice.exceptions import LogitChoiceError, one_or_many, require_known, shown
 from logitchoice.formula.expressions import Shape
+from logitchoice.postestimation.conjoint.profiles import Profiles
 from logitchoice.postestimation.fit import Fit
 from logitchoice.postestimation.functions import require_number
 from logitchoice.postestimation.variables import steps_of, utility_shape
@@ -34,24 +35,6 @@ class Attribute(NamedTuple):
     is_number: bool = False
 
 
-def attribute_names(design: Design, variables: Labels | None) -> list[Label]:
-    """The named columns; or else all that describe an alternative, which with one row per case is every one."""
-    if design.roles.long:
-        known = [name for name in design.variables(*ROW_PARTS) if name not in design.case_level]
-    else:
-        known = [name for name in design.variables(*UTILITY_PARTS) if name not in design.ones]
-    names = known if variables is None else list(dict.fromkeys(one_or_many(variables)))
-    if design.roles.alt in names and design.roles.alt not in known:
-        raise LogitChoiceError(
-            f"To count {shown(design.roles.alt)} as an attribute, write C({design.roles.alt}) in the first part of the "
-            "formula, in place of the constants."
-        )
-    require_known("attribute", names, known)
-    if not names:
-        raise LogitChoiceError("The model has no attribute of the alternatives.")
-    return names
-
-
 @dataclass(frozen=True)
 class Study:
     """A fit, and the data that say which levels occur and how often. They are read only if they are needed."""
@@ -64,13 +47,59 @@ class Study:
     def sample(self) -> Sample:
         return self.fit.averaging_sample(self.data)[0]
 
+    @property
+    def _has_rows(self) -> bool:
+        return self.data is not None or self.fit.data.has_local_rows
+
+    @lazy
+    def _rows(self) -> Profiles:
+        return Profiles.of(self.sample)
+
+    @property
+    def _columns(self) -> list[Label]:
+        """Those that describe an alternative, which with one row per case is every one."""
+        design = self.fit.design
+        if design.roles.long:
+            return [name for name in design.variables(*ROW_PARTS) if name not in design.case_level]
+        return [name for name in design.variables(*UTILITY_PARTS) if name not in design.ones]
+
+    def _is_constant(self, name: Label) -> bool:
+        """Whether a column is only an alternative's constant, written by hand."""
+        design = self.fit.design
+        if name == design.roles.alt:
+            return not any(factor.bare for factor in design.factors_using(name))
+        return design.roles.alt is not None and self._has_rows and self._rows.marks_one_alternative(name)
+
+    @lazy
+    def _attributes(self) -> list[Label]:
+        return [name for name in self._columns if not self._is_constant(name)]
+
+    def names(self, variables: Labels | None) -> list[Label]:
+        """The named attributes, or else all of them."""
+        alt = self.fit.design.roles.alt
+        names = self._attributes if variables is None else list(dict.fromkeys(one_or_many(variables)))
+        if alt in names and alt not in self._columns:
+            raise LogitChoiceError(
+                f"To count {shown(alt)} as an attribute, write C({alt}) in the first part of the formula, in place of "
+                "the constants."
+            )
+        require_known("attribute", names, self._columns)
+        if not names:
+            raise LogitChoiceError("The model has no attribute of the alternatives.")
+        return names
+
+    @lazy
+    def offered(self) -> Profiles:
+        alt = self.fit.design.roles.alt
+        rows = self._rows
+        return rows if alt is None else rows.without_blanks([name for name in self._attributes if name != alt])
+
     def _steps(self, name: Label) -> Sequence[State]:
-        has_rows = self.data is not None or self.fit.data.has_local_rows
-        return steps_of(self.fit.design, name, self.sample if has_rows else None)
+        return steps_of(self.fit.design, name, self.sample if self._has_rows else None)
 
     def observed(self, name: Label) -> Array:
         """The distinct values of a numeric attribute."""
-        column = self.sample.inside[name]
+        column = self.offered.table[name]
         return np.unique(column.take(column.present).numbers(name, "an attribute"))
 
     def _given(self, name: Label, steps: Sequence[State]) -> Attribute:
@@ -111,7 +140,9 @@ class Study:
         """At its values if they are few, and otherwise at a few across its range."""
         values = self.observed(name)
         if len(values) > _LISTED:
-            values = np.linspace(values[0], values[-1], _SHOWN)
+            decimals = 2 - int(np.floor(np.log10(np.ptp(values))))
+            between = np.linspace(values[0], values[-1], _SHOWN)[1:-1].round(decimals)
+            values = np.r_[values[0], between, values[-1]]
         return self._number(name, values)
 
     def number_to_span(self, name: Label) -> Attribute:

@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 
 from logitchoice._typing import Array, At, Data, Label, Labels
-from logitchoice.exceptions import LogitChoiceError, listing, require_known, require_option, shown
-from logitchoice.formula.columns import plain_label
-from logitchoice.postestimation.conjoint.attributes import Attribute, LevelsOf, Study, attribute_names
-from logitchoice.postestimation.conjoint.utilities import averaged_over, level_slopes
-from logitchoice.postestimation.derived import HELD_AT, Derived, stacked_index
+from logitchoice.exceptions import LogitChoiceError, listing, require_known, require_option
+from logitchoice.postestimation.conjoint.attributes import Attribute, LevelsOf, Study
+from logitchoice.postestimation.conjoint.utilities import averaged_over, level_slopes, tastes_at
+from logitchoice.postestimation.derived import Derived, stacked_index
 from logitchoice.postestimation.fit import Fit
 from logitchoice.postestimation.inference import proportion_interval
-from logitchoice.postestimation.scenarios import Setting, settings
+from logitchoice.postestimation.scenarios import Setting, cell_facts, settings
 from logitchoice.postestimation.tastes import Estimates
 from logitchoice.postestimation.utility_slopes import companions
+from logitchoice.report.pieces import MEAN
 
 NORMALIZATIONS = ("centered", "base")
 
@@ -36,18 +36,20 @@ class _Request:
         cls, fit: Fit, variables: Labels | None, values: LevelsOf | None, at: At | None, data: Data | None
     ) -> "_Request":
         design = fit.design
-        names = attribute_names(design, variables)
         if values is not None and not isinstance(values, Mapping):
             raise LogitChoiceError(f"values must be a dictionary such as {{'price': [1, 2, 3]}}, not {values!r}.")
+        study = Study(fit, data, values or {})
+        names = study.names(variables)
         require_known("attribute in values", values or (), names)
         combinations, cells = settings(design, at)
         interacting = {other for name in names for other in companions(design, name)}
+        interacting.update(design.variables("means"))
         if idle := [name for name in combinations[0] if name not in interacting]:
             raise LogitChoiceError(
                 f"at sets {listing(idle)}, which interacts with none of these attributes, and so would change nothing. "
                 "To choose an attribute's own levels, use values=."
             )
-        return cls(Study(fit, data, values or {}), names, combinations, cells)
+        return cls(study, names, combinations, cells)
 
     @property
     def outcomes(self) -> list[int]:
@@ -64,14 +66,14 @@ class _Request:
             return fit.tastes.segments
         return pd.Index([fit.design.alternatives[alt] for alt in self.outcomes], name="alternative")
 
-    def utilities(self, slopes: Array) -> Estimates:
+    def utilities(self, slopes: Array, setting: Setting) -> Estimates:
         """(rows, columns) mean utilities, and their root."""
         fit = self.study.fit
         count = len(slopes)
         if self.outcomes:
             owners = np.array([coefficient.alternative for coefficient in fit.design.coefficients])
             slopes = (slopes[:, None, :] * (owners == np.array(self.outcomes)[:, None])).reshape(-1, len(owners))
-        values, root = fit.tastes.mean_slopes(slopes)
+        values, root = tastes_at(self.study, setting).mean_slopes(slopes)
         return Estimates(values.reshape(count, -1), root.reshape(count, len(values) // count, root.shape[1]))
 
     def _notes(self, attributes: list[Attribute]) -> list[str]:
@@ -80,18 +82,18 @@ class _Request:
         for attribute in attributes:
             if others := averaged_over(fit.design, attribute.name, self.settings[0]):
                 notes.append(f"Those of {attribute.name} are averaged over {', '.join(map(str, others))}.")
-        return [*notes, *fit.tastes.mean_notes]
+        if fit.problem.heterogeneity.mixing.dimensions:
+            notes.append("They rest on the population's mean coefficients.")
+        if traits := [str(name) for name in fit.design.variables("means") if name not in self.settings[0]]:
+            notes.append(f"Those are of people with the data's mean of {', '.join(traits)}.")
+        return notes
 
     def _facts(self) -> dict[str, str]:
         design = self.study.fit.design
         facts = {}
         if self.outcomes:
             facts["Base alternative"] = str(design.alternatives[design.base])
-        labelled = () if self.cells is None else self.cells.names
-        held = {name: value for name, value in self.settings[0].items() if name not in labelled}
-        if held:
-            facts[HELD_AT] = ", ".join(f"{name} = {shown(plain_label(value))}" for name, value in held.items())
-        return facts
+        return facts | cell_facts(self.settings, self.cells)
 
     def derived(
         self, title: str, found: list[Estimates], rows: pd.Index, attributes: list[Attribute], notes: list[str]
@@ -130,20 +132,21 @@ def part_worths(
         slopes = [level_slopes(study, attribute, setting) for attribute in attributes]
         if normalization == "centered":
             slopes = [each - each.mean(axis=0) for each in slopes]
-        found.append(request.utilities(np.vstack(slopes)))
+        found.append(request.utilities(np.vstack(slopes), setting))
 
     labels = [(str(attribute.name), level.text) for attribute in attributes for level in attribute.levels]
     rows = pd.MultiIndex.from_tuples(labels, names=["attribute", "level"])
-    if normalization == "centered":
-        notes = ["Utilities that add up to zero over each attribute's levels."]
-    else:
-        bases = ", ".join(f"{each.name} = {each.levels[each.base].text}" for each in attributes)
-        notes = [f"Utilities over those of the base levels: {bases}."]
+    changes = [
+        f"{level.text} vs {MEAN if normalization == 'centered' else attribute.levels[attribute.base].text}"
+        for attribute in attributes
+        for level in attribute.levels
+    ]
+    notes = []
     if numbers:
         notes.append(f"Numeric, and not shown: {', '.join(map(str, numbers))}.")
     if fit.design.variables("scale"):
         notes.append("They are those of a case whose scale terms are at their means.")
-    return request.derived("Part-worths", found, rows, attributes, notes)
+    return request.derived("Part-worths", found, rows, attributes, notes).with_changes(changes, len(found))
 
 
 def _range(utilities: Estimates) -> Estimates:
@@ -171,7 +174,9 @@ def importance(
     study = request.study
     attributes = [study.with_levels(name) or study.number_to_span(name) for name in request.names]
     found = [
-        _shares_of_total([_range(request.utilities(level_slopes(study, each, setting))) for each in attributes])
+        _shares_of_total(
+            [_range(request.utilities(level_slopes(study, each, setting), setting)) for each in attributes]
+        )
         for setting in request.settings
     ]
     rows = pd.Index([str(name) for name in request.names], name="attribute")

@@ -8,8 +8,9 @@ import pandas as pd
 from logitchoice._typing import Array
 from logitchoice.estimation.solution import Estimator
 from logitchoice.exceptions import LogitChoiceError, listing, shown
-from logitchoice.postestimation.derived import HELD_AT, Derived
+from logitchoice.postestimation.derived import Derived
 from logitchoice.postestimation.origin import Origin
+from logitchoice.report.meanings import HELD_AT
 
 # Each of these has estimates that are near normal, with a covariance that says how far they spread.
 _POOLED_ESTIMATORS = (Estimator.MAXIMUM_LIKELIHOOD, Estimator.FIRTH, Estimator.BERKSON)

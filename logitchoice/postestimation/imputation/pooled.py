@@ -203,6 +203,9 @@ def pooled_estimates(
     values = scale.back(pooled)
     with np.errstate(over="ignore", invalid="ignore"):
         own_root = scale.slopes(values) * root
+    z = inference.z_values(pooled, errors) if scale.is_ratio else None
+    if like.z is not None and np.isnan(like.z).all():  # It has no test, as an importance has none.
+        z = like.z
     return Pooled(
         title=like.title,
         values=values,
@@ -211,7 +214,7 @@ def pooled_estimates(
         columns=like.columns,
         notes=like.notes,
         interval=partial(_interval, scale, pooled, errors, df),
-        z=inference.z_values(pooled, errors) if scale.is_ratio else None,
+        z=z,
         facts=like.facts,
         df=replace(like, values=df).estimate,
         restate=InLogs(pooled, root) if scale.is_ratio else None,

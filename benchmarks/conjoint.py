@@ -6,7 +6,7 @@ python benchmarks/conjoint.py [attributes]
 from functools import partial
 
 import numpy as np
-from harness import PANEL, finished, long_data, report, run, timed
+from harness import PANEL, long_data, report, run, timed
 
 import logitchoice as lc
 
@@ -14,7 +14,7 @@ import logitchoice as lc
 def study(people):
     """Twelve tasks of four products, with a price and three factors."""
     frame = long_data(people, 12, 4, 4, spreads=(0.5, 0.5))
-    factors = {f"f{k}": np.digitize(frame[f"x{k}"], [-1, -0.3, 0.3, 1]).astype(str) for k in (1, 2, 3)}
+    factors = {f"f{k}": np.array(list("abcde"))[np.digitize(frame[f"x{k}"], [-1, -0.3, 0.3, 1])] for k in (1, 2, 3)}
     return frame.assign(price=frame.x0, **factors)
 
 
@@ -29,7 +29,7 @@ def attributes():
             ("Mixed", lc.MixedLogit, plain, {"random": {"price": "lognormal", "f1": "normal"}}),
         ]:
             build = partial(model.from_formula, formula, frame, **PANEL, **options)
-            fitting, results = timed(lambda build=build: finished(build().fit()), most=3)
+            fitting, results = timed(lambda build=build: build().fit(), most=3)
             for call in (results.part_worths, results.importance):
                 ours, _ = timed(lambda call=call: call().summary_frame())
                 work = f"{name}, {people:,} people: {call.__name__} over the fit"

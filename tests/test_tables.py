@@ -235,3 +235,9 @@ def test_a_correlation_has_the_sign_of_the_coefficients():
     results = lc.MixedLogit.from_formula("chosen ~ cost + time", data.segments(150, 6), **data.PANEL, **options).fit()
     (shown,) = lc.compare(results, keep="corr", below=None, stats=[], stars=False).to_frame().iloc[:, 0]
     assert float(shown) > 0.3 and results.random_corr().loc["cost", "time"] > 0.3
+
+
+def test_a_summary_marks_the_mean_of_a_logarithm():
+    results = data.build("mixed", random={"cost": "neg_lognormal"}).fit()
+    names = [row[0] for row in results.summary().tables[1].data]
+    assert "cost (log)" in names and "time" in names

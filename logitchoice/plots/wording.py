@@ -69,7 +69,7 @@ def outcome_label(alternative: str, names: Rename) -> str:
 
 def _fact(title: str, text: str, names: Rename) -> str:
     if title in OF_COLUMNS:
-        text = re.sub(r"(^|, )(\w+):([^=]+) = ", r"\1\2 of \3 = ", text)  # one alternative's value
+        text = re.sub(r"(^|, )(\w+):([^=,]+)", r"\1\2 of \3", text)  # one alternative's value
         text = re.sub(r"'([^']*)'", lambda level: renamed_level(level[1], names), renamed_words(text, names))
     elif title == "Base alternative":
         text = names.get(text, text)

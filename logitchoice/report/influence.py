@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _SIZE = (6.0, 4.0)
 _SMALLEST_AREA = 9.0
+_LABEL_SIZE = (0.08, 0.04)  # as shares of the axes
 
 
 def largest(values: Array, count: int) -> Array:
@@ -24,9 +25,15 @@ def largest(values: Array, count: int) -> Array:
 
 
 def _name_points(ax: "Axes", x: Array, y: Array, index: pd.Index, named: Array) -> None:
-    for at, label in zip(named, index[named].tolist(), strict=True):
+    places = np.column_stack(
+        [(each[named] - np.nanmin(each)) / (np.nanmax(each) - np.nanmin(each) or 1) for each in (x, y)]
+    )
+    for number, (at, label) in enumerate(zip(named, index[named].tolist(), strict=True)):
+        # Labels that would overlap take turns above and below.
+        crowd = np.count_nonzero((np.abs(places[:number] - places[number]) < _LABEL_SIZE).all(axis=1))
+        offset = 4, 4 + 13 * (-1) ** crowd * ((crowd + 1) // 2)
         text = label if isinstance(label, str) else shown(label)
-        ax.annotate(literal(text), (x[at], y[at]), (4, 4), textcoords="offset points", fontsize="small")
+        ax.annotate(literal(text), (x[at], y[at]), offset, textcoords="offset points", fontsize="small")
 
 
 def index_plot(values: pd.Series, label: str, named: Array, title: str | None, ax: "Axes | None") -> "Figure":

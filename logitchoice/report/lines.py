@@ -151,6 +151,7 @@ class Line:
             details.insert(0, alternative)
         elif alternative:
             text = f"{text}:{alternative}" if text else alternative
+            details[0] = details[0].removeprefix(f"{alternative} " * self.is_constant)  # as in "vs car"
         details.append(self.cell_label(rename))
         return _with_details(text, details)
 

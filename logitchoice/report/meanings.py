@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from logitchoice.report.lines import Entry, Line
-from logitchoice.report.pieces import Rename, renamed_sentence, renamed_words
+from logitchoice.report.pieces import MEAN, Rename, renamed_sentence, renamed_words
 from logitchoice.report.statistics import footer
 
 HELD_AT = "Held at"  # the columns that were set for everyone
@@ -33,8 +33,11 @@ def level_facts(lines: Sequence[Line], rename: Rename, stated: Iterable[str] = (
     """The bases of coefficients, and the directions of contrasts. Bases that are ``stated`` need no direction."""
     known = set(stated)
     contrasts = [line for line in lines if line.change and line.has_level and set(_bases([line], rename)) - known]
+    bases = _bases((line for line in lines if not line.change), rename)
+    centred = [base.removesuffix(f" = {MEAN}") for base in bases if base.endswith(MEAN)]
     facts = {
-        "Base levels": _bases((line for line in lines if not line.change), rename),
+        "Base levels": [base for base in bases if not base.endswith(MEAN)],
+        "Measured from the mean of their levels": centred,
         "Contrasts": _directions(contrasts, rename),
     }
     return {title: "; ".join(parts) for title, parts in facts.items() if parts}

@@ -179,6 +179,8 @@ class Piece:
 
     def heading(self, rename: Rename) -> str:
         """What its `family` stands under. Empty if there is nothing to say."""
+        if self.scheme == EFFECTS:
+            return f"{self.title(rename)} (centred)"
         if base := self.base_label(rename):
             return f"{self.title(rename)} (base: {base})"
         return f"{self.title(rename)} ({self.scheme})" if self.scheme else ""

@@ -157,6 +157,10 @@ def _sections(fit: Fit) -> list[str]:
 def _estimates(fit: Fit, frame: pd.DataFrame, alpha: float) -> Grid:
     """With standard deviations and correlations in place of a Cholesky factor."""
     table = frame.assign(section=_sections(fit), is_fixed=~fit.space.estimated)
+    # Unmarked, the mean of a logarithm would pass for a coefficient.
+    table.index = [
+        f"{name} (log)" if each.in_logs else name for name, each in zip(frame.index, fit.space.parameters, strict=True)
+    ]
     if positions := cholesky_positions(fit):
         found = deviations_and_correlations(fit)
         spreads = found.summary_frame(alpha).assign(section=[line.group for line in found.subjects])

@@ -83,7 +83,7 @@ class _Request:
             if others := averaged_over(fit.design, attribute.name, self.settings[0]):
                 notes.append(f"Those of {attribute.name} are averaged over {', '.join(map(str, others))}.")
         if fit.problem.heterogeneity.mixing.dimensions:
-            notes.append("They rest on the population's mean coefficients.")
+            notes.append("Based on the population's mean coefficients.")
         if traits := [str(name) for name in fit.design.variables("means") if name not in self.settings[0]]:
             notes.append(f"Those are of people with the data's mean of {', '.join(traits)}.")
         return notes

@@ -85,7 +85,8 @@ def test_what_means_something_else_has_another_row():
     }
     table = cells(results, keep="educ")
     assert table.index.is_unique and ((table != "").sum(axis=1) == 1).all()
-    assert {"educ: college (vs school)", "educ: college (afam = no)", "educ: college (x = 1)"} <= set(table.index)
+    details = ["vs school", "vs a: [b] vs c, afam = no", "vs a: [b] vs c, x = 1"]
+    assert {f"educ: college ({each})" for each in details} <= set(table.index)
     steps = cells([plain, plain.contrasts("x", step=2), plain.contrasts("x", step=-2)], keep="x")
     assert ((steps != "").to_numpy() == np.eye(3)).all()
 

@@ -133,9 +133,9 @@ class Line:
         is_hidden = self.is_named_in(rename) or any(piece.own_name(rename) for piece in self.pieces)
         return self.change if is_hidden else ""
 
-    def label(self, rename: Rename) -> str:
-        """Such as ``educ: college``. `heading` names the base."""
-        details = [self.remark(rename)]
+    def label(self, rename: Rename, more: Sequence[str] = ()) -> str:
+        """Such as ``educ: college``. `heading` names the base. ``more`` joins any details in brackets."""
+        details = [self.remark(rename), *more]
         if self.name in rename and self.is_named_in(rename):
             return _with_details(rename[self.name], details)
         prefix = self.prefix

@@ -51,9 +51,10 @@ def _in_order(pairs: list[tuple[Column, Line]], ranks: Mapping[Line, int]) -> li
 
 def _told_apart(row: SharedRow[Column], rename: Rename) -> SharedRow[Column]:
     """With how its levels are measured, since another row has the same ones."""
-    pieces = [piece for piece in _spokesman(list(row.lines.values()), rename).pieces if piece.level is not None]
+    line = _spokesman(list(row.lines.values()), rename)
+    pieces = [piece for piece in line.pieces if piece.level is not None]
     ways = [f"vs {piece.base_label(rename)}" if piece.base else piece.scheme or "no base" for piece in pieces]
-    return replace(row, label=f"{row.label} ({', '.join(ways)})") if ways else row
+    return replace(row, label=line.label(rename, ways))
 
 
 def _measure(row: SharedRow[Column], rename: Rename) -> tuple[str, str, str]:

@@ -58,11 +58,15 @@ def raising_directions(fit: Fit, labels: Sequence[Label]) -> Array:
     person whose constant is random.
     """
     changes, effects = _constants(fit.data, labels)
+    if not changes.size:
+        return np.zeros((len(fit.params), len(labels)))
     in_params = np.zeros((len(fit.params), changes.shape[1]))
     for places in fit.problem.heterogeneity.places:
         in_params[places] = changes
     is_held = ~fit.space.estimated | fit.trimmed
-    allowed = null_space(np.vstack([in_params[is_held], fit.space.tie_equations.matrix @ in_params]), _ROUNDING)
+    # The first row is zero throughout, since older SciPy takes no empty matrix.
+    limits = np.vstack([0 * in_params[:1], in_params[is_held], fit.space.tie_equations.matrix @ in_params])
+    allowed = null_space(limits, _ROUNDING)
 
     # Only differences in utility count, so both sides are centred.
     reach = (effects - effects.mean(axis=0)) @ allowed

@@ -1,6 +1,6 @@
 """What a model remembers of its data's shape: enough to turn any new frame into model input."""
 
-from collections.abc import Container, Hashable, Mapping
+from collections.abc import Container, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -205,6 +205,11 @@ class Design:
 
     def factors_using(self, variable: Hashable) -> list[Factor]:
         return [factor for factor in self.factors if variable in factor.columns]
+
+    def levels_of(self, variable: Hashable) -> Sequence[Hashable]:
+        """The only values that a column can take, if it enters as a factor."""
+        factors = self.factors_using(variable)
+        return next((factor.levels for factor in factors if factor.levels and factor.shows_column), ())
 
     def needs(self, columns: Container[Hashable], *, outcome: bool, weights: bool) -> Needs:
         """What to read from new data that have these columns."""

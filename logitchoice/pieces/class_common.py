@@ -11,21 +11,18 @@ from logitchoice.estimation.solution import Solution, Undetermined
 from logitchoice.estimation.space import ParameterSpace
 from logitchoice.exceptions import FormulaError, shown, unknown
 from logitchoice.likelihoods.latent import LatentKernel
-
-
-def _spaceless(name: object) -> str:
-    return "".join(str(name).split())
+from logitchoice.pieces.random_options import without_spaces
 
 
 def _named_by(key: object, coefs: Sequence[Parameter]) -> list[int]:
     """The narrowest reading wins, so ``cost`` leaves out ``cost:income``."""
-    wanted = _spaceless(key)
+    wanted = without_spaces(key)
     readings = (
         [each.name == key for each in coefs],
-        [_spaceless(each.name) == wanted for each in coefs],
-        [_spaceless(each.term) == wanted for each in coefs],
-        [_spaceless(each.column) == wanted for each in coefs],
-        [wanted in map(_spaceless, each.variables) for each in coefs],
+        [without_spaces(each.name) == wanted for each in coefs],
+        [without_spaces(each.term) == wanted for each in coefs],
+        [without_spaces(each.column) == wanted for each in coefs],
+        [wanted in map(without_spaces, each.variables) for each in coefs],
     )
     for flags in readings:
         if any(flags):

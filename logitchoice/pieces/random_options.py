@@ -16,13 +16,13 @@ EVERY_OTHER = "*"
 T = TypeVar("T")
 
 
-def _without_spaces(text: object) -> str:
+def without_spaces(text: object) -> str:
     return "".join(str(text).split())
 
 
 def _written_as(name: Label, parameters: Sequence[Parameter]) -> list[int]:
     """The coefficients with this name, design column or term: exactly, or else but for spaces."""
-    spellings: tuple[Callable[[object], object], ...] = (str, _without_spaces)
+    spellings: tuple[Callable[[object], object], ...] = (str, without_spaces)
     for spelt in spellings:
         for attribute in ("name", "column", "term"):
             if found := [at for at, each in enumerate(parameters) if spelt(getattr(each, attribute)) == spelt(name)]:

@@ -4,7 +4,7 @@ A share is the mean prior of these people, so its error is the delta method's. A
 with ``h`` the posterior, moves with the estimates too; but it also depends on who was sampled, even were those known.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -15,7 +15,7 @@ from scipy.linalg import block_diag
 from logitchoice._typing import Array, Label
 from logitchoice.estimation.covariance import matrix_root, numerical_root
 from logitchoice.estimation.search import Likelihood
-from logitchoice.exceptions import LogitChoiceError
+from logitchoice.exceptions import LogitChoiceError, one_or_many
 from logitchoice.fitting.clustering import column_names
 from logitchoice.fitting.covariances import repeated_request
 from logitchoice.likelihoods.latent import LatentKernel
@@ -24,7 +24,7 @@ from logitchoice.pieces.classes import LatentClasses
 from logitchoice.postestimation.class_traits import DescribedPanel, with_traits
 from logitchoice.postestimation.derived import DerivedFrame
 from logitchoice.postestimation.fit import Fit
-from logitchoice.postestimation.inference import critical_value, proportion_interval
+from logitchoice.postestimation.inference import interval_with_shares
 
 _ROUNDING = 1e-10
 _SHARE = "share"
@@ -95,18 +95,6 @@ def _sampling_roots(fit: Fit, kernel: LatentKernel, people: Blocks) -> tuple[Arr
     return units * (loadings @ _rotation(fit)), units * matrix_root(left)
 
 
-def _interval(values: Array, errors: Array, is_share: Array, df: float, alpha: float) -> tuple[Array, Array]:
-    reach = critical_value(alpha, df) * errors
-    lower, upper = np.where(is_share, proportion_interval(values, errors, alpha, df), (values - reach, values + reach))
-    return lower, upper
-
-
-def _as_list(given: Label | Sequence[Label]) -> list[Label]:
-    if isinstance(given, Iterable) and not isinstance(given, str):
-        return list(dict.fromkeys(given))
-    return [given]
-
-
 def class_summary(fit: Fit, given: Label | Sequence[Label] | None) -> DerivedFrame:
     classes = fit.problem.heterogeneity
     assert isinstance(classes, LatentClasses)
@@ -117,7 +105,7 @@ def class_summary(fit: Fit, given: Label | Sequence[Label] | None) -> DerivedFra
             "pickle, which keeps the columns that were used."
         )
     of_membership = fit.design.variables("membership")
-    names = of_membership if given is None else _as_list(given)
+    names = of_membership if given is None else list(dict.fromkeys(one_or_many(given)))
     traits, people = with_traits(fit.data, names, kept=column_names(fit.covariance.options))
 
     table = partial(_table, classes.kernel, people)
@@ -135,5 +123,5 @@ def class_summary(fit: Fit, given: Label | Sequence[Label] | None) -> DerivedFra
     columns = pd.Index(classes.segments, name="class")
     found = fit.derived("Class shares and traits", table(fit.params), root, pd.Index([_SHARE, *rows]), columns, notes)
     is_share = np.repeat([True, *(trait.levels is not None for trait in traits for _ in trait.rows)], count)
-    interval = partial(_interval, found.values, found.errors, is_share, found.df)
+    interval = partial(interval_with_shares, found.values, found.errors, is_share, found.df)
     return DerivedFrame.of(replace(found, interval=interval, is_share=is_share))

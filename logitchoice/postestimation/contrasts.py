@@ -61,12 +61,6 @@ def _by_column(option: str, given: Any, names: list[Label], quantities: list[Lab
     return dict.fromkeys(quantities or names, given)
 
 
-def _levels(design: Design, name: Label) -> Sequence[Label]:
-    """The only values that a column can take, if it enters as a factor."""
-    factors = design.factors_using(name)
-    return next((factor.levels for factor in factors if factor.levels and factor.shows_column), ())
-
-
 def _words(averaging: Averaging, name: Label) -> list[Label]:
     """Those of a column of text. A term such as ``I(g == 'a')`` would take a misspelt one for just another."""
     column = averaging.sample.inside[name]
@@ -83,7 +77,7 @@ def _given_states(averaging: Averaging, name: Label, given: object) -> Sequence[
     if isinstance(given, set | frozenset) or not is_valid or len(values) < 2 or len(set(values)) < len(values):
         raise DataError(f"values needs two or more different values of {shown(name)}, the base first; got {given!r}.")
     holds_labels = states.holds_labels(design, name)
-    levels = _levels(design, name)
+    levels = design.levels_of(name)
     if holds_labels and not levels:
         levels = _words(averaging, name)
     if levels:
@@ -115,7 +109,7 @@ def _by_step(design: Design, move: Move, given: object) -> _Contrasts:
     step = require_number("step", given)
     if not step:
         raise LogitChoiceError("step must not be zero, which would compare a margin with itself.")
-    if _levels(design, name) or states.holds_labels(design, name):
+    if design.levels_of(name) or states.holds_labels(design, name):
         raise LogitChoiceError(f"{shown(name)} has levels, so no step can be added to it. Choose some with values=.")
     change = f"{name} {'+' if step > 0 else '-'} {abs(step):.10g} vs {name}"
     return _Contrasts(Margins(move, step=step), [replace(move, change=change)], pairs=[(0, 1)])

@@ -114,6 +114,13 @@ def proportion_interval(shares: Array, errors: Array, alpha: float, df: float = 
     return expit(logit(shares) - reach), expit(logit(shares) + reach)
 
 
+def interval_with_shares(values: Array, errors: Array, is_share: Array, df: float, alpha: float) -> tuple[Array, Array]:
+    """Symmetric, but for the flagged shares, whose limits stay inside [0, 1]."""
+    reach = critical_value(alpha, df) * errors
+    lower, upper = proportion_interval(values, errors, alpha, df)
+    return np.where(is_share, lower, values - reach), np.where(is_share, upper, values + reach)
+
+
 def chi2_tail(statistic: float, df: float) -> float:
     if df > 0:
         return float(chdtrc(df, max(statistic, 0)))

@@ -202,14 +202,16 @@ def _grouping_column(frame: pd.DataFrame, key: Any) -> tuple[Label, pd.Series]:
     return key, frame[key]
 
 
+def grouping_keys(by: By, n_rows: int) -> list[Any]:
+    """Each thing to group by. A list as long as the data is a value for each row, and so is one thing."""
+    return list(by) if isinstance(by, list | tuple) and len(by) != n_rows else [by]
+
+
 def _subgroups(sample: Sample, frame: pd.DataFrame, by: By) -> tuple[Array, pd.Index]:
     """Each case's group, and the groups' labels. ``frame`` has a row for each of the sample's input rows."""
-    keys = [by]
-    if isinstance(by, list | tuple) and len(by) != len(frame):  # One as long as the data is a value for each row.
-        keys = list(by)
     codes = np.zeros(len(sample.first), np.intp)
     labels = None
-    for key in keys:
+    for key in grouping_keys(by, len(frame)):
         name, series = _grouping_column(frame, key)
         inner, found = sample.case_labels(read_column(series, name), f"by={shown(name)}")
         found = pd.Index(list(map(plain_label, found.tolist())), name=name, tupleize_cols=False)

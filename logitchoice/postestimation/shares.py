@@ -17,6 +17,7 @@ from logitchoice.postestimation.scenarios import (
     Averaging,
     Sums,
     alternative_index,
+    grouping_keys,
     holds_several,
     offered_alternatives,
     share_totals,
@@ -75,7 +76,7 @@ def _changes(after: _Shares, before: _Shares) -> _Shares:
 def _require_same_groups(after: Averaging, before: Averaging, by: By) -> None:
     if after.cells is not None and not after.cells.equals(before.cells):
         raise DataError("The data and the baseline do not have the same groups, so their shares cannot be compared.")
-    keys = by if isinstance(by, list | tuple) and len(by) != len(after.sample.index) else [by]
+    keys = grouping_keys(by, len(after.sample.index))
     if after.groups is None or not after.design.roles.long or not any(map(holds_several, keys)):
         return
     # Values go by row, and two markets of different sizes have other people in the same rows.

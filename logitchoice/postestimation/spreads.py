@@ -13,20 +13,13 @@ from logitchoice.exceptions import LogitChoiceError
 from logitchoice.pieces.random import RandomCoefficients
 from logitchoice.postestimation.derived import Derived, DerivedFrame
 from logitchoice.postestimation.fit import Fit
-from logitchoice.postestimation.inference import critical_value, proportion_interval
+from logitchoice.postestimation.inference import interval_with_shares
 from logitchoice.postestimation.taste_summaries import quantile_name
 from logitchoice.postestimation.tastes import QUANTILES, RandomTastes, typical_traits
 
 _CHORD = 1.959964  # in standard errors
 _NUDGE = 1e-5
 _SUMMARY_COLUMNS = ["mean", "sd", "median", *map(quantile_name, QUANTILES), "share_above_zero"]
-
-
-def _summary_interval(values: Array, errors: Array, is_share: Array, df: float, alpha: float) -> tuple[Array, Array]:
-    """Symmetric, but for the shares of people, whose limits stay inside [0, 1]."""
-    reach = critical_value(alpha, df) * errors
-    lower, upper = proportion_interval(values, errors, alpha, df)
-    return np.where(is_share, lower, values - reach), np.where(is_share, upper, values + reach)
 
 
 @dataclass(frozen=True)
@@ -96,7 +89,7 @@ class Spreads:
     def summary(self) -> DerivedFrame:
         found = self._described("Random coefficients", self.tastes.summaries, _SUMMARY_COLUMNS)
         is_share = np.tile(np.arange(len(_SUMMARY_COLUMNS)) == len(_SUMMARY_COLUMNS) - 1, len(found.rows))
-        interval = partial(_summary_interval, found.values, found.errors, is_share, found.df)
+        interval = partial(interval_with_shares, found.values, found.errors, is_share, found.df)
         return DerivedFrame.of(replace(found, interval=interval, is_share=is_share))
 
     def covariance(self) -> DerivedFrame:

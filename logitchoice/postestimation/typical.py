@@ -74,7 +74,7 @@ def _shares(codes: Array, count: int, weights: Array, statistic: str) -> Array:
 
 def _has_levels(design: Design, name: Label, column: Column) -> bool:
     """Whether a column's values are labels, which have no mean."""
-    if any(factor.levels and factor.shows_column for factor in design.factors_using(name)):
+    if design.levels_of(name):
         return True
     if holds_labels(design, name):
         return True

@@ -107,7 +107,7 @@ class Study:
         values = list(dict.fromkeys(one_or_many(self.values[name])))
         if len(values) < 2:
             raise LogitChoiceError(f"values needs at least two for {shown(name)}, so that they can be compared.")
-        if any(factor.levels and factor.shows_column for factor in design.factors_using(name)):
+        if design.levels_of(name):
             require_known(f"level of {name}", values, [step.value for step in steps])
         elif not states.holds_labels(design, name):
             for value in values:
@@ -116,10 +116,8 @@ class Study:
 
     def _factor(self, name: Label, steps: Sequence[State]) -> Attribute:
         """`steps_of` puts the base first, which would break a ladder such as low, middle, high."""
-        for factor in self.fit.design.factors_using(name):
-            if factor.levels and factor.shows_column:
-                levels = list(factor.levels)
-                return Attribute(name, states.as_states(name, levels), levels.index(steps[0].value))
+        if levels := self.fit.design.levels_of(name):
+            return Attribute(name, states.as_states(name, levels), levels.index(steps[0].value))
         return Attribute(name, steps)
 
     def with_levels(self, name: Label) -> Attribute | None:

@@ -173,12 +173,13 @@ def importance(
     request = _Request.of(fit, variables, values, at, data)
     study = request.study
     attributes = [study.with_levels(name) or study.number_to_span(name) for name in request.names]
-    found = [
-        _shares_of_total(
-            [_range(request.utilities(level_slopes(study, each, setting), setting)) for each in attributes]
-        )
-        for setting in request.settings
-    ]
+    starts = np.cumsum([len(attribute.levels) for attribute in attributes])[:-1]
+    found = []
+    for setting in request.settings:
+        slopes = [level_slopes(study, attribute, setting) for attribute in attributes]
+        worths, root = request.utilities(np.vstack(slopes), setting)
+        by_attribute = map(Estimates, np.split(worths, starts), np.split(root, starts))
+        found.append(_shares_of_total(list(map(_range, by_attribute))))
     rows = pd.Index([str(name) for name in request.names], name="attribute")
     notes = ["Each attribute's range of utility, as a share of the sum of the ranges."]
     derived = request.derived("Attribute importance", found, rows, attributes, notes)
